@@ -1,0 +1,32 @@
+"""The `antiphon` command. Each subcommand is imported only when it runs."""
+
+import importlib
+
+import click
+
+_SUBCOMMANDS = {
+    "serve": "antiphon.cli.serve:serve",
+    "talk": "antiphon.demos.realtime_duplex_demo:talk",
+    "say": "antiphon.cli.say:say",
+    "transcribe": "antiphon.cli.transcribe:transcribe",
+    "eval": "antiphon.cli.evaluate:evaluate",
+    "models": "antiphon.cli.models:models",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUBCOMMANDS:
+            return None
+        module, name = _SUBCOMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(importlib.import_module(module), name)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"max_content_width": 100})
+@click.version_option(package_name="antiphon")
+def main() -> None:
+    """A full-duplex voice server, and tools to talk to it and measure it."""

@@ -1,0 +1,73 @@
+"""Command-line flags made from a settings model, and merged with the other sources."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_origin
+
+import click
+from pydantic import BaseModel, ValidationError
+
+Model = TypeVar("Model", bound=BaseModel)
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PREFIX = "ANTIPHON_"
+
+
+def settings_options(model: type[BaseModel]) -> Callable[[Command], Command]:
+    """Adds `--config` and one flag for each field. Pass their values to `load_settings`."""
+
+    def decorate(command: Command) -> Command:
+        for name, field in reversed(model.model_fields.items()):
+            flag = "--" + name.replace("_", "-")
+            text = field.description or ""
+            default = field.get_default(call_default_factory=True)
+            if default not in (None, "", ()):
+                shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+                text += f"  [default: {shown}]"
+            if field.annotation is bool:
+                option = click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
+            else:
+                option = click.option(flag, name, default=None, metavar="VALUE", help=text)
+            command = option(command)
+        return click.option(
+            "--config",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            envvar=PREFIX + "CONFIG",
+            help="A TOML file of settings. Flags win over ANTIPHON_* variables, and those over it.",
+        )(command)
+
+    return decorate
+
+
+def load_settings(model: type[Model], flags: Mapping[str, Any]) -> Model:
+    """Flags over variables over the file over defaults."""
+    values = _read_file(flags["config"]) if flags.get("config") else {}
+    for name, field in model.model_fields.items():
+        value = flags.get(name)
+        if value is None:
+            value = os.environ.get(PREFIX + name.upper()) or values.get(name)
+        if isinstance(value, str) and get_origin(field.annotation) is tuple:
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        if value is not None:
+            values[name] = value
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or 'settings'}: {problem['msg']}"
+            for problem in error.errors()
+        ]
+        raise click.ClickException("invalid setting: " + "; ".join(problems)) from error
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        # Windows editors and shells save with a byte order mark, some of them in UTF-16.
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        table = tomllib.loads("\n".join(data.decode(encoding).splitlines()))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise click.ClickException(f"cannot read {path}: {error}") from error
+    return {key.replace("-", "_"): value for key, value in table.items()}

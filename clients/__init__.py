@@ -1,0 +1,1 @@
+"""Client side of a call. Loads no model runtime."""

@@ -1,0 +1,1 @@
+"""Sessions, duplex models and the speech stages. Knows nothing of sockets or wire names."""

@@ -1,0 +1,73 @@
+"""What an ASR back end provides."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Protocol
+
+from antiphon.engine.audio.pcm import Samples
+from antiphon.engine.compute import Due
+
+
+@dataclass(frozen=True)
+class TranscribeOptions:
+    language: str | None = None
+    """An ISO 639-1 code. None asks for detection."""
+    prompt: str | None = None
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """Text that a recognizer heard, or one piece of it."""
+
+    text: str
+    language: str | None = None
+    confidence: float = 1.0
+
+
+class PostProcessor:
+    """Cleans one audio chunk's raw deltas. This default changes nothing."""
+
+    language: str | None = None
+    """The language that the raw output named, if it did."""
+
+    def push(self, delta: str) -> str:
+        return delta
+
+    def flush(self) -> str:
+        return ""
+
+
+class Recognizer(Protocol):
+    @property
+    def post_processor(self) -> type[PostProcessor]: ...
+
+    def check(self, options: TranscribeOptions) -> None:
+        """Raises InvalidInput for options that the model cannot follow."""
+
+    def decode(
+        self, audio: Samples, options: TranscribeOptions, due: Due
+    ) -> AsyncGenerator[Recognition]:
+        """Raw deltas for one chunk of 16 kHz audio, of at most 30 s."""
+
+
+async def clean_deltas(
+    recognizer: Recognizer, audio: Samples, options: TranscribeOptions, due: Due
+) -> AsyncGenerator[Recognition]:
+    """One chunk's deltas, through a fresh post-processor. Some may be empty."""
+    cleaner, last = recognizer.post_processor(), Recognition("")
+    async with aclosing(recognizer.decode(audio, options, due)) as deltas:
+        async for last in deltas:
+            text = cleaner.push(last.text)
+            yield Recognition(text, last.language or cleaner.language, last.confidence)
+    text = cleaner.flush()
+    yield Recognition(text, last.language or cleaner.language, last.confidence)
+
+
+async def recognize(
+    recognizer: Recognizer, audio: Samples, options: TranscribeOptions, due: Due
+) -> Recognition:
+    """One chunk's whole text."""
+    deltas = [delta async for delta in clean_deltas(recognizer, audio, options, due)]
+    text = "".join(delta.text for delta in deltas).strip()
+    return Recognition(text, deltas[-1].language, deltas[-1].confidence)

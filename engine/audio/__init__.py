@@ -1,0 +1,1 @@
+"""Sample formats, resampling, voice detection and echo cancellation."""

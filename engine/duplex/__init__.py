@@ -1,0 +1,1 @@
+"""Duplex models: what decides, unit by unit, whether to listen or to speak."""

@@ -1,0 +1,1 @@
+"""The session runner and the state that it owns."""

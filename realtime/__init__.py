@@ -1,0 +1,1 @@
+"""The network edge: wire events, dialects, REST routes, access and metrics."""
