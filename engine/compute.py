@@ -34,6 +34,10 @@ def in_background() -> float:
 
 class Compute(Protocol):
     @property
+    def lanes(self) -> int:
+        """How many jobs may run at once."""
+
+    @property
     def threads(self) -> int:
         """How many threads one job may use."""
 
@@ -50,15 +54,15 @@ class Compute(Protocol):
 
 class ComputePool:
     def __init__(self, lanes: int = 1, threads: int = 1) -> None:
-        self.threads = threads
+        self.lanes, self.threads = lanes, threads
         self._jobs: queue.PriorityQueue[tuple[float, int, Callable[[], Any] | None, Future[Any]]]
         self._jobs = queue.PriorityQueue()
         self._arrival = itertools.count()
-        self._lanes = [
+        self._workers = [
             threading.Thread(target=self._serve, name=f"antiphon-lane-{lane}", daemon=True)
             for lane in range(lanes)
         ]
-        for lane in self._lanes:
+        for lane in self._workers:
             lane.start()
 
     @property
@@ -75,9 +79,9 @@ class ComputePool:
 
     def close(self) -> None:
         """Waits for running jobs, since a runtime torn down in mid-call aborts the process."""
-        for _ in self._lanes:
+        for _ in self._workers:
             self._jobs.put((-math.inf, next(self._arrival), None, Future()))
-        for lane in self._lanes:
+        for lane in self._workers:
             lane.join(timeout=5)
 
     def _serve(self) -> None:

@@ -4,11 +4,16 @@ import hashlib
 import logging
 import re
 import shutil
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+from tqdm import tqdm
 
 from antiphon.engine.errors import SetupError
 
@@ -76,3 +81,18 @@ def converted(cache_dir: Path, recipe: str, source: str, convert: Callable[[Path
     except OSError as error:
         raise SetupError(f"cannot prepare {source} in {cache_dir}: {error}") from error
     return entry
+
+
+def run_converter(source: str, module: str, *arguments: str | Path) -> None:
+    """Runs a converter in a process of its own, which takes torch's memory with it at exit."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    progress = tqdm(desc=f"Converting {source}", bar_format="{desc}: {elapsed}")
+    with tempfile.TemporaryFile("w+", errors="replace") as output, progress:
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
+            while process.poll() is None:
+                time.sleep(0.5)
+                progress.refresh()
+        if process.returncode:
+            output.seek(0)
+            cause = (output.read().strip().splitlines() or ["the converter was killed"])[-1]
+            raise SetupError(f"cannot convert {source}: {cause}")

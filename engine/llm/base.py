@@ -1,0 +1,82 @@
+"""What a chat back end provides."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from antiphon.engine.compute import Due
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    def schema(self) -> dict[str, Any]:
+        """The form that chat templates and chat endpoints take."""
+        function = {"name": self.name, "description": self.description}
+        return {"type": "function", "function": function | {"parameters": self.parameters}}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    call_id: str
+    name: str
+    arguments: str
+    """A JSON object."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    """For a tool's output: the call that it answers."""
+    key: str = ""
+    """Names this message from one request to the next, though its text may change."""
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    instructions: str
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    tool_choice: str = "auto"
+    """'auto', 'none', 'required' or a tool's name."""
+    temperature: float | None = None
+    max_tokens: int | None = None
+    opening: str = ""
+    """Text that the reply already has, for the model to go on from."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    hit_limit: bool = False
+
+
+class Chat(Protocol):
+    """One conversation's use of a model. Each request carries the whole history, so a withdrawn
+    draft or a truncated reply needs no undoing: the next request simply lacks it."""
+
+    def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[str | ToolCall | Usage]:
+        """Text as it is written, then any calls, then the usage."""
+
+    async def prepare(self, request: ChatRequest, due: Due) -> None:
+        """Does ahead of time what it can for a request that starts like this one."""
+
+    async def completeness(self, request: ChatRequest, due: Due) -> float | None:
+        """The chance that the last user message ends here, if the model can tell."""
+
+
+class ChatModel(Protocol):
+    @property
+    def supports_tools(self) -> bool: ...
+
+    def open(self) -> Chat: ...

@@ -1,0 +1,74 @@
+"""A KV cache that is told what it should hold, and computes only what it lacks."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from antiphon.engine.compute import Compute, Due
+
+Logits = npt.NDArray[np.float32]
+
+
+class Runtime(Protocol):
+    """Shared weights. Its calls block, and keep all that they learn in `state`."""
+
+    @property
+    def context(self) -> int: ...
+
+    def new_state(self) -> Any: ...
+
+    def copy(self, source: Any, target: Any, length: int) -> None: ...
+
+    def forward(self, state: Any, start: int, tokens: Sequence[int]) -> Logits:
+        """Forgets everything from position `start` on, and reads `tokens` there."""
+
+
+class KvCache:
+    def __init__(
+        self, runtime: Runtime, compute: Compute, piece: int, preamble: "KvCache | None" = None
+    ) -> None:
+        """`piece` tokens make one job. A `preamble` is only read, and lends its common start."""
+        self._runtime, self._compute, self._piece = runtime, compute, piece
+        self._preamble = preamble
+        self._state: Any = None
+        self._tokens: list[int] = []
+        self._logits: Logits | None = None
+        # A cancelled job may still be running in one lane when its successor starts in another.
+        self._lock = threading.Lock()
+
+    def shared_with(self, tokens: Sequence[int]) -> int:
+        for index, (mine, other) in enumerate(zip(self._tokens, tokens, strict=False)):
+            if mine != other:
+                return index
+        return min(len(self._tokens), len(tokens))
+
+    async def read(self, tokens: Sequence[int], due: Due) -> Logits:
+        """The logits after `tokens`. Urgent work of other stages gets in between the pieces."""
+        wanted = list(tokens)
+        while (logits := await self._compute.run(lambda: self._advance(wanted), due)) is None:
+            pass
+        return logits
+
+    async def include(self, tokens: Sequence[int], due: Due) -> None:
+        """Makes sure that the cache starts with `tokens`, and keeps what follows them."""
+        if self.shared_with(tokens) < len(tokens):
+            await self.read(tokens, due)
+
+    def _advance(self, wanted: list[int]) -> Logits | None:
+        with self._lock:
+            if self._tokens == wanted and self._logits is not None:
+                return self._logits
+            if self._state is None:
+                self._state = self._runtime.new_state()
+                if self._preamble and (length := self._preamble.shared_with(wanted)):
+                    self._runtime.copy(self._preamble._state, self._state, length)
+                    self._tokens = wanted[:length]
+            start = min(self.shared_with(wanted), len(wanted) - 1)
+            piece = wanted[start : start + self._piece]
+            self._tokens, self._logits = wanted[:start], None
+            self._logits = self._runtime.forward(self._state, start, piece)
+            self._tokens = wanted[: start + len(piece)]
+            return self._logits if len(self._tokens) == len(wanted) else None

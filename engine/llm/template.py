@@ -1,0 +1,142 @@
+"""Turns requests into tokens with the model's own chat template."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from antiphon.engine.errors import SetupError, StageError
+from antiphon.engine.llm.base import ChatRequest, Message, Tool
+
+# Two Unicode non-characters. Text is tokenized in pieces on either side of a _BREAK, so one put
+# inside a caller's "<|im_end|>" keeps it from becoming the token. _HERE marks a place to cut.
+_BREAK, _HERE = "\ufdd0", "\ufdd1"
+
+
+class ChatTemplate:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        config = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
+        self._names = {name: _text_of(config.get(name)) for name in ("bos_token", "eos_token")}
+        self._template = _compile(_source(folder, config))
+        added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
+        markup = [re.escape(token) for token in added if len(token.strip()) > 1]
+        self._markup = re.compile("|".join(markup) or "(?!)")
+        self.stop_tokens = self._stop_tokens(folder)
+        self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
+        probe = ChatRequest("", (Message("user", "Hi"),), (Tool("probe_tool", "", {}),))
+        self.supports_tools = "probe_tool" in self._render(probe, reply=True)
+
+    def encode(self, text: str) -> list[int]:
+        pieces = (self._tokenizer.encode(p, add_special_tokens=False) for p in text.split(_BREAK))
+        return [token for piece in pieces for token in piece.ids]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
+
+    def for_reply(self, request: ChatRequest) -> list[int]:
+        """The whole prompt, up to the reply's next token."""
+        return self.encode(self._render(request, reply=True) + self._inert(request.opening))
+
+    def for_open_turn(self, request: ChatRequest) -> list[int]:
+        """The prompt up to the end of the user's words so far, which may be none."""
+        text = self._render(request, reply=False, mark_user_end=True)
+        return self.encode(text.partition(_HERE)[0])
+
+    def _render(self, request: ChatRequest, reply: bool, mark_user_end: bool = False) -> str:
+        messages = [self._message(message) for message in request.messages]
+        if request.instructions:
+            messages.insert(0, self._message(Message("system", request.instructions)))
+        if mark_user_end:
+            if not messages or messages[-1]["role"] != "user":
+                messages.append({"role": "user", "content": ""})
+            messages[-1]["content"] += _HERE
+        tools = [self._inert(tool.schema()) for tool in request.tools]
+        try:
+            return str(
+                self._template.render(
+                    messages=messages or [{"role": "user", "content": ""}],
+                    tools=tools if tools and request.tool_choice != "none" else None,
+                    add_generation_prompt=reply,
+                    enable_thinking=False,
+                    **self._names,
+                )
+            )
+        except TemplateError as error:
+            raise StageError(f"the model's chat template refused the history: {error}") from error
+
+    def _message(self, message: Message) -> dict[str, Any]:
+        entry: dict[str, Any] = {"role": message.role, "content": message.text}
+        if message.call_id:
+            entry["tool_call_id"] = message.call_id
+        if message.calls:
+            entry["tool_calls"] = [
+                {
+                    "id": call.call_id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": _parsed(call.arguments)},
+                }
+                for call in message.calls
+            ]
+        return dict(self._inert(entry))
+
+    def _inert(self, value: Any) -> Any:
+        """`value` with every template token that its strings spell broken in two."""
+        if isinstance(value, str):
+            plain = value.replace(_HERE, "").encode(errors="replace").decode()
+            return self._markup.sub(lambda found: _BREAK.join(found[0]), plain)
+        if isinstance(value, dict):
+            return {self._inert(key): self._inert(item) for key, item in value.items()}
+        return [self._inert(item) for item in value] if isinstance(value, list) else value
+
+    def _stop_tokens(self, folder: Path) -> frozenset[int]:
+        stops = {self._tokenizer.token_to_id(self._names["eos_token"])}
+        if (path := folder / "generation_config.json").exists():
+            listed = json.loads(path.read_text("utf-8")).get("eos_token_id")
+            stops.update(listed if isinstance(listed, list) else [listed])
+        return frozenset(token for token in stops if token is not None)
+
+
+def _source(folder: Path, config: dict[str, Any]) -> str:
+    if (path := folder / "chat_template.jinja").exists():
+        return path.read_text("utf-8")
+    source = config.get("chat_template")
+    if isinstance(source, list):
+        source = next((entry["template"] for entry in source if entry["name"] == "default"), None)
+    if not source:
+        raise SetupError("the LLM has no chat template; choose an instruct or chat model")
+    return str(source)
+
+
+def _compile(source: str) -> Any:
+    def refuse(message: str) -> NoReturn:
+        raise TemplateError(message)
+
+    def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = to_json
+    environment.globals["raise_exception"] = refuse
+    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
+    # The generation tag only marks text for training.
+    return environment.from_string(re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source))
+
+
+def _text_of(token: str | dict[str, str] | None) -> str:
+    return token["content"] if isinstance(token, dict) else token or ""
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments)
+    except (ValueError, RecursionError):
+        return {}

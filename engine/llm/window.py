@@ -1,0 +1,44 @@
+"""Chooses which part of a long conversation fits the model's context."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from antiphon.engine.errors import StageError
+from antiphon.engine.llm.base import ChatRequest
+
+Measure = Callable[[ChatRequest], int]
+
+
+def starting_at(request: ChatRequest, key: str | None) -> ChatRequest:
+    """The request from the message named `key` on; all of it if there is no such message."""
+    keys = [message.key for message in request.messages]
+    return replace(request, messages=request.messages[keys.index(key) :]) if key in keys else request
+
+
+def first_key_within(request: ChatRequest, budget: int, measure: Measure) -> str | None:
+    """Where to start so that the request fits. Turns go whole, and the last one always stays."""
+    turns = [message.key for message in request.messages if message.role == "user"]
+    if not turns:
+        return None
+    first = bisect_left(turns, True, key=lambda key: measure(starting_at(request, key)) <= budget)
+    return turns[min(first, len(turns) - 1)]
+
+
+def squeezed(request: ChatRequest, budget: int, measure: Measure) -> ChatRequest:
+    """Cuts the middle out of the longest messages until the request fits."""
+    while (size := measure(request)) > budget:
+        longest = max(request.messages, key=lambda message: len(message.text), default=None)
+        if longest and len(longest.text) > 80:
+            keep = int(len(longest.text) * min(0.8, budget / size)) // 2 or 1
+            cut = replace(longest, text=f"{longest.text[:keep]} ... {longest.text[-keep:]}")
+            messages = tuple(cut if m is longest else m for m in request.messages)
+        elif len(request.messages) > 1:
+            messages = request.messages[len(request.messages) // 2 :]
+        else:
+            raise StageError(
+                f"the instructions and tools alone take {size} tokens and only {budget} fit; "
+                "shorten them or raise the server's llm_context setting"
+            )
+        request = replace(request, messages=messages)
+    return request
