@@ -1,0 +1,146 @@
+"""Cuts text that is still being written into clauses that can each be spoken alone.
+
+A long clause sounds better and a short one is heard sooner. So while text trickles in, the first
+clause is short and later ones grow, since each is written while the one before is playing.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from antiphon.engine.tts import english
+
+
+class Ending(Enum):
+    SENTENCE = auto()
+    COMMA = auto()
+    CUT = auto()
+    """In mid-phrase, for length alone."""
+
+
+@dataclass(frozen=True)
+class Clause:
+    words: tuple[str, ...]
+    """The original text, each word with the white space before it."""
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class _Limits:
+    comma_after: int
+    """From this many words on, a comma ends the clause."""
+    cut_at: int
+
+
+_OPENING = (_Limits(1, 6), _Limits(2, 12), _Limits(3, 18))
+_RELAXED = _Limits(8, 28)
+
+# Scripts written without spaces break at their own punctuation, and any run breaks by length.
+_WORD = re.compile(
+    r"\s*(?:\S{0,200}?(?:https?://|www\.)\S{1,2000}|[^\s。！？，、；]{1,60}[。！？，、；]?|\S)"
+)
+_CLOSERS = "\"'”’»)]}*_`~"
+_SURELY_OVER = re.compile(
+    r"\s*[\"“(*_]*[^\W\d]+(?:['’-][^\W\d]+)*[,;!?]|.*[。！？，、；]", re.DOTALL
+)
+_LIST_NUMBER = re.compile(r"[*_]*\d{1,2}\.[*_]*")
+_INITIAL = re.compile(r"[A-HJ-Z]\.")
+_DOTTED = re.compile(r"(?:[A-Za-z]\.){2,}")
+
+
+class ClauseSplitter:
+    """One text. The words of its clauses, joined, are exactly that text."""
+
+    def __init__(self, hurry: bool) -> None:
+        self._opening = list(_OPENING) if hurry else []
+        self._words: list[str] = []
+        self._unread = ""
+        self._at_start = True
+
+    def push(self, text: str) -> Iterator[Clause]:
+        self._unread += text
+        return self._read(last=False)
+
+    def flush(self) -> Iterator[Clause]:
+        yield from self._read(last=True)
+        if self._unread:
+            self._words.append(self._unread)
+            self._unread = ""
+        if self._words:
+            yield self._take(len(self._words), Ending.SENTENCE)
+
+    def _read(self, last: bool) -> Iterator[Clause]:
+        while match := _WORD.match(self._unread):
+            word, rest = match[0], self._unread[match.end() :]
+            if self._words and "\n" in word:
+                yield self._take(len(self._words), Ending.SENTENCE)
+            if not last and _needs_more(word, rest):
+                return
+            self._unread = rest
+            ending = _ending(word, rest, opens_line=self._at_start or "\n" in word)
+            self._words.append(word)
+            self._at_start = False
+            limits = self._opening[0] if self._opening else _RELAXED
+            count = len(self._words)
+            if ending is Ending.SENTENCE or (ending and count >= limits.comma_after):
+                yield self._take(count, ending)
+            elif count >= limits.cut_at and (rest.strip() or not last):
+                if cut := _best_cut(self._words, insist=count >= limits.cut_at + 4):
+                    yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Ending.CUT)
+
+    def _take(self, count: int, ending: Ending) -> Clause:
+        words, self._words = tuple(self._words[:count]), self._words[count:]
+        if any(character.isalnum() for word in words for character in word):
+            del self._opening[:1]
+        return Clause(words, ending)
+
+
+def _core(word: str) -> str:
+    return word.strip().lstrip("\"'“‘«([{*_`~").rstrip(_CLOSERS)
+
+
+def _may_be_abbreviation(core: str) -> bool:
+    return core.lower() in english.ABBREVIATIONS or bool(_DOTTED.search(core))
+
+
+def _needs_more(word: str, rest: str) -> bool:
+    """Whether text yet to come could lengthen this word, or change what its full stop means."""
+    if not rest:
+        return not _SURELY_OVER.fullmatch(word)
+    return rest.isspace() and _may_be_abbreviation(_core(word))
+
+
+def _ending(word: str, rest: str, opens_line: bool) -> Ending | None:
+    core = _core(word)
+    if core.endswith(("!", "?", "。", "！", "？", "।", "؟")):
+        return Ending.SENTENCE
+    if core.endswith((",", ";", ":", "—", "–", "...", "…", "，", "、", "；", "،")):
+        return Ending.COMMA
+    if not core.endswith(".") or core.lower() in english.LEADING_ABBREVIATIONS:
+        return None
+    if _INITIAL.fullmatch(core) or (opens_line and _LIST_NUMBER.fullmatch(word.strip())):
+        return None
+    following = _core(rest[:40])[:1]
+    if _may_be_abbreviation(core) and following and not following.isupper():
+        return None
+    return Ending.SENTENCE
+
+
+def _best_cut(words: Sequence[str], insist: bool) -> int | None:
+    """How many words to take so that the break falls where a person might draw breath."""
+
+    def merit(cut: int) -> int:
+        before, after = _core(words[cut - 1]).lower(), _core(words[cut]).lower()
+        if before.endswith((",", ";", ":")):
+            return 3
+        if before in english.BINDS_TO_NEXT or before.endswith(".") or before[-1:].isdigit():
+            return 0
+        if _core(words[cut - 1]).istitle() and _core(words[cut])[:1].isupper():
+            return 0
+        if after[:1].isdigit() and before in english.MONTHS:
+            return 0
+        return 2 if after in english.OPENS_PHRASE else 1
+
+    cut = max(range(len(words) // 2, len(words)), key=lambda cut: (merit(cut), cut))
+    return cut if insist or merit(cut) else None

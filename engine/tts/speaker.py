@@ -1,0 +1,169 @@
+"""The text-to-speech stage: text, clauses, talker, chunk controller, code2wav, 24 kHz audio."""
+
+import logging
+import re
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, silence
+from antiphon.engine.audio.resample import Resampler
+from antiphon.engine.clock import Clock, MonotonicClock
+from antiphon.engine.compute import Due, at_once
+from antiphon.engine.tts.casting import Casting, cast
+from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
+from antiphon.engine.tts.clauses import Clause, ClauseSplitter, Ending
+from antiphon.engine.tts.normalize import spoken_words
+from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions, Word
+from antiphon.engine.tts.trim import SilenceTrimmer
+from antiphon.engine.tts.voice import Segment, Voice
+
+log = logging.getLogger(__name__)
+
+_PAUSE_S = {Ending.SENTENCE: 0.26, Ending.COMMA: 0.1, Ending.CUT: 0.0}
+_LONGEST_PAUSE_S = 0.4
+_WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
+
+
+class Speaker:
+    """Speaks with any of its voices, of which the first is the default."""
+
+    def __init__(
+        self, voices: Sequence[Voice], settings: TtsSettings, clock: Clock | None = None
+    ) -> None:
+        self.voices = tuple(voices)
+        self._settings = settings
+        self._clock = clock or MonotonicClock()
+        self._streams = 0
+
+    def cast(self, options: SpeechOptions) -> Casting:
+        """The voice that `speak` will use, and notes on what it will not follow."""
+        return cast(self.voices, options)
+
+    async def warm_up(self) -> None:
+        """Pays each voice's first-call costs now, and warns of one that cannot keep up."""
+        for voice in self.voices:
+            options = SpeechOptions(voice=voice.name)
+            async for _ in self.speak("Hello.", options):
+                pass
+            started = self._clock.now()
+            samples = sum([len(chunk.audio) async for chunk in self.speak(_WARM_UP_TEXT, options)])
+            cost = (self._clock.now() - started) * OUTPUT_RATE / max(samples, 1)
+            if cost > 1:
+                log.warning(
+                    "voice %s needs %.1f s for each second of speech, so calls will have gaps; "
+                    "choose a lighter voice or give the server more cores",
+                    voice.name,
+                    cost,
+                )
+
+    async def speak(
+        self,
+        text: str | AsyncIterable[str],
+        options: SpeechOptions = SpeechOptions(),  # noqa: B008 (frozen)
+        due: Due = at_once,
+    ) -> AsyncGenerator[SpeechChunk]:
+        """See `Speech.speak`. Options that no voice can follow fall back; `cast` tells how."""
+        voice = self.cast(options).voice
+        position_s = pause_s = 0.0
+        self._streams += 1
+        try:
+            async with aclosing(_clauses(text)) as clauses:
+                async for clause in clauses:
+                    script = _script(clause, voice.language)
+                    if not any(script):
+                        words = tuple(Word(word, position_s, position_s) for word in clause.words)
+                        yield SpeechChunk(silence(), words)
+                        continue
+                    # A pause is sent once more speech is certain, so no reply ends in silence.
+                    if pause := round(pause_s * OUTPUT_RATE):
+                        position_s += pause / OUTPUT_RATE
+                        yield SpeechChunk(silence(pause))
+                    chunks = self._say(clause, script, position_s, voice, options, due)
+                    async with aclosing(chunks):
+                        async for chunk in chunks:
+                            position_s += len(chunk.audio) / OUTPUT_RATE
+                            yield chunk
+                    pause_s = min(_PAUSE_S[clause.ending] / options.speed, _LONGEST_PAUSE_S)
+        finally:
+            self._streams -= 1
+
+    async def _say(
+        self,
+        clause: Clause,
+        script: Sequence[str],
+        start_s: float,
+        voice: Voice,
+        options: SpeechOptions,
+        due: Due,
+    ) -> AsyncGenerator[SpeechChunk]:
+        """One clause, trimmed and resampled. Its words go with its first audio."""
+        trimmer = SilenceTrimmer(voice.sample_rate)
+        resampler = Resampler(voice.sample_rate, OUTPUT_RATE)
+        async with voice.open(script, options, due) as segment:
+
+            def timed_words() -> tuple[Word, ...]:
+                trimmed_s = trimmer.dropped / voice.sample_rate
+                times = [start_s + max(0.0, at - trimmed_s) for at in segment.word_starts]
+                return tuple(map(Word, clause.words, [start_s, *times[1:]], times[1:]))
+
+            begun = False
+            async with aclosing(self._decode(segment, voice)) as chunks:
+                async for samples in chunks:
+                    if len(audio := resampler.push(trimmer.push(samples))):
+                        yield SpeechChunk(audio, () if begun else timed_words())
+                        begun = True
+            if len(audio := resampler.flush()) or not begun:
+                yield SpeechChunk(audio, () if begun else timed_words())
+
+    async def _decode(self, segment: Segment[Any], voice: Voice) -> AsyncGenerator[Samples]:
+        """Talker to code2wav, on a clock that stands still while the reader holds a chunk."""
+        controller = ChunkController[Any](
+            choose_policy(self._settings, voice.framing, self._streams)
+        )
+        cursor, sizes, held_s = PlaybackCursor(), [], 0.0
+
+        def now() -> float:
+            return self._clock.now() - held_s
+
+        async def chunks() -> AsyncGenerator[list[Any]]:
+            async with aclosing(segment.talk()) as frames:
+                async for frame in frames:
+                    if chunk := controller.push(frame, now()):
+                        yield chunk
+            if chunk := controller.flush():
+                yield chunk
+
+        async with aclosing(chunks()) as ready:
+            async for chunk in ready:
+                samples = await segment.code2wav(chunk)
+                sizes.append(len(chunk))
+                cursor.arrive(len(samples) / voice.sample_rate, now())
+                handed_over = self._clock.now()
+                yield samples
+                held_s += self._clock.now() - handed_over
+        log.debug("segment: chunks of %s frames, underrun %.0f ms", sizes, cursor.underrun_s * 1000)
+
+
+async def _clauses(text: str | AsyncIterable[str]) -> AsyncGenerator[Clause]:
+    splitter = ClauseSplitter(hurry=not isinstance(text, str))
+    if isinstance(text, str):
+        for clause in splitter.push(text):
+            yield clause
+    else:
+        async for piece in text:
+            for clause in splitter.push(piece):
+                yield clause
+    for clause in splitter.flush():
+        yield clause
+
+
+def _script(clause: Clause, language: str | None) -> list[str]:
+    """The spoken words, closed by the mark that gives the clause its tune."""
+    script = spoken_words(clause.words, language)
+    last = max((at for at, word in enumerate(script) if word), default=None)
+    if last is not None and not re.search(r"[.,;:!?。！？，、；]$", script[last]):
+        # Without a comma, a voice lets its pitch fall as if the sentence were over.
+        script[last] += "." if clause.ending is Ending.SENTENCE else ","
+    return script
