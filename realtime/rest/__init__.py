@@ -1,0 +1,1 @@
+"""The speech stages over HTTP, as the OpenAI audio API has them."""

@@ -1,0 +1,44 @@
+"""Failures in the shape that OpenAI's clients expect."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from starlette.responses import JSONResponse
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def error_response(
+    status: int,
+    message: str,
+    *,
+    type: str = "invalid_request_error",
+    param: str | None = None,
+    code: str | None = None,
+) -> JSONResponse:
+    error = {"message": message, "type": type, "param": param, "code": code}
+    return JSONResponse({"error": error}, status)
+
+
+class Refusal(Exception):
+    """Raised by a handler to answer with a client error."""
+
+    def __init__(
+        self, status: int, message: str, *, param: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.response = error_response(status, message, param=param, code=code)
+
+
+def validate(model: type[Model], data: bytes | Mapping[str, Any]) -> Model:
+    """A JSON body or a form as `model`. Raises a Refusal that names the first bad field."""
+    try:
+        if isinstance(data, bytes):
+            return model.model_validate_json(data)
+        return model.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        param = str(problem["loc"][0]) if problem["loc"] else None
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise Refusal(400, f"{param or 'request body'}: {reason}", param=param) from None

@@ -1,0 +1,30 @@
+"""The REST routes. They read `app.state.stages` and `app.state.settings`."""
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from antiphon.realtime.rest.endpoint import Endpoint
+from antiphon.realtime.rest.speech import create_speech
+from antiphon.realtime.rest.transcriptions import create_transcription
+
+
+async def list_voices(request: Request) -> JSONResponse:
+    names = [voice.name for voice in request.app.state.stages.speaker.voices]
+    return JSONResponse({"voices": names, "default": names[0]})
+
+
+async def list_models(request: Request) -> JSONResponse:
+    models = [
+        {"id": name, "object": "model", "created": 0, "owned_by": "antiphon"}
+        for name in request.app.state.stages.model_names
+    ]
+    return JSONResponse({"object": "list", "data": models})
+
+
+ROUTES = [
+    Route("/v1/audio/speech", Endpoint(create_speech), methods=["POST"]),
+    Route("/v1/audio/transcriptions", Endpoint(create_transcription), methods=["POST"]),
+    Route("/v1/audio/voices", list_voices),
+    Route("/v1/models", list_models),
+]
