@@ -1,0 +1,337 @@
+"""`DuplexClient`: one call to an Antiphon server."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine, Iterable
+from contextlib import suppress
+from typing import Any, Self
+from weakref import WeakSet
+
+import numpy as np
+
+from antiphon.clients.audio import INPUT_RATE, Samples, to_base64
+from antiphon.clients.connection import Connection
+from antiphon.clients.errors import AudioError, ClientError, ConnectionFailed, ServerError
+from antiphon.clients.events import RECONNECTED, Event, new_id, server_error, stops_playback
+from antiphon.clients.history import History, Item, message
+from antiphon.clients.inbox import Inbox
+from antiphon.clients.requests import Requests
+from antiphon.clients.response import Response
+from antiphon.clients.server import DEFAULT_URL
+from antiphon.clients.speaker import Speaker
+from antiphon.clients.tools import Tool, Toolbox
+
+log = logging.getLogger(__name__)
+
+_ACK_PERIOD_S = 0.2
+_GOODBYE_S = 3
+_RESPONSES_KEPT = 32
+_EVENTS_KEPT = 10_000
+_LONGEST_APPEND_S = 10
+
+
+class DuplexClient:
+    """An async context manager. One task reads the socket and owns all the state.
+
+    Further keyword arguments are session settings, such as `instructions` and `voice`. With a
+    `speaker`, replies are played, stopped on a barge-in and acknowledged as they are heard.
+
+    A dropped socket is resumed for up to `reconnect_s`. If the session is gone, as after a
+    restart, `replay_history` opens a new one and gives it the conversation so far.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        input_rate: int = INPUT_RATE,
+        speaker: Speaker | None = None,
+        tools: Iterable[Tool] = (),
+        history: Iterable[Item] = (),
+        timeout_s: float = 30,
+        reconnect_s: float = 30,
+        replay_history: bool = True,
+        **settings: Any,
+    ) -> None:
+        self.session: dict[str, Any] = {}
+        self._input_rate = input_rate
+        self._speaker = speaker
+        self._toolbox = Toolbox(tools)
+        self._settings = {"sample_rate_hz": input_rate, **settings}
+        if self._toolbox.tools:
+            self._settings["tools"] = [tool.declaration() for tool in self._toolbox.tools.values()]
+        self._history = History()
+        for item in history:
+            self._history.add({"id": new_id("item"), **item})
+        self._connection = Connection(
+            url,
+            self._opening,
+            api_key=api_key,
+            timeout_s=timeout_s,
+            reconnect_s=reconnect_s,
+            replay_history=replay_history,
+        )
+        self._responses: dict[str, Response] = {}
+        self._unread: Inbox[Response] = Inbox(_RESPONSES_KEPT)
+        self._listeners: WeakSet[Inbox[Event]] = WeakSet()
+        self._requests = Requests(self.send, timeout_s)
+        self._acknowledged_ms: dict[str, int] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ended = asyncio.Event()
+        self._failure: Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        for event in await self._connection.open():
+            self._dispatch(event)
+        self._spawn(self._receive())
+        self._spawn(self._connection.keep_alive())
+        if self._speaker:
+            self._spawn(self._acknowledge_while_playing())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GOODBYE_S):
+                    await self._connection.leave()
+                    if self._connection.attached:
+                        await self._ended.wait()
+        finally:
+            self._end(None)
+            others = self._tasks - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+            await self._connection.close()
+
+    # What the server says.
+
+    @property
+    def capabilities(self) -> dict[str, Any]:
+        return dict(self.session.get("capabilities") or {})
+
+    @property
+    def history(self) -> list[Item]:
+        """The conversation as it was heard. Another client takes it as `history=`."""
+        return self._history.items()
+
+    def responses(self) -> AsyncIterator[Response]:
+        """Each reply as it begins, for one reader. Raises `ClientError` if the call is lost."""
+        return self._unread
+
+    def events(self) -> AsyncIterator[Event]:
+        """Every event from this moment on. Each call returns an iterator of its own."""
+        inbox: Inbox[Event] = Inbox(_EVENTS_KEPT)
+        self._listeners.add(inbox)
+        if self._ended.is_set():
+            inbox.close(self._failure)
+        return inbox
+
+    # What the caller says.
+
+    async def send_audio(self, samples: Samples) -> None:
+        """Mono floats from -1 to 1, at `input_rate`, of any length."""
+        samples = np.asarray(samples)
+        if samples.ndim != 1 or samples.dtype.kind != "f":
+            raise AudioError(f"audio must be mono floats, not {samples.dtype} in {samples.shape}")
+        size = _LONGEST_APPEND_S * self._input_rate
+        for start in range(0, len(samples), size):
+            audio = to_base64(samples[start : start + size])
+            await self.send({"type": "input_audio_buffer.append", "audio": audio})
+
+    async def stream(self, chunks: AsyncIterable[Samples]) -> None:
+        """Sends a microphone, or any other source, until it ends."""
+        async for chunk in chunks:
+            await self.send_audio(chunk)
+
+    async def commit(self, respond: bool = True) -> None:
+        """Ends the caller's turn now, without waiting for the server to hear its end."""
+        request = {"type": "input_audio_buffer.commit", "response_create": respond}
+        await self._requests.make(request, "input_audio_buffer.committed")
+
+    async def ask(self, text: str) -> Response:
+        """A typed turn. Like a spoken one, it cuts short a reply that is under way."""
+        await self.cancel()
+        await self._add_item(message(new_id("item"), "user", text))
+        return await self.respond()
+
+    async def say(self, text: str, *, interruptible: bool = True) -> Response:
+        """Has the assistant speak exactly this."""
+        return await self.respond(say=text, interruptible=interruptible)
+
+    async def respond(self, **options: Any) -> Response:
+        """Asks for a reply. The options are those of `response.create`."""
+        tag = new_id("request")
+        options["metadata"] = {**options.get("metadata", {}), "client_request": tag}
+        created = await self._requests.make(
+            {"type": "response.create", "response": options},
+            "response.created",
+            lambda event: (event["response"].get("metadata") or {}).get("client_request") == tag,
+        )
+        return self._responses[created["response"]["id"]]
+
+    async def cancel(self) -> None:
+        """Stops the reply that is under way, if there is one."""
+        if all(response.done for response in self._responses.values()):
+            return
+        try:
+            await self._requests.make({"type": "response.cancel"}, "response.done")
+        except ServerError as error:
+            if error.code != "response_not_active":
+                raise
+
+    async def update(self, **settings: Any) -> None:
+        """Changes session settings. If the server refuses one, none changes."""
+        request = {"type": "session.update", "session": settings}
+        await self._requests.make(request, "session.updated")
+        self._settings = _merged(self._settings, settings)
+
+    async def acknowledge(self, response: Response, played_ms: int) -> None:
+        """Reports how much of a reply was heard. Only for those who play it without `speaker`."""
+        if played_ms > self._acknowledged_ms.get(response.id, 0):
+            self._acknowledged_ms[response.id] = played_ms
+            ids = {"response_id": response.id, "item_id": response.item_id}
+            await self.send({"type": "playback.ack", "played_ms": played_ms, **ids})
+
+    async def send(self, event: Event) -> None:
+        """Any client event, as it is. Waits while the client is reconnecting."""
+        try:
+            await self._connection.send(event)
+        except ConnectionFailed as error:
+            raise self._failure or error from None
+
+    async def _add_item(self, item: Item) -> None:
+        await self._requests.make(
+            {"type": "conversation.item.create", "item": item},
+            "conversation.item.created",
+            lambda created: created["item"]["id"] == item["id"],
+        )
+
+    # The reading task.
+
+    async def _receive(self) -> None:
+        try:
+            async for event in self._connection.events():
+                self._dispatch(event)
+        except Exception as error:  # Whatever it is, those who wait must hear of it.
+            self._end(error)
+        self._end(None)
+        await self._connection.close()
+
+    def _dispatch(self, event: Event) -> None:
+        kind = event["type"]
+        if kind in ("session.created", "session.updated", "session.resumed"):
+            self.session = event["session"]
+        elif kind == RECONNECTED:
+            self._reconnected(event["resumed"])
+        elif kind == "response.created":
+            self._begin_response(event["response"]["id"])
+        elif kind == "response.function_call_arguments.done" and self._toolbox.tools:
+            self._spawn(self._answer_call(event["call_id"], self._toolbox.begin(event)))
+        self._history.apply(event)
+        self._play(event)
+        if self._toolbox.apply(event):
+            self._spawn(self._speak_tool_results())
+        if not self._requests.settle(event) and kind == "error":
+            log.warning("the server reported an error: %r", str(server_error(event)))
+        for listener in self._listeners:
+            listener.put(event)
+
+    def _begin_response(self, response_id: str) -> None:
+        self._responses[response_id] = Response(response_id)
+        self._unread.put(self._responses[response_id])
+        for old in list(self._responses)[:-_RESPONSES_KEPT]:
+            del self._responses[old]
+            self._acknowledged_ms.pop(old, None)
+
+    def _play(self, event: Event) -> None:
+        response_id = (
+            event.get("response_id")
+            or event.get("response", {}).get("id")
+            or (event.get("item_id") or "").removeprefix("item_")
+        )
+        response = self._responses.get(response_id)
+        audio = response.apply(event) if response else None
+        if self._speaker and audio is not None:
+            self._speaker.play(response_id, audio)
+        elif self._speaker and stops_playback(event):
+            self._speaker.stop()
+
+    async def _acknowledge_while_playing(self) -> None:
+        while self._speaker:
+            await asyncio.sleep(_ACK_PERIOD_S)
+            # The end of one reply can still be playing when the next begins.
+            for response in list(self._responses.values())[-2:]:
+                if self._connection.attached:
+                    await self.acknowledge(response, self._speaker.played_ms(response.id))
+
+    async def _answer_call(self, call_id: str, result: Awaitable[str]) -> None:
+        output = {"type": "function_call_output", "call_id": call_id, "output": await result}
+        try:
+            await self._add_item({"id": new_id("item"), **output})
+        finally:
+            self._toolbox.forget(call_id)
+
+    async def _speak_tool_results(self) -> None:
+        try:
+            await self.respond()
+        except ServerError as error:
+            # The caller's own turn got in first, and its reply has the results too.
+            if error.code != "response_already_active":
+                raise
+
+    def _opening(self) -> list[Event]:
+        self._abandon_responses("the session was lost")
+        items = [{"type": "conversation.item.create", "item": item} for item in self.history]
+        return [{"type": "session.update", "session": self._settings}, *items]
+
+    def _reconnected(self, resumed: bool) -> None:
+        if not resumed:
+            self._responses.clear()
+            self._acknowledged_ms.clear()
+            self._toolbox.session_replaced()
+        self._spawn(self._requests.repeat_lost())
+
+    def _abandon_responses(self, reason: str) -> None:
+        for response in self._responses.values():
+            if not response.done:
+                played_ms = self._acknowledged_ms.get(response.id, math.inf)
+                response.abandon(reason, played_ms)
+                self._history.set_text(response.item_id, response.heard)
+
+    def _end(self, failure: Exception | None) -> None:
+        if self._ended.is_set():
+            return
+        self._ended.set()
+        self._failure = failure
+        reason = failure or ConnectionFailed("the call has ended")
+        self._abandon_responses(str(reason))
+        self._toolbox.interrupt()
+        self._unread.close(failure)
+        for listener in self._listeners:
+            listener.close(failure)
+        self._requests.fail(reason)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            error = None if task.cancelled() else task.exception()
+            if error and not (isinstance(error, ClientError) and self._ended.is_set()):
+                log.error("background work failed", exc_info=error)
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+
+
+def _merged(settings: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(settings)
+    for key, value in patch.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if nested else value
+    return merged

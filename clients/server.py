@@ -1,0 +1,82 @@
+"""A server's addresses, and the one HTTP request that a caller needs."""
+
+from urllib.parse import urlsplit
+
+import httpx
+
+from antiphon.clients.audio import OUTPUT_RATE, Samples, from_pcm16, resample
+from antiphon.clients.errors import ConnectionFailed, ServerError
+
+DEFAULT_URL = "ws://127.0.0.1:8000/v1/duplex"
+KEY_REFUSED = "the server wants an API key, and none was given or it is wrong"
+
+_SOCKET_SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
+
+
+def duplex_url(url: str) -> str:
+    """The WebSocket address, given that address or just the server's."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in _SOCKET_SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConnectionFailed(f"{url} is not a server address such as {DEFAULT_URL}")
+    # A path before /v1 is a reverse proxy's prefix.
+    path = parts.path.rstrip("/")
+    for suffix in ("/duplex", "/realtime", "/v1"):
+        path = path.removesuffix(suffix)
+    return parts._replace(scheme=_SOCKET_SCHEMES[parts.scheme], path=f"{path}/v1/duplex").geturl()
+
+
+def address(url: str) -> str:
+    """Host and port, for messages: the rest of a URL can hold secrets."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def is_local(url: str) -> bool:
+    """A proxy named in the environment cannot reach this machine's own ports."""
+    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+
+
+def authorization(api_key: str | None) -> dict[str, str]:
+    key = (api_key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConnectionFailed("the API key has characters that an HTTP header cannot carry")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+async def synthesize(
+    url: str,
+    text: str,
+    *,
+    rate: int = OUTPUT_RATE,
+    voice: str | None = None,
+    api_key: str | None = None,
+    timeout_s: float = 60,
+) -> Samples:
+    """Has the server speak `text`, which makes a caller out of it when there is no recording."""
+    parts = urlsplit(duplex_url(url))
+    endpoint = parts._replace(
+        scheme=parts.scheme.replace("ws", "http"),
+        path=parts.path.removesuffix("duplex") + "audio/speech",
+    ).geturl()
+    body = {"model": "tts-1", "input": text, "voice": voice or "default", "response_format": "pcm"}
+    try:
+        async with httpx.AsyncClient(timeout=timeout_s, trust_env=not is_local(url)) as http:
+            reply = await http.post(endpoint, json=body, headers=authorization(api_key))
+    except httpx.HTTPError as error:
+        cause = "is `antiphon serve` running?" if type(error) is httpx.ConnectError else repr(error)
+        raise ConnectionFailed(f"cannot reach {address(url)}: {cause}") from error
+    if reply.status_code == 401:
+        raise ServerError(KEY_REFUSED, "invalid_api_key")
+    if not reply.is_success:
+        raise ServerError(f"the server would not voice the text: {_reason(reply)}")
+    return resample(from_pcm16(reply.content), OUTPUT_RATE, rate)
+
+
+def _reason(reply: httpx.Response) -> str:
+    try:
+        return str(reply.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        return f"HTTP {reply.status_code}"
