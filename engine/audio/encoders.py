@@ -88,9 +88,9 @@ class _Writer:
     def __init__(self, file: Any, container: Container, rate: int) -> None:
         options = {"flush_packets": "1", "fflags": "+bitexact", **container.options}
         self._file = av.open(file, "w", container.muxer, container_options=options)
-        self._track: Any = self._file.add_stream(container.codec, rate, layout="mono")
-        if container.bit_rate:
-            self._track.bit_rate = container.bit_rate
+        self._track: Any = self._file.add_stream(
+            container.codec, rate, layout="mono", bit_rate=container.bit_rate
+        )
         self._resampler = Resampler(pcm.OUTPUT_RATE, rate)
         self._rate = rate
         self._written = 0

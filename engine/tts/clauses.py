@@ -35,6 +35,8 @@ class _Limits:
 
 _OPENING = (_Limits(1, 6), _Limits(2, 12), _Limits(3, 18))
 _RELAXED = _Limits(8, 28)
+_PATIENCE = 4
+"""How many more words to wait for when there is no good place to cut."""
 
 # Scripts written without spaces break at their own punctuation, and any run breaks by length.
 _WORD = re.compile(
@@ -85,9 +87,8 @@ class ClauseSplitter:
             count = len(self._words)
             if ending is Ending.SENTENCE or (ending and count >= limits.comma_after):
                 yield self._take(count, ending)
-            elif count >= limits.cut_at and (rest.strip() or not last):
-                if cut := _best_cut(self._words, insist=count >= limits.cut_at + 4):
-                    yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Ending.CUT)
+            elif (rest.strip() or not last) and (cut := _best_cut(self._words, limits.cut_at)):
+                yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Ending.CUT)
 
     def _take(self, count: int, ending: Ending) -> Clause:
         words, self._words = tuple(self._words[:count]), self._words[count:]
@@ -127,8 +128,10 @@ def _ending(word: str, rest: str, opens_line: bool) -> Ending | None:
     return Ending.SENTENCE
 
 
-def _best_cut(words: Sequence[str], insist: bool) -> int | None:
+def _best_cut(words: Sequence[str], cut_at: int) -> int | None:
     """How many words to take so that the break falls where a person might draw breath."""
+    if len(words) < cut_at:
+        return None
 
     def merit(cut: int) -> int:
         before, after = _core(words[cut - 1]).lower(), _core(words[cut]).lower()
@@ -140,7 +143,10 @@ def _best_cut(words: Sequence[str], insist: bool) -> int | None:
             return 0
         if after[:1].isdigit() and before in english.MONTHS:
             return 0
-        return 2 if after in english.OPENS_PHRASE else 1
+        if after in english.OPENS_PHRASE:
+            return 2
+        # "The old | bridge": an adjective, for all we know.
+        return int(_core(words[cut - 2]).lower() not in english.DETERMINERS)
 
     cut = max(range(len(words) // 2, len(words)), key=lambda cut: (merit(cut), cut))
-    return cut if insist or merit(cut) else None
+    return cut if merit(cut) or len(words) >= cut_at + _PATIENCE else None

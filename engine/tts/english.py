@@ -99,8 +99,12 @@ OPENS_PHRASE = _words(
     "in on at to for with from by about into through during after before between like as"
 )
 
-BINDS_TO_NEXT = OPENS_PHRASE | _words(
-    "a an the of my your his her its our their this these those some any no not very most more "
-    "i we they he she i'm i'd i'll it's is are was were be been am has have had do does did "
-    "can could will would should may might must than"
+DETERMINERS = _words("a an the my your his her its our their this these those some any no")
+
+_PRONOUNS = _words("i we they he she it i'm i'd i'll it's")
+_AUXILIARIES = _words(
+    "is are was were be been am has have had do does did can could will would should may might must"
+)
+BINDS_TO_NEXT = (
+    OPENS_PHRASE | DETERMINERS | _PRONOUNS | _AUXILIARIES | _words("of not very most more than")
 )

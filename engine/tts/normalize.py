@@ -22,7 +22,7 @@ _MARKUP = re.compile(
 _DECORATION = re.compile(r"[*`~|\\\[\]{}<>^\"“”«»]|\#(?!\d)")
 _PARTS = re.compile(r"[('‘_]*(.*?)[)'’_]*([.,;:!?…。！？，、；]*)[)'’_]*", re.DOTALL)
 _ADDRESS = re.compile(
-    r"(?:https?://)?(?:www\.)?([\w.+-]+@)?((?:[a-z0-9-]+\.)+[a-z]{2,})(?:[/:?#]\S*)?", re.IGNORECASE
+    r"(?:https?://)?(?:www\.)?([\w.+-]+@)?((?:[A-Za-z0-9-]+\.)+[a-z]{2,})(?:[/:?#]\S*)?"
 )
 _AMOUNT = re.compile(r"-?[\d.,/–-]*\d")
 _OPERATORS = {"*": "times", "x": "times", "-": "minus", "+": "plus", "/": "divided by"}
@@ -52,7 +52,21 @@ def spoken_words(words: Sequence[str], language: str | None) -> list[str]:
             between_numbers = padded[at].text[-1:].isdigit() and padded[at + 2].text[:1].isdigit()
             if between_numbers and word.strip() in _OPERATORS:
                 spoken[at] = _OPERATORS[word.strip()]
-    return [word if any(map(str.isalnum, word)) else "" for word in spoken]
+    return _without_bare_marks(spoken)
+
+
+def _without_bare_marks(spoken: list[str]) -> list[str]:
+    """Punctuation that stands alone has no sound, but still shapes the word before it."""
+    last = None
+    for at, word in enumerate(spoken):
+        if any(c.isalnum() or c == "%" or unicodedata.category(c) == "Sc" for c in word):
+            last = at
+            continue
+        spoken[at] = ""
+        mark = "," if word in ("–", "--") else word[:1]
+        if last is not None and mark in set(".,;:!?") and spoken[last][-1].isalnum():
+            spoken[last] += mark
+    return spoken
 
 
 def _tokenize(word: str) -> _Token:
@@ -121,6 +135,8 @@ def _word(before: _Token, token: _Token) -> str:
             return f"{text} {english.CURRENCIES[money[1]][1]}"
         if text in english.UNITS and _AMOUNT.fullmatch(before.text):
             return numerals.unit(text, before.text)
+        if text in english.CURRENCIES and _AMOUNT.fullmatch(before.text):
+            return english.CURRENCIES[text][before.text != "1"]
         if before.text[-1:].isdigit() and (half := numerals.MERIDIEM.fullmatch(text)):
             return numerals.meridiem(half[1])
     return text

@@ -24,6 +24,7 @@ def split_voice(model_path: Path, folder: Path) -> None:
     producer = {output: node for node in graph.node for output in node.output}
 
     def consumer(tensor: str) -> onnx.NodeProto:
+        node: onnx.NodeProto
         for node in graph.node:
             if tensor in node.input:
                 return node

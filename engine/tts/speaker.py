@@ -10,6 +10,7 @@ from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.compute import Due, at_once
+from antiphon.engine.errors import InvalidInput
 from antiphon.engine.tts.casting import Casting, cast
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
 from antiphon.engine.tts.clauses import Clause, ClauseSplitter, Ending
@@ -65,6 +66,8 @@ class Speaker:
         due: Due = at_once,
     ) -> AsyncGenerator[SpeechChunk]:
         """See `Speech.speak`. Options that no voice can follow fall back; `cast` tells how."""
+        if not 0.25 <= options.speed <= 4:
+            raise InvalidInput("speed must be between 0.25 and 4")
         voice = self.cast(options).voice
         position_s = pause_s = 0.0
         self._streams += 1
