@@ -17,7 +17,8 @@ from tokenizers import Tokenizer
 from antiphon.engine import hub
 from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions
 from antiphon.engine.asr.loops import without_loop
-from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
+from antiphon.engine.audio.mel import log_mel
+from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import InvalidInput
 
@@ -26,7 +27,6 @@ RECIPE = "whisper-int8"
 _WINDOW_S = 30
 _MARGIN_S = 2
 _SHORTEST_WINDOW_S = 8
-_HOP, _FFT = 160, 400
 _PROMPT_TOKENS = 64
 
 
@@ -52,7 +52,6 @@ class Whisper:
         )
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.encode_special_tokens = True
-        self._mel_filters = np.load(folder / "mel_filters.npy")
         # Silence as Whisper met it in training: zeros, after some sound that sets the level.
         hiss = np.random.default_rng(0).normal(0, 0.02, INPUT_RATE // 2).astype(np.float32)
         self._encoded_silence = self._encode(hiss, _WINDOW_S)
@@ -79,19 +78,9 @@ class Whisper:
         return ctranslate2.StorageView.from_array(whole)
 
     def _encode(self, audio: Samples, seconds: int) -> Samples:
-        features = ctranslate2.StorageView.from_array(self._log_mel(audio, seconds)[None])
+        mel = log_mel(audio, seconds, self._model.n_mels)
+        features = ctranslate2.StorageView.from_array(mel[None])
         return np.array(self._model.encode(features, to_cpu=True), np.float32)
-
-    def _log_mel(self, audio: Samples, seconds: int) -> Samples:
-        count = seconds * INPUT_RATE // _HOP
-        padded = np.concatenate([silence(_FFT // 2), audio, silence(_FFT)])
-        frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::_HOP][:count]
-        power = np.abs(np.fft.rfft(frames * np.hanning(_FFT + 1)[:-1].astype(np.float32))) ** 2
-        mel = np.full((self._mel_filters.shape[1], count), -10.0, np.float32)
-        # einsum stays on this thread, where a matrix product would wake BLAS's own pool.
-        energy = np.einsum("tf,fm->mt", power, self._mel_filters)
-        mel[:, : len(frames)] = np.log10(np.maximum(energy, 1e-10))
-        return np.asarray((np.maximum(mel, mel.max() - 8) + 4) / 4, np.float32)
 
     def _read(self, window: Any, seconds: float, options: TranscribeOptions) -> Recognition:
         language = _code(options.language) if options.language else self._detect(window, seconds)

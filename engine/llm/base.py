@@ -1,7 +1,7 @@
 """What a chat back end provides."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from antiphon.engine.compute import Due
@@ -36,8 +36,15 @@ class Message:
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     """For a tool's output: the call that it answers."""
-    key: str = ""
+    key: str = field(default="", compare=False)
     """Names this message from one request to the next, though its text may change."""
+
+
+def with_user_turn(history: tuple[Message, ...], text: str, key: str = "") -> tuple[Message, ...]:
+    """Words that follow the user's own, with no reply between, join that turn."""
+    if history and history[-1].role == "user":
+        return (*history[:-1], replace(history[-1], text=f"{history[-1].text} {text}"))
+    return (*history, Message("user", text, key=key))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ Measure = Callable[[ChatRequest], int]
 def starting_at(request: ChatRequest, key: str | None) -> ChatRequest:
     """The request from the message named `key` on; all of it if there is no such message."""
     keys = [message.key for message in request.messages]
-    return replace(request, messages=request.messages[keys.index(key) :]) if key in keys else request
+    return (
+        replace(request, messages=request.messages[keys.index(key) :]) if key in keys else request
+    )
 
 
 def first_key_within(request: ChatRequest, budget: int, measure: Measure) -> str | None:

@@ -1,0 +1,90 @@
+"""What a caller can set for one session."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from antiphon.engine.asr.base import TranscribeOptions
+from antiphon.engine.llm.base import ChatRequest, Message, Tool
+from antiphon.engine.tts.speech import SpeechOptions
+
+DEFAULT_INSTRUCTIONS = "You are a voice assistant. Answer in one or two short spoken sentences."
+
+
+def _listed(phrases: str) -> tuple[str, ...]:
+    return tuple(phrases.split(", "))
+
+
+@dataclass(frozen=True)
+class Phrases:
+    backchannels: tuple[str, ...] = _listed(
+        "yeah, yes, yep, yup, ya, okay, ok, right, alright, all right, sure, wow, whoa, cool, "
+        "nice, great, good, true, exactly, indeed, really, interesting, I see, I know, got it, "
+        "gotcha, of course, no way, makes sense, that's right, mm-hm, mm-hmm, mhm, uh-huh, aha"
+    )
+    """Said over a reply, these let it go on."""
+    stop_phrases: tuple[str, ...] = _listed(
+        "stop, stop it, stop talking, wait, hold on, hang on, one moment, one second, pause, "
+        "quiet, be quiet, shut up, enough, that's enough, never mind"
+    )
+    """These end a reply and get no answer."""
+    continue_phrases: tuple[str, ...] = _listed(
+        "go on, go ahead, continue, carry on, keep going, resume, you were saying"
+    )
+    """These pick an interrupted reply up again."""
+
+
+@dataclass(frozen=True)
+class TurnDetection:
+    semantic: bool = True
+    """Whether meaning and sound set the wait, and not `silence_s`."""
+    eagerness: Literal["low", "medium", "high", "auto"] = "auto"
+    threshold: float = 0.5
+    padding_s: float = 0.3
+    silence_s: float = 0.5
+    create_response: bool = True
+    interrupt_response: bool = True
+    idle_timeout_s: float | None = None
+
+
+@dataclass(frozen=True)
+class ReplySettings:
+    instructions: str = DEFAULT_INSTRUCTIONS
+    spoken: bool = True
+    speech: SpeechOptions = field(default_factory=SpeechOptions)
+    tools: tuple[Tool, ...] = ()
+    tool_choice: str = "auto"
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+    def request(self, messages: tuple[Message, ...], opening: str = "") -> ChatRequest:
+        return ChatRequest(
+            self.instructions,
+            messages,
+            self.tools,
+            self.tool_choice,
+            self.temperature,
+            self.max_tokens,
+            opening,
+        )
+
+
+@dataclass(frozen=True)
+class SessionConfig:
+    reply: ReplySettings = field(default_factory=ReplySettings)
+    turn_detection: TurnDetection | None = field(default_factory=TurnDetection)
+    """With None the client ends each turn by a commit."""
+    transcription: TranscribeOptions = field(default_factory=TranscribeOptions)
+    transcribe_only: bool = False
+    phrases: Phrases = field(default_factory=Phrases)
+    lead_s: float = 0.18
+    """How far ahead of playback audio is sent, and so how long a reply plays on after a hold."""
+    echo_cancellation: bool = True
+    keep_only_acknowledged: bool = False
+    """History keeps only the speech that the client says it has played."""
+    force_listen_units: int = 0
+    """How many units a native duplex model must listen to before it may first speak."""
+
+    @property
+    def answers_turns(self) -> bool:
+        detection = self.turn_detection
+        return bool(detection and detection.create_response) and not self.transcribe_only

@@ -1,0 +1,30 @@
+"""How final the end of an utterance sounds."""
+
+import numpy as np
+
+from antiphon.engine.audio.pcm import INPUT_RATE, Samples
+
+_WINDOW, _HOP = 640, 160
+_LOWEST_HZ, _HIGHEST_HZ = 65, 400
+_END_FRAMES = 10
+
+
+def cadence(audio: Samples) -> float:
+    """From -1 to 1. Speakers drop their pitch and fade when done, and hold both to keep a turn."""
+    audio = audio[-3 * INPUT_RATE :]
+    if len(audio) < _WINDOW:
+        return 0.0
+    frames = np.lib.stride_tricks.sliding_window_view(audio, _WINDOW)[::_HOP]
+    correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * _WINDOW)) ** 2)
+    power = correlation[:, 0] + 1e-9
+    shortest, longest = INPUT_RATE // _HIGHEST_HZ, INPUT_RATE // _LOWEST_HZ
+    candidates = correlation[:, shortest:longest]
+    voiced = (candidates.max(axis=1) > 0.45 * power) & (power > power.max() / 1000)
+    if voiced.sum() < 3 * _END_FRAMES:
+        return 0.0
+    semitones = -12 * np.log2(shortest + candidates[voiced].argmax(axis=1))
+    decibels = 10 * np.log10(power[voiced])
+    # A question's rise ends a turn as surely as a statement's fall.
+    pitch_change = abs(np.median(semitones) - np.median(semitones[-_END_FRAMES:]))
+    fade = np.median(decibels) - np.median(decibels[-_END_FRAMES:])
+    return float(np.clip((pitch_change - 2) / 2, -1, 1) + np.clip((fade - 4) / 4, -1, 1)) / 2

@@ -1,0 +1,128 @@
+"""What a client can ask of a session."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from antiphon.engine.audio.pcm import AudioFormat, Samples
+from antiphon.engine.config import ReplySettings, SessionConfig
+from antiphon.engine.session.items import Item
+
+
+class Cause(Enum):
+    NOTHING_TO_COMMIT = auto()
+    NOTHING_TO_CANCEL = auto()
+    ALREADY_RESPONDING = auto()
+    UNKNOWN_ITEM = auto()
+    DUPLICATE_ITEM = auto()
+    UNKNOWN_CALL = auto()
+    INVALID = auto()
+
+
+class Refused(Exception):
+    """The command changed nothing, and the session lives on."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Configure:
+    config: SessionConfig
+
+
+@dataclass(frozen=True)
+class AppendAudio:
+    data: bytes
+    format: AudioFormat
+
+
+@dataclass(frozen=True)
+class Commit:
+    respond: bool | None = None
+    """None leaves it to the session's turn detection."""
+
+
+@dataclass(frozen=True)
+class ClearInput:
+    pass
+
+
+@dataclass(frozen=True)
+class AddItem:
+    item: Item
+    after: str | None = None
+    """An item's id, "root" for the very start, or None for the end."""
+    audio: Samples | None = None
+    """Speech at 16 kHz, whose transcript becomes the item's text."""
+    respond: bool = False
+
+
+@dataclass(frozen=True)
+class GetItem:
+    item_id: str
+
+
+@dataclass(frozen=True)
+class DeleteItem:
+    item_id: str
+
+
+@dataclass(frozen=True)
+class Truncate:
+    item_id: str
+    heard_s: float
+
+
+@dataclass(frozen=True)
+class Acknowledge:
+    item_id: str | None
+    """None means the latest reply."""
+    played_s: float
+
+
+@dataclass(frozen=True)
+class Respond:
+    settings: ReplySettings | None = None
+    say: str | None = None
+    """Text to speak as it stands, with no LLM."""
+    interruptible: bool = True
+    context: tuple[Item | str, ...] | None = None
+    """Items, or their ids, that replace the history for this response."""
+    in_history: bool = True
+    tag: object = None
+    """Comes back with the response's start and end."""
+
+
+@dataclass(frozen=True)
+class Cancel:
+    response_id: str | None = None
+
+
+@dataclass(frozen=True)
+class ClearOutput:
+    """Stops whatever is playing, if anything is."""
+
+
+@dataclass(frozen=True)
+class SetAttached:
+    """A reply waits while no client is there to hear it."""
+
+    attached: bool
+
+
+Command = (
+    Configure
+    | AppendAudio
+    | Commit
+    | ClearInput
+    | AddItem
+    | GetItem
+    | DeleteItem
+    | Truncate
+    | Acknowledge
+    | Respond
+    | Cancel
+    | ClearOutput
+    | SetAttached
+)

@@ -1,0 +1,40 @@
+"""The entries of a conversation."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Literal
+
+from antiphon.engine.tts.speech import Word
+
+Kind = Literal["user", "assistant", "system", "call", "result"]
+Status = Literal["in_progress", "completed", "incomplete"]
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(10)}"
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    kind: Kind
+    text: str = ""
+    """A message's words, a call's JSON arguments or a tool's result."""
+    status: Status = "completed"
+    spoken: bool = False
+    call_id: str = ""
+    name: str = ""
+    words: tuple[Word, ...] = ()
+    """Every word of the assistant's that was sent, of which `text` has those that were heard."""
+    duration_s: float = 0.0
+    acknowledged_s: float = 0.0
+    was_cut: bool = False
+    cue: str = ""
+    """Stands in for empty text in the prompt, and is never shown."""
+
+
+def heard_text(words: tuple[Word, ...], heard_s: float) -> str:
+    """A word counts once half of it has played."""
+    if heard_s <= 0:
+        return ""
+    return "".join(word.text for word in words if (word.start_s + word.end_s) / 2 <= heard_s)

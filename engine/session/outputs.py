@@ -1,0 +1,186 @@
+"""What a session reports, in the order in which it happens."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from antiphon.engine.audio.pcm import Samples
+from antiphon.engine.jobs import Failure
+from antiphon.engine.llm.base import Usage
+from antiphon.engine.session.items import Item
+from antiphon.engine.tts.speech import Word
+
+Outcome = Literal["completed", "interrupted", "cancelled", "too_long", "failed"]
+
+
+@dataclass(frozen=True)
+class SpeechStarted:
+    item_id: str
+    at_s: float
+    """Counted in the audio that the client has sent."""
+
+
+@dataclass(frozen=True)
+class SpeechStopped:
+    item_id: str
+    at_s: float
+
+
+@dataclass(frozen=True)
+class SilenceTimedOut:
+    item_id: str
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True)
+class Committed:
+    item_id: str
+    previous_id: str | None
+    repeated: bool = False
+    """The client asked for a commit that turn detection had already made."""
+
+
+@dataclass(frozen=True)
+class TranscriptDelta:
+    item_id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcribed:
+    item: Item
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class ItemAdded:
+    item: Item
+    previous_id: str | None
+
+
+@dataclass(frozen=True)
+class ItemDone:
+    item: Item
+    previous_id: str | None
+
+
+@dataclass(frozen=True)
+class ItemFound:
+    item: Item
+
+
+@dataclass(frozen=True)
+class ItemTruncated:
+    item: Item
+    heard_s: float
+    asked: bool
+
+
+@dataclass(frozen=True)
+class Acknowledged:
+    item: Item
+    played_s: float
+
+
+@dataclass(frozen=True)
+class Listening:
+    reason: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class OverlapDecided:
+    response_id: str
+    action: Literal["hold", "resume", "yield"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class ResponseStarted:
+    response_id: str
+    spoken: bool
+    tag: object
+
+
+@dataclass(frozen=True)
+class OutputStarted:
+    """A message or a call begins within the open response."""
+
+    item: Item
+    previous_id: str | None
+    in_history: bool
+
+
+@dataclass(frozen=True)
+class AudioDelta:
+    audio: Samples
+    words: tuple[Word, ...]
+    pausing: bool = False
+    """A hold follows, so nothing of this audio may stay behind in a filter."""
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class OutputDone:
+    item: Item
+    previous_id: str | None
+    in_history: bool
+
+
+@dataclass(frozen=True)
+class ResponseDone:
+    outcome: Outcome
+    usage: Usage
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class OutputCleared:
+    response_id: str
+
+
+@dataclass(frozen=True)
+class TurnTiming:
+    """From the caller's last sound to the reply's first, by what it was spent on."""
+
+    response_id: str
+    stages: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Measured:
+    name: Literal["stop", "underrun", "continuation_lateness", "input_lag"]
+    seconds: float
+
+
+Output = (
+    SpeechStarted
+    | SpeechStopped
+    | SilenceTimedOut
+    | Committed
+    | TranscriptDelta
+    | Transcribed
+    | ItemAdded
+    | ItemDone
+    | ItemFound
+    | ItemTruncated
+    | Acknowledged
+    | Listening
+    | OverlapDecided
+    | ResponseStarted
+    | OutputStarted
+    | AudioDelta
+    | TextDelta
+    | OutputDone
+    | ResponseDone
+    | OutputCleared
+    | TurnTiming
+    | Measured
+    | Failure
+)
+Emit = Callable[[Output], None]

@@ -1,0 +1,43 @@
+"""Where a reply's text comes from, besides straight from the model."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from antiphon.engine.duplex.base import ReplyPart
+from antiphon.engine.session.items import heard_text
+from antiphon.engine.session.reply import Reply
+
+_CLAUSE_ENDS = tuple(".,;:?!。，？！")
+_LONGEST_REWIND = 8
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """The unheard part of an interrupted reply."""
+
+    text: str
+    finished: bool
+    """Whether the model had written to the end."""
+
+    @classmethod
+    def of(cls, reply: Reply, heard_s: float) -> "Remainder | None":
+        heard = heard_text(tuple(reply.playback.words), heard_s)
+        if reply.finished and not reply.text[len(heard) :].strip():
+            return None
+        # People pick up from the start of the clause, not from the middle of it.
+        words = heard.split(" ")
+        for _ in range(_LONGEST_REWIND):
+            if words and not words[-1].endswith(_CLAUSE_ENDS):
+                words.pop()
+        return cls(reply.text[len(" ".join(words)) :].lstrip(), reply.finished)
+
+
+async def verbatim(
+    text: str, then: AsyncGenerator[ReplyPart] | None = None
+) -> AsyncGenerator[ReplyPart]:
+    yield text
+    if then:
+        async with aclosing(then):
+            async for part in then:
+                yield part
