@@ -40,7 +40,8 @@ class Connection:
         self._timeout_s = timeout_s
         self._reconnect_s = reconnect_s
         self._replay_history = replay_history
-        self._socket: ClientConnection | None = None
+        self._socket: ClientConnection | None = None  # Only while it can be written to.
+        self._newest_socket: ClientConnection | None = None
         self._settled = asyncio.Event()  # Clear only while there is a socket to wait for.
         self._settled.set()
         self._session_id = ""
@@ -80,9 +81,7 @@ class Connection:
 
     async def events(self) -> AsyncIterator[Event]:
         """Ends after `leave`. Raises `ClientError` if the call ends in any other way."""
-        assert self._socket is not None
-        socket = self._socket
-        while True:
+        while socket := self._newest_socket:
             async for event in self._read(socket):
                 yield event
                 if event["type"] in _ENDINGS and self._leaving:
@@ -99,7 +98,6 @@ class Connection:
             await socket.close()
             yield {"type": DISCONNECTED}
             greeting = await self._reconnect()
-            socket = self._socket
             yield {"type": RECONNECTED, "resumed": greeting[0]["type"] == "session.resumed"}
             for event in greeting:
                 yield event
@@ -127,13 +125,13 @@ class Connection:
                 await self._socket.send(json.dumps({"type": "session.close"}))
 
     async def close(self) -> None:
-        socket, self._socket = self._socket, None
+        self._socket = None
         self._settled.set()
-        if socket:
-            await socket.close()
+        if self._newest_socket:
+            await self._newest_socket.close()
 
     def _attach(self, socket: ClientConnection) -> None:
-        self._socket = socket
+        self._socket = self._newest_socket = socket
         self._settled.set()
 
     def _detach(self, socket: ClientConnection) -> None:

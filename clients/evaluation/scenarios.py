@@ -9,6 +9,7 @@ from antiphon.clients.errors import ClientError
 from antiphon.clients.evaluation import measures
 from antiphon.clients.evaluation.call import Line, SimulatedCall, place_call
 from antiphon.clients.evaluation.clips import Clip
+from antiphon.clients.evaluation.measures import Measures
 from antiphon.clients.evaluation.record import CallRecord, Utterance
 from antiphon.clients.events import declined_because
 
@@ -31,7 +32,7 @@ _STAGGER_S = 4
 class Scenario:
     clips: str
     script: Callable[[SimulatedCall, Clip], Awaitable[None]]
-    measure: Callable[[CallRecord], measures.Measures]
+    measure: Callable[[CallRecord], Measures]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Trial:
     """One call. If it broke, it has an `error` and no measures."""
 
     clip: str
-    measures: measures.Measures = field(default_factory=dict)
+    measures: Measures = field(default_factory=dict)
     caller: str = ""
     assistant: str = ""
     error: str | None = None

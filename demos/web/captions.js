@@ -1,0 +1,86 @@
+// Shows turns. What callers and models say only ever goes into the page as textContent.
+
+import { NAMES, sentence, split } from "./conversation.js";
+
+const STAGES = {
+  endpoint: "end of turn",
+  asr: "recognition",
+  llm: "model",
+  tts: "voice",
+};
+const FOLLOW_WITHIN_PX = 48;
+
+export class Captions {
+  #list = document.getElementById("captions");
+  #scroller = document.getElementById("scroller");
+  #announcer = document.getElementById("announcer");
+  #template = document.getElementById("turn").content.firstElementChild;
+  #rows = new Map();
+
+  clear() {
+    this.#rows.clear();
+    this.#list.replaceChildren();
+    this.#announcer.replaceChildren();
+  }
+
+  show(turn) {
+    if (!turn) return;
+    const row = this.#rows.get(turn.id) ?? this.#addRow(turn);
+    const [heard, rest] = split(turn);
+    // Playback reports fifty times a second, and most reports change nothing.
+    const look = JSON.stringify([heard, rest, turn.done, turn.interrupted, turn.timing]);
+    if (look === row.look) return;
+    row.look = look;
+
+    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+    const { element } = row;
+    element.hidden = Boolean(turn.done) && !heard && !rest;
+    element.classList.toggle("waiting", !heard && !rest);
+    element.classList.toggle("interrupted", Boolean(turn.interrupted));
+    element.querySelector(".heard").textContent = heard;
+    element.querySelector(".coming").textContent = turn.interrupted ? "" : rest;
+    element.querySelector("s").textContent = turn.interrupted ? rest : "";
+    if (turn.timing && !element.querySelector(".timing")) element.append(timing(turn.timing));
+    // A reader who has scrolled back is left there.
+    if (scrollHeight - scrollTop - clientHeight < FOLLOW_WITHIN_PX) {
+      this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    }
+
+    // Whole turns, once: a screen reader given single words would restart on each.
+    if (turn.done && heard && !row.announced) {
+      row.announced = true;
+      this.#announcer.append(make("p", "", sentence(turn)));
+    }
+  }
+
+  #addRow({ id, who }) {
+    const element = this.#template.cloneNode(true);
+    element.hidden = true;
+    element.classList.add(who);
+    element.querySelector(".who").textContent = NAMES[who];
+    this.#list.append(element);
+    this.#rows.set(id, { element });
+    return this.#rows.get(id);
+  }
+}
+
+function timing({ totalMs, stages }) {
+  const bar = make("span", "bar");
+  const line = make("p", "timing");
+  line.append(make("b", "", `${Math.round(totalMs)} ms`), bar);
+  for (const [stage, name] of Object.entries(STAGES)) {
+    const ms = Math.round(stages[`${stage}_ms`]);
+    if (!(ms > 0)) continue;
+    const share = make("span");
+    const label = make("span", "stage-time", `${name} ${ms}`);
+    share.style.flexGrow = ms;
+    for (const part of [share, label]) part.style.setProperty("--stage", `var(--${stage})`);
+    bar.append(share);
+    line.append(label);
+  }
+  return line;
+}
+
+function make(tag, className = "", textContent = "") {
+  return Object.assign(document.createElement(tag), { className, textContent });
+}

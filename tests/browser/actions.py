@@ -1,0 +1,36 @@
+"""What a person does on the page."""
+
+import time
+
+from playwright.sync_api import expect
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def type_message(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def save(page, name):
+    with page.expect_download() as download:
+        press(page, name)
+    return download.value.path()
+
+
+def until(page, expression, timeout_s=90):
+    """Playwright's own wait evaluates a string in the page, which the page's policy forbids."""
+    deadline = time.monotonic() + timeout_s
+    while not page.evaluate(expression):
+        assert time.monotonic() < deadline, f"never true: {expression}"
+        page.wait_for_timeout(50)
+
+
+def until_audible(page):
+    until(page, "spy.level() > 0.05")
+
+
+def until_status(page, text):
+    expect(page.get_by_role("status")).to_have_text(text)

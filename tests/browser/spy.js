@@ -1,0 +1,29 @@
+// Runs before the page. Lets a test see its events, and the sound that reaches the device.
+
+window.spy = { sent: [], received: [], socket: null, level: () => 0 };
+
+window.WebSocket = class extends WebSocket {
+  constructor(...values) {
+    super(...values);
+    spy.socket = this;
+    this.addEventListener("message", ({ data }) => spy.received.push(JSON.parse(data)));
+  }
+
+  send(frame) {
+    spy.sent.push(JSON.parse(frame));
+    super.send(frame);
+  }
+};
+
+const connect = AudioNode.prototype.connect;
+AudioNode.prototype.connect = function (target) {
+  if (target instanceof AudioDestinationNode) {
+    const tap = connect.call(this, new AnalyserNode(this.context, { fftSize: 8192 }));
+    spy.level = () => {
+      const samples = new Float32Array(tap.fftSize);
+      tap.getFloatTimeDomainData(samples);
+      return Math.max(...samples);
+    };
+  }
+  return connect.call(this, target);
+};
