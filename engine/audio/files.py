@@ -9,7 +9,7 @@ import av
 import numpy as np
 import soundfile
 
-from antiphon.engine.audio.pcm import INPUT_RATE, Samples
+from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.compute import Compute, in_background
 from antiphon.engine.errors import InvalidInput
@@ -79,7 +79,9 @@ def _convert(blocks: Iterator[Block], rate: int, max_seconds: float) -> Iterator
             yield resampler.flush()
             resampler, current_rate = Resampler(source_rate, rate), source_rate
         yield resampler.push(samples)
-    yield resampler.flush()
+    tail = resampler.flush()
+    # A file too short to fill one sample at the new rate is still not an empty file.
+    yield silence(1) if 0 < seconds * rate < 1 and not len(tail) else tail
 
 
 def _check_length(seconds: float, max_seconds: float) -> None:

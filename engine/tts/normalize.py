@@ -19,6 +19,7 @@ _MARKUP = re.compile(
     """,
     re.VERBOSE,
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _DECORATION = re.compile(r"[*`~|\\\[\]{}<>^\"“”«»]|\#(?!\d)")
 _PARTS = re.compile(r"[('‘_]*(.*?)[)'’_]*([.,;:!?…。！？，、；]*)[)'’_]*", re.DOTALL)
 _ADDRESS = re.compile(
@@ -70,7 +71,8 @@ def _without_bare_marks(spoken: list[str]) -> list[str]:
 
 
 def _tokenize(word: str) -> _Token:
-    text = emoji.replace_emoji(word.strip(), " ")
+    text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", word).strip())
+    text = emoji.replace_emoji(text, " ").replace("℃", "°C").replace("℉", "°F")
     # Control characters and lone surrogates would end or break the phonemizer's input.
     text = "".join(c for c in text if unicodedata.category(c) not in ("Cc", "Cs", "Cf", "Co"))
     text = _DECORATION.sub("", _MARKUP.sub("", text)).strip()
@@ -114,6 +116,8 @@ def _numeral(before: _Token, token: _Token, after: _Token) -> str:
         return numerals.number(money[2])
     if text.endswith(":00") and numerals.MERIDIEM.fullmatch(following):
         return numerals.read(text.removesuffix(":00").lstrip("0"))
+    if re.fullmatch(r"\d{3} \d{3}-\d{4}", f"{text} {following}"):
+        return numerals.digits(text) + ","
     follows_month = before.text.istitle() and before.text.lower() in english.MONTHS
     if follows_month and re.fullmatch(r"[12]?\d|3[01]", text):
         return numerals.ordinal(text)

@@ -21,7 +21,7 @@ def _spell(number: int, form: str = "cardinal") -> str:
     return str(num2words(number, to=form)).replace(",", "").replace("-", " ")
 
 
-def _digits(text: str) -> str:
+def digits(text: str) -> str:
     return " ".join(_spell(int(digit)) for digit in text if digit.isdecimal())
 
 
@@ -29,8 +29,8 @@ def number(text: str) -> str:
     whole, _, fraction = text.replace(",", "").partition(".")
     # Nobody reads a code, or a run of digits too long to take in, as a quantity.
     is_code = whole.startswith("0") or len(whole) > (15 if "," in text else 7)
-    spoken = _digits(whole) if is_code or not whole else _spell(int(whole))
-    return f"{spoken} point {_digits(fraction)}".strip() if fraction else spoken
+    spoken = digits(whole) if is_code or not whole else _spell(int(whole))
+    return f"{spoken} point {digits(fraction)}".strip() if fraction else spoken
 
 
 def ordinal(text: str) -> str:
@@ -96,7 +96,7 @@ def _date(match: re.Match[str]) -> str:
 
 
 def _telephone(match: re.Match[str]) -> str:
-    return ", ".join(map(_digits, re.findall(r"\d+", match[0])))
+    return ", ".join(map(digits, re.findall(r"\d+", match[0])))
 
 
 # The most particular shapes come first: each rule sees only the digits that earlier ones left.
@@ -113,7 +113,8 @@ _RULES: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
     (r"\b(\d{1,6})(?:st|nd|rd|th)\b", lambda m: ordinal(m[1])),
     (r"\b((?:1\d|20)?\d0)'?s\b", _decade),
     (r"(?<![\d/])([1-9])/([2-9]|10)(?![\d/])", _fraction),
-    (r"(?<=\d)/(?=\d)", lambda m: ""),
+    (rf"(?<=\d)/({_YEAR})\b", lambda m: year(m[1])),
+    (r"(?<=\d)[/:](?=\d)|(?<=[A-Za-z])-(?=\d)", lambda m: ""),
     (r"\d+(?:\.\d+){2,}", lambda m: " point ".join(map(number, m[0].split(".")))),
     (rf"({_NUMBER})({_UNIT})(?!\w)", lambda m: f"{number(m[1])} {unit(m[2], m[1])}"),
     (_NUMBER, lambda m: number(m[0])),

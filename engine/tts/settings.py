@@ -21,7 +21,7 @@ class TtsSettings(BaseModel):
         description="Frames decoded on each side of a chunk. Unset: as many as exact audio needs.",
     )
     chunk_policy: ChunkPolicyName = Field(
-        "ramp", description="How speech is cut into chunks: first, ramp or adaptive."
+        "first", description="How speech is cut into chunks: first, ramp or adaptive."
     )
     chunk_frames: PositiveInt | None = Field(
         None, description="Frames in a steady chunk. Unset: the voice's own size."

@@ -88,6 +88,10 @@ def test_what_cannot_be_read_names_the_cause(data, cause):
         read(data)
 
 
+def test_a_file_of_two_samples_is_still_audio():
+    assert len(read(with_soundfile(np.zeros(2), 192_000, format="WAV"))) == 1
+
+
 def test_samples_that_are_not_numbers_are_tamed():
     wild = np.tile([np.nan, np.inf, -1e30, 0.5], 4000)
     assert np.abs(read(with_soundfile(wild, 16_000, format="WAV", subtype="FLOAT"))).max() <= 1
