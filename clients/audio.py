@@ -21,6 +21,8 @@ OUTPUT_RATE = 24_000
 _FRAME_S = 0.01
 _AUDIBLE_RMS = 10 ** (-45 / 20)
 _SPEECH_RANGE = 10 ** (-28 / 20)
+_BURST_GAP_S = 0.15
+_BURST_SHARE = 0.005
 
 
 def read_audio(path: str | Path, rate: int = INPUT_RATE) -> Samples:
@@ -34,9 +36,10 @@ def read_audio(path: str | Path, rate: int = INPUT_RATE) -> Samples:
                 samples, file_rate = _decode_with_ffmpeg(path, rate), rate
     except OSError as error:
         raise AudioError(f"cannot read {path}: {error.strerror or error}") from error
-    if not len(samples):
+    converted = resample(np.nan_to_num(samples, posinf=1, neginf=-1), file_rate, rate)
+    if not len(converted):
         raise AudioError(f"cannot read {path}: it holds no audio")
-    return resample(np.nan_to_num(samples, posinf=1, neginf=-1), file_rate, rate)
+    return converted
 
 
 def _decode_with_ffmpeg(path: str | Path, rate: int) -> Samples:
@@ -108,7 +111,14 @@ def speech_span(samples: Samples, rate: int) -> tuple[float, float] | None:
     peak, room = float(levels.max()), float(np.percentile(levels, 10))
     threshold = max(peak * _SPEECH_RANGE, min(room * 3, peak / 3), 1e-4)
     loud = np.flatnonzero(levels > threshold)
-    return (float(loud[0] * _FRAME_S), float((loud[-1] + 1) * _FRAME_S)) if len(loud) else None
+    if not len(loud):
+        return None
+    # A click or a breath that stands apart from the speech is not part of it.
+    bursts = np.split(loud, np.flatnonzero(np.diff(loud) * _FRAME_S > _BURST_GAP_S) + 1)
+    energies = [float(np.square(levels[burst]).sum()) for burst in bursts]
+    least = max(energies) * _BURST_SHARE
+    kept = [burst for burst, energy in zip(bursts, energies, strict=True) if energy >= least]
+    return float(kept[0][0] * _FRAME_S), float((kept[-1][-1] + 1) * _FRAME_S)
 
 
 def _frame_levels(samples: Samples, rate: int) -> Samples:

@@ -57,8 +57,9 @@ def test_a_file_that_is_not_audio_is_named_in_one_line(tmp_path, content):
 
 
 @pytest.mark.parametrize("gain", [1, 0.02])
-def test_speech_is_found_in_room_noise_at_any_gain(gain):
+def test_speech_is_found_among_room_noise_and_clicks_at_any_gain(gain):
     recording = np.pad(tone(1), 12_000) + np.random.default_rng(0).normal(0, 0.01, 48_000)
+    recording[44_000:44_003] = 0.5
     assert speech_span(recording * gain, 24_000) == pytest.approx((0.5, 1.5), abs=0.02)
 
 
