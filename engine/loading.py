@@ -1,9 +1,9 @@
 """Loads the stages that the settings name."""
 
-import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 
 import anyio.to_thread
 
@@ -24,9 +24,10 @@ from antiphon.engine.stages import Limits, Stages
 from antiphon.engine.tts.piper import load_piper
 from antiphon.engine.tts.speaker import Speaker
 
-log = logging.getLogger(__name__)
-
 _EMBEDDED_CONTEXT, _REMOTE_CONTEXT = 2048, 8192
+
+# Ctrl-C must not wait for a download to end.
+_in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 @asynccontextmanager
@@ -35,8 +36,8 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
     async with AsyncExitStack() as stack:
         compute = stack.enter_context(open_compute(settings))
         duplex = await _open_duplex(settings, compute, stack)
-        recognizer = await anyio.to_thread.run_sync(load_recognizer, settings, compute)
-        speaker = await anyio.to_thread.run_sync(load_speaker, settings, compute)
+        recognizer = await _in_thread(load_recognizer, settings, compute)
+        speaker = await _in_thread(load_speaker, settings, compute)
         await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions(), at_once)
         await speaker.warm_up()
         names = (settings.llm_model or settings.llm, settings.asr, settings.voice)
@@ -75,13 +76,13 @@ async def _open_duplex(
 async def _open_llm(settings: EngineSettings, compute: Compute, stack: AsyncExitStack) -> ChatModel:
     if not settings.llm_url:
         context = settings.llm_context or _EMBEDDED_CONTEXT
-        model = await anyio.to_thread.run_sync(_load_embedded, settings, compute, context)
+        model = await _in_thread(_load_embedded, settings, compute, context)
         await model.warm_up(settings.instructions)
         return model
     key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
     client = chat_client(settings.llm_url, key, settings.stage_timeout_s)
     name = await served_model(await stack.enter_async_context(client), settings.llm_model)
-    scorer = await anyio.to_thread.run_sync(_load_embedded, settings, compute, _EMBEDDED_CONTEXT)
+    scorer = await _in_thread(_load_embedded, settings, compute, _EMBEDDED_CONTEXT)
     await scorer.warm_up("")
     return RemoteModel(client, name, settings.llm_context or _REMOTE_CONTEXT, scorer)
 

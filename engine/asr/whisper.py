@@ -6,7 +6,7 @@ encoded, and the rest of the window is filled with the encoding of silence, comp
 """
 
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -113,14 +113,14 @@ class Whisper:
         return str(token[2:-2]) if probability > (0.9 if seconds < 2 else 0.5) else "en"
 
     def _prompt(self, language: str, context: str | None) -> list[int]:
-        special = self._tokenizer.token_to_id
-        prompt: list[Any] = []
+        special: Callable[[str], Any] = self._tokenizer.token_to_id
+        prompt = []
         if context and context.strip():
             words = self._tokenizer.encode(" " + context.strip(), add_special_tokens=False)
             prompt += [special("<|startofprev|>"), *words.ids[-_PROMPT_TOKENS:]]
         prompt.append(special("<|startoftranscript|>"))
         if self._model.is_multilingual:
-            prompt += [self._language_token(language), special("<|transcribe|>")]
+            prompt += [special(f"<|{language}|>"), special("<|transcribe|>")]
         return [*prompt, special("<|notimestamps|>")]
 
     def _language_token(self, language: str) -> int | None:

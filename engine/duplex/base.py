@@ -66,8 +66,9 @@ class Floor:
     writing: bool = False
     """The model is at work on a reply or a draft."""
     draft_ready: bool = False
+    answer_due: bool = False
     unanswered: str | None = None
-    """A finished turn that awaits a decision."""
+    """The words of the turn that is due an answer, once they are known."""
     can_pick_up: bool = False
 
 
@@ -124,6 +125,9 @@ class DuplexSession(Protocol):
 
     def remember(self, history: tuple[Message, ...]) -> None:
         """Called whenever an item is added, removed or cut to what was heard."""
+
+    def add_text(self, text: str) -> None:
+        """The caller typed this. It is in the history too, for models that read that."""
 
     def step(self, unit: Unit) -> Step | None:
         """None means carry on. Otherwise the runner acts, and steps again with no audio."""

@@ -55,6 +55,9 @@ class CascadeSession:
     def remember(self, history: tuple[Message, ...]) -> None:
         self._history, self._prefilled = history, None
 
+    def add_text(self, text: str) -> None:
+        """It comes with the history."""
+
     def interrupt(self) -> None:
         """Nothing to undo: the next prompt holds what was heard, and the cache follows it."""
 

@@ -21,58 +21,10 @@ _SCALE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
 _DRAFT_GRACE_S = 0.6
 
 # English words that hardly ever end a sentence, and words that are a whole answer.
-_DANGLING = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "and",
-        "or",
-        "but",
-        "because",
-        "if",
-        "my",
-        "your",
-        "our",
-        "their",
-        "um",
-        "uh",
-        "er",
-        "erm",
-        "uhm",
-        "than",
-        "i",
-        "i'm",
-        "i'd",
-        "i'll",
-    ]
-)
-_OFTEN_DANGLING = frozenset(
-    [
-        "with",
-        "of",
-        "to",
-        "for",
-        "from",
-        "at",
-        "in",
-        "on",
-        "about",
-        "like",
-        "some",
-        "is",
-        "are",
-        "was",
-        "so",
-        "also",
-        "plus",
-        "then",
-    ]
-)
+_DANGLING = "a an the and or but because if my your our their um uh er erm than i i'm i'd".split()
+_OFTEN_DANGLING = "with of to for from at in on about like some is are was so also then".split()
 _ANSWERS = ("no", "nope", "maybe", "please", "thanks", "thank you", "hello", "hi", "bye")
-_DIGIT_WORDS = frozenset(
-    ["zero", "oh", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-)
+_DIGIT_WORDS = "zero oh one two three four five six seven eight nine".split()
 
 
 class Ending(Enum):

@@ -13,7 +13,7 @@ _THINK, _THOUGHT = "<think>", "</think>"
 
 class ChatStream:
     def __init__(self) -> None:
-        self._calls: dict[Any, tuple[str, str]] = {}
+        self._calls: dict[Any, tuple[Any, str]] = {}
         self._usage = Usage()
         self._ended = False
         self._opening: str | None = ""

@@ -41,6 +41,8 @@ class AppendAudio:
 class Commit:
     respond: bool | None = None
     """None leaves it to the session's turn detection."""
+    may_repeat: bool = False
+    """If turn detection has already committed this speech, confirm that and do not refuse."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,10 @@ class Cancel:
 @dataclass(frozen=True)
 class ClearOutput:
     """Stops whatever is playing, if anything is."""
+
+    response_id: str | None = None
+    """Stops nothing if another response has the floor by now."""
+    confirm: bool = False
 
 
 @dataclass(frozen=True)

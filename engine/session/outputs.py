@@ -37,8 +37,6 @@ class SilenceTimedOut:
 class Committed:
     item_id: str
     previous_id: str | None
-    repeated: bool = False
-    """The client asked for a commit that turn detection had already made."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +132,7 @@ class OutputDone:
 
 @dataclass(frozen=True)
 class ResponseDone:
+    response_id: str
     outcome: Outcome
     usage: Usage
     failure: Failure | None = None
@@ -142,6 +141,7 @@ class ResponseDone:
 @dataclass(frozen=True)
 class OutputCleared:
     response_id: str
+    asked: bool = False
 
 
 @dataclass(frozen=True)

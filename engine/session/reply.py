@@ -69,6 +69,7 @@ class Reply:
     async def _produce(self, source: Source, speech: Speech | None) -> None:
         async with aclosing(source(self._due)) as parts, aclosing(self._words(parts)) as words:
             if not self.settings.spoken or speech is None:
+                self._job.stage = "llm" if speech else "duplex"
                 await self._pull(parts)
             else:
                 self._job.stage = "tts"

@@ -46,6 +46,7 @@ class Responder:
         self._remainder: Remainder | None = None
         self.held = False
         self.attached = True
+        self._latest_id = ""
 
     @property
     def open(self) -> Response | None:
@@ -55,10 +56,12 @@ class Responder:
     def replying(self) -> bool:
         return bool(self._sounding)
 
-    def floor(self, unanswered: str | None) -> Floor:
+    def floor(self, answer_due: bool, unanswered: str | None) -> Floor:
         draft = self._draft[0] if self._draft else None
+        writing = bool(self.open and self.open.order.say is None and not self.open.reply.finished)
         floor = Floor(
-            writing=draft is not None or bool(self.open and not self.open.reply.finished),
+            writing=draft is not None or writing,
+            answer_due=answer_due,
             draft_ready=draft is not None and draft.ready_at is not None,
             unanswered=unanswered,
             can_pick_up=self._remainder is not None,
@@ -126,8 +129,8 @@ class Responder:
         self.held = held
         self._apply_hold()
         if self._sounding:
-            action = "hold" if held else "resume"
-            self._emit(outputs.OverlapDecided(self._sounding[-1].id, action, reason))
+            response_id = self._sounding[-1].id
+            self._emit(outputs.OverlapDecided(response_id, "hold" if held else "resume", reason))
 
     def set_attached(self, attached: bool) -> None:
         self.attached = attached
@@ -137,15 +140,15 @@ class Responder:
         if self._sounding:
             self._emit(outputs.OverlapDecided(self._sounding[-1].id, "yield", reason))
 
-    def stop(self, outcome: outputs.Outcome) -> None:
+    def stop(self, outcome: outputs.Outcome, report_tail: bool = True) -> None:
         """Ends whatever is open or playing, and cuts the history to what was heard."""
         sounding, self._sounding, self.held = self._sounding, [], False
         for response in sounding:
             heard_s = response.playback.played_s(self._clock.now())
-            if response.done:
-                self._emit(outputs.OutputCleared(response.id))
-            else:
+            if not response.done:
                 response.end(outcome, heard_s)
+            elif report_tail:
+                self._emit(outputs.OutputCleared(response.id))
             item = self._conversation.find(response.item_id)
             if item and item.spoken:
                 kept_s = item.acknowledged_s if self.config.keep_only_acknowledged else heard_s
@@ -156,6 +159,12 @@ class Responder:
         if sounding:
             self.epoch += 1
             self._model.interrupt()
+
+    def clear(self, response_id: str | None, confirm: bool) -> None:
+        if response_id in (None, *(each.id for each in self._sounding)):
+            self.stop("cancelled", report_tail=not confirm)
+        if confirm:
+            self._emit(outputs.OutputCleared(response_id or self._latest_id, asked=True))
 
     def silent_at(self) -> float:
         """When the client will have played all that was sent."""
@@ -226,6 +235,7 @@ class Responder:
             reply.playback.cursor = self._sounding[-1].playback.cursor
         response = Response(reply, order, self._conversation, self._echo, self._emit)
         self._sounding.append(response)
+        self._latest_id = response.id
         self._apply_hold()
         return response
 

@@ -47,7 +47,7 @@ class Response:
             self._written = reply.text
         reply.ask_for_more()
         if self.playback.drained and not self.playback.held:
-            limited = "too_long" if reply.usage.hit_limit else "completed"
+            limited: outputs.Outcome = "too_long" if reply.usage.hit_limit else "completed"
             self.end("failed" if reply.failure else limited)
         elif self.playback.sent_s > longest_s:
             self.end("too_long")
@@ -71,7 +71,7 @@ class Response:
                 item = Item(new_id("item"), "call", call_id=call.call_id, name=call.name)
                 self._start_item(replace(item, status="in_progress"))
                 self._finish_item(replace(item, text=call.arguments))
-        self._emit(outputs.ResponseDone(outcome, self.reply.usage, self.reply.failure))
+        self._emit(outputs.ResponseDone(self.id, outcome, self.reply.usage, self.reply.failure))
 
     def _open_message(self) -> None:
         if self._message is None:

@@ -83,6 +83,10 @@ class Session:
         """In the middle of a turn, on either side."""
         return bool(self._responder.replying or self._listener.utterance or self._turns.debt)
 
+    @property
+    def replying(self) -> bool:
+        return self._responder.replying
+
     async def submit(self, command: Command) -> None:
         """Returns once the command has taken effect, or raises Refused.
 
@@ -147,11 +151,17 @@ class Session:
         return min(self._silence_deadline(), *wakes)
 
     def _step(self, audio: Samples, injected: bool = False) -> bool:
-        floor = self._responder.floor(self._turns.unanswered())
+        submitted = self._clock.now()
+        floor = self._responder.floor(self._turns.debt is not None, self._turns.unanswered())
         step = self._model.step(Unit(audio, self._listener.heard(), floor, injected))
-        for decision in step.decisions if step else ():
-            self._carry_out(decision, step.reason if step else "")
-        return step is not None
+        if injected:
+            # Before the decisions, since one that ends the turn must have the last word.
+            self._chain.silence_accepted(submitted)
+        if step is None:
+            return False
+        for decision in step.decisions:
+            self._carry_out(decision, step.reason)
+        return True
 
     def _carry_out(self, decision: Decision, reason: str) -> None:
         listener, responder, turns = self._listener, self._responder, self._turns
@@ -211,19 +221,13 @@ class Session:
         return self._chain.deadline(self._clock.now()) if self._model.wants_silence else math.inf
 
     def _feed_silence(self) -> None:
-        deadline, submitted, epoch = self._silence_deadline(), self._clock.now(), self._epoch
-        if submitted < deadline:
+        deadline = self._silence_deadline()
+        if (lateness := self._clock.now() - deadline) < 0:
             return
         period_s = self._stages.duplex.capabilities.period_s
-        self._emit(outputs.Measured("continuation_lateness", submitted - deadline))
+        self._emit(outputs.Measured("continuation_lateness", lateness))
         self._listener.hear_silence(period_s)
         self._step(silence(round(period_s * INPUT_RATE)), injected=True)
-        if epoch == self._epoch:
-            self._chain.silence_accepted(submitted)
-
-    @property
-    def _epoch(self) -> int:
-        return self._responder.epoch
 
     def _idle_deadline(self) -> float:
         detection = self._config.turn_detection
@@ -258,8 +262,8 @@ class Session:
         match command:
             case commands.Configure(config):
                 self._configure(config)
-            case commands.Commit(respond):
-                self._commit(respond)
+            case commands.Commit(respond, may_repeat):
+                self._commit(respond, may_repeat)
             case commands.ClearInput():
                 self._listener.discard(self._front_end.drain())
                 self._responder.withdraw()
@@ -279,8 +283,9 @@ class Session:
             case commands.Cancel(response_id):
                 self._responder.check_open(response_id)
                 self._stop_reply("cancelled")
-            case commands.ClearOutput():
-                self._stop_reply("cancelled")
+            case commands.ClearOutput(response_id, confirm):
+                self._responder.clear(response_id, confirm)
+                self._chain.clear()
             case commands.SetAttached(attached):
                 self._responder.set_attached(attached)
 
@@ -291,16 +296,16 @@ class Session:
         if not config.answers_turns:
             self._responder.withdraw()
 
-    def _commit(self, respond: bool | None) -> None:
+    def _commit(self, respond: bool | None, may_repeat: bool) -> None:
         already = self._self_committed if self._listener.utterance is None else None
-        if not self._uncommitted and self._listener.utterance is None:
+        if not (self._uncommitted or self._listener.utterance) or (already and not may_repeat):
             raise Refused(Cause.NOTHING_TO_COMMIT, "the input audio buffer is empty")
         self._uncommitted, self._self_committed = False, None
         self._chain.input_ended()
         answer = self._config.answers_turns if respond is None else respond
         answer = answer and not self._config.transcribe_only
         if already:
-            self._emit(outputs.Committed(already, self._conversation.previous_id(already), True))
+            self._emit(outputs.Committed(already, self._conversation.previous_id(already)))
             if respond and not self._config.answers_turns and not self._responder.replying:
                 self._turns.owe(already)
         else:
@@ -309,7 +314,7 @@ class Session:
             self._end_turn(answer, self._front_end.drain(), 0 if respond else CLIENT_FIRST_S)
         if not (self._turns.debt or self._responder.open):
             self._responder.withdraw()
-            self._emit(outputs.Listening("not_asked", self._epoch))
+            self._emit(outputs.Listening("not_asked", self._responder.epoch))
 
     def _end_turn(self, answer: bool, tail: Samples | None = None, delay_s: float = 0) -> str:
         utterance = self._listener.close(tail)
@@ -329,6 +334,8 @@ class Session:
 
         audio = command.audio
         self._turns.add(item, command.after, None if audio is None else partial(transcribe, audio))
+        if item.kind == "user" and item.text:
+            self._model.add_text(item.text)
         if command.respond and not self._conversation.awaits_result:
             self._turns.owe(delay_s=CLIENT_FIRST_S, order=commands.Respond())
 

@@ -1,0 +1,24 @@
+"""`antiphon serve`."""
+
+from typing import Any
+
+import anyio
+import click
+
+from antiphon.cli.options import load_settings, settings_options
+from antiphon.engine.errors import SetupError
+from antiphon.realtime.settings import ServerSettings
+
+
+@click.command()
+@settings_options(ServerSettings)
+def serve(**flags: Any) -> None:
+    """Run the voice server."""
+    settings = load_settings(ServerSettings, flags)
+    from antiphon.realtime import logs, server
+
+    logs.configure(settings.log_level, settings.log_format)
+    try:
+        anyio.run(server.serve, settings)
+    except SetupError as error:
+        raise click.ClickException(str(error)) from error

@@ -1,0 +1,87 @@
+"""Decides who gets in: by host, by origin, by key, and by whether the server is ready."""
+
+import hmac
+import time
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from antiphon.realtime.rest.errors import error_response
+from antiphon.realtime.settings import ServerSettings, is_loopback
+
+_KEY_PROTOCOL = "openai-insecure-api-key."
+
+
+class Access:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
+        self._app, self._settings = app, settings
+        self._key = settings.api_key.get_secret_value() if settings.api_key else None
+        self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origins}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or scope["path"] == "/health":
+            return await self._app(scope, receive, send)
+        connection = HTTPConnection(scope)
+        if (refusal := self._refusal(connection)) is None:
+            return await self._app(scope, receive, send)
+        status, code, message = refusal
+        connection.app.state.metrics.refusals.labels(code).inc()
+        kind = "server_error" if status == 503 else "invalid_request_error"
+        response: Response = error_response(status, message, type=kind, code=code)
+        if status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        if scope["type"] == "websocket" and "websocket.http.response" not in scope["extensions"]:
+            return await send({"type": "websocket.close", "code": 1008})
+        return await response(scope, receive, send)
+
+    def _refusal(self, connection: HTTPConnection) -> tuple[int, str, str] | None:
+        path, switchboard = connection.scope["path"], connection.app.state.switchboard
+        if not self._host_allowed(connection.headers.get("host", "")):
+            return 403, "foreign_host", "this Host is not allowed; see --allow-hosts"
+        if connection.scope["type"] == "http" and (path == "/" or path.startswith("/static/")):
+            return None
+        if not self._origin_allowed(connection):
+            return 403, "foreign_origin", "this Origin is not allowed; see --allow-origins"
+        if not self._authorized(connection):
+            return 401, "invalid_api_key", "the API key is missing, wrong or expired"
+        if path == "/metrics":
+            return None
+        if switchboard is None:
+            return 503, "loading", "the models are still loading"
+        if switchboard.draining:
+            return 503, "draining", "the server is shutting down"
+        return None
+
+    def _host_allowed(self, host: str) -> bool:
+        """A page can point a name of its own at 127.0.0.1, and would then count as same-origin."""
+        if self._key or not is_loopback(self._settings.host):
+            return True
+        name = (host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host).lower()
+        return is_loopback(name) or name in map(str.lower, self._settings.allow_hosts)
+
+    def _origin_allowed(self, connection: HTTPConnection) -> bool:
+        origin = connection.headers.get("origin", "").lower()
+        if not origin or origin in self._origins or "*" in self._origins:
+            return True
+        try:
+            return urlsplit(origin).netloc == connection.headers.get("host", "").lower()
+        except ValueError:
+            return False
+
+    def _authorized(self, connection: HTTPConnection) -> bool:
+        scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+        offered = [token.strip()] if scheme.lower() == "bearer" else []
+        protocols = connection.scope.get("subprotocols", ())
+        offered += [p.removeprefix(_KEY_PROTOCOL) for p in protocols if p.startswith(_KEY_PROTOCOL)]
+        for key in offered:
+            if self._key and hmac.compare_digest(key.encode(), self._key.encode()):
+                return True
+            # A client secret opens calls, and nothing else.
+            if connection.scope["type"] == "websocket":
+                session = connection.app.state.client_secrets.redeem(key, time.time())
+                if session is not None:
+                    connection.scope["client_secret_session"] = session
+                    return True
+        return self._key is None

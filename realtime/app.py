@@ -1,0 +1,80 @@
+"""The ASGI application."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+import anyio
+from anyio.abc import TaskStatus
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, WebSocketRoute
+
+from antiphon.engine.loading import open_stages
+from antiphon.engine.stages import Stages
+from antiphon.realtime.access import Access
+from antiphon.realtime.client_secrets import ClientSecrets, create_client_secret
+from antiphon.realtime.metrics import Metrics
+from antiphon.realtime.page import page_routes
+from antiphon.realtime.rest.routes import ROUTES
+from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.switchboard import Switchboard
+from antiphon.realtime.websocket import serve_socket
+
+OpenStages = Callable[[ServerSettings], AbstractAsyncContextManager[Stages]]
+
+
+def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Starlette:
+    """An app that loads its models at start-up, for any ASGI server that runs lifespans."""
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as tasks:
+            await tasks.start(run_models, app, load)
+            yield
+            await app.state.switchboard.drain()
+            tasks.cancel_scope.cancel()
+
+    routes = [
+        Route("/health", _health),
+        Route("/metrics", _metrics),
+        Route("/v1/realtime/client_secrets", create_client_secret, methods=["POST"]),
+        WebSocketRoute("/v1/realtime", serve_socket),
+        WebSocketRoute("/v1/duplex", serve_socket),
+        *ROUTES,
+        *page_routes(),
+    ]
+    origins = [origin.rstrip("/").lower() for origin in settings.allow_origins]
+    middleware = [
+        Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]),
+        Middleware(Access, settings),
+    ]
+    app = Starlette(routes=routes, middleware=middleware, lifespan=lifespan)
+    app.state.settings, app.state.metrics, app.state.switchboard = settings, Metrics(), None
+    app.state.client_secrets = ClientSecrets(settings.api_key)
+    return app
+
+
+async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[None]) -> None:
+    """Loads the models, reports that it has, and then holds them and the calls until cancelled."""
+    state = app.state
+    async with load(state.settings) as stages, anyio.create_task_group() as calls:
+        state.stages = stages
+        state.switchboard = Switchboard(stages, state.settings, state.metrics, calls)
+        task_status.started()
+        await anyio.sleep_forever()
+
+
+async def _health(request: Request) -> Response:
+    switchboard, settings = request.app.state.switchboard, request.app.state.settings
+    status = "loading" if switchboard is None else "draining" if switchboard.draining else "ok"
+    body = {"status": status, "auth_required": settings.api_key is not None}
+    return JSONResponse(body, 200 if status == "ok" else 503)
+
+
+async def _metrics(request: Request) -> Response:
+    text = generate_latest(request.app.state.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,68 @@
+"""Audio formats by their wire names, and the audio inside events."""
+
+import base64
+import binascii
+import io
+import wave
+
+from antiphon.engine.audio.pcm import OUTPUT_RATE, AudioFormat, Encoding, Samples, encode
+from antiphon.engine.audio.resample import Resampler
+from antiphon.realtime.errors import WireError
+
+_ALIASES = {
+    "pcm16": ("audio/pcm", "pcm", "pcm_s16le", "s16le"),
+    "pcm_f32le": ("f32le", "float32"),
+    "g711_ulaw": ("audio/pcmu",),
+    "g711_alaw": ("audio/pcma",),
+    "wav": (),
+}
+_ENCODINGS: dict[str, Encoding] = {"pcm_f32le": "float32", "g711_ulaw": "ulaw", "g711_alaw": "alaw"}
+
+
+def canonical_format(name: object, output: bool = False) -> str:
+    usable = [known for known in _ALIASES if output or known != "wav"]
+    for known in usable:
+        if name == known or name in _ALIASES[known]:
+            return known
+    raise ValueError(f"unsupported audio format; use one of {', '.join(usable)}")
+
+
+def audio_format(name: str, rate: int) -> AudioFormat:
+    return AudioFormat(_ENCODINGS.get(name, "pcm16"), 8000 if name.startswith("g711") else rate)
+
+
+def ga_format(name: str, rate: int) -> dict[str, object]:
+    if name.startswith("g711"):
+        return {"type": _ALIASES[name][0]}
+    return {"type": "audio/pcm" if name == "pcm16" else name, "rate": rate}
+
+
+def from_base64(text: str, param: str) -> bytes:
+    try:
+        # Encoders made for mail wrap their lines.
+        return base64.b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
+    except (binascii.Error, ValueError):
+        raise WireError("bad_audio", f"{param} is not valid base64", param) from None
+
+
+class DeltaEncoder:
+    """One response's audio. The resampler ends with it, so nothing leaks into the next."""
+
+    def __init__(self, name: str, rate: int) -> None:
+        self.name, self.format = name, audio_format(name, rate)
+        self.sent_ms = 0.0
+        self._resampler = Resampler(OUTPUT_RATE, self.format.rate)
+
+    def encode(self, audio: Samples, flush: bool = False) -> str:
+        """Base64, which is empty if there is nothing to send yet."""
+        audio = self._resampler.push(audio, last=flush)
+        if flush:
+            self._resampler = Resampler(OUTPUT_RATE, self.format.rate)
+        self.sent_ms += len(audio) * 1000 / self.format.rate
+        data = encode(audio, self.format.encoding)
+        if data and self.name == "wav":
+            with wave.open(file := io.BytesIO(), "wb") as writer:
+                writer.setparams((1, 2, self.format.rate, 0, "NONE", ""))
+                writer.writeframes(data)
+            data = file.getvalue()
+        return base64.b64encode(data).decode()

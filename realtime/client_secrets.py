@@ -1,0 +1,75 @@
+"""Short-lived keys for browsers. They are signed and not stored, so every replica honours them."""
+
+import base64
+import hmac
+import json
+import secrets
+import time
+import zlib
+from typing import Any
+
+from pydantic import BaseModel, Field, SecretStr
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from antiphon.engine.session.items import new_id
+from antiphon.realtime.dialect import Dialect
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.rest.errors import Refusal, error_response, validate
+from antiphon.realtime.session_fields import SessionFields
+
+_PREFIX = "ek_"
+# The secret travels in a header, and carries its session's fields.
+_LONGEST_SECRET, _LARGEST_BODY = 7000, 2**19
+
+
+class _Expiry(BaseModel):
+    seconds: int = Field(600, ge=10, le=7200)
+
+
+class _SecretRequest(BaseModel):
+    expires_after: _Expiry = _Expiry()
+    session: dict[str, Any] = {}
+
+
+class ClientSecrets:
+    def __init__(self, api_key: SecretStr | None) -> None:
+        self._key = api_key.get_secret_value().encode() if api_key else secrets.token_bytes(32)
+
+    def mint(self, expires_at: int, session: dict[str, Any]) -> str:
+        claims = zlib.compress(json.dumps([expires_at, secrets.token_hex(8), session]).encode())
+        payload = base64.urlsafe_b64encode(claims).decode().rstrip("=")
+        return f"{_PREFIX}{payload}.{self._signature(payload)}"
+
+    def redeem(self, secret: str, now: float) -> dict[str, Any] | None:
+        """The session's fields, or None for a secret that is forged or has expired."""
+        payload, _, signature = secret.removeprefix(_PREFIX).partition(".")
+        if not hmac.compare_digest(signature.encode(), self._signature(payload).encode()):
+            return None
+        claims = zlib.decompress(base64.urlsafe_b64decode(payload + "=="))
+        expires_at, _, session = json.loads(claims)
+        return dict(session) if now < expires_at else None
+
+    def _signature(self, payload: str) -> str:
+        return hmac.new(self._key, b"client secret " + payload.encode(), "sha256").hexdigest()
+
+
+async def create_client_secret(request: Request) -> Response:
+    state, body = request.app.state, b""
+    async for piece in request.stream():
+        if len(body := body + piece) > _LARGEST_BODY:
+            return error_response(413, f"the request is larger than {_LARGEST_BODY} bytes")
+    fields = SessionFields(new_id("sess"), state.stages, Dialect(), state.settings.instructions)
+    try:
+        wanted = validate(_SecretRequest, body or b"{}")
+        await fields.update(wanted.session)
+    except Refusal as refusal:
+        return refusal.response
+    except WireError as error:
+        return error_response(400, str(error), param=error.param, code=error.code)
+    expires_at = int(time.time()) + wanted.expires_after.seconds
+    secret = state.client_secrets.mint(expires_at, wanted.session)
+    if len(secret) > _LONGEST_SECRET:
+        message = "the session is too large for a secret; send it in session.update instead"
+        return error_response(400, message, param="session")
+    return JSONResponse({"value": secret, "expires_at": expires_at, "session": fields.shown()})

@@ -1,0 +1,53 @@
+"""What `/metrics` reports."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from antiphon.engine.jobs import Failure
+from antiphon.engine.session import outputs
+
+_SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.2, 1.5, 2.5, 5, 10)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector("antiphon", registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "antiphon", registry=registry)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(name, meaning, (), "antiphon", registry=registry)
+
+        def seconds(name: str, meaning: str, *labels: str) -> Histogram:
+            name += "_seconds"
+            return Histogram(name, meaning, labels, "antiphon", registry=registry, buckets=_SECONDS)
+
+        self.sessions = gauge("sessions", "Calls in progress.")
+        self.queue_depth = gauge("queue_depth", "Model calls that wait for a lane.")
+        self.sessions_total = counter("sessions_started", "Calls admitted.")
+        self.refusals = counter("refusals", "Calls and requests turned away.", "reason")
+        self.errors = counter("errors", "Failures, by where they happened.", "stage")
+        self._responses = counter("responses", "Responses, by how they ended.", "outcome")
+        self._overlaps = counter("overlaps", "Decisions on sounds over a reply.", "reason")
+        self._reply = seconds("reply", "Caller's last sound to the reply's first.", "stage")
+        self._measured = {
+            "stop": seconds("barge_in_stop", "Speech onset to the end of the reply's audio."),
+            "underrun": seconds("underrun", "Gaps in playback because audio came late."),
+            "continuation_lateness": seconds("continuation_lateness", "Silence past its deadline."),
+            "input_lag": seconds("input_lag", "Arrival of audio to the duplex model's step."),
+        }
+
+    def observe(self, output: outputs.Output) -> None:
+        match output:
+            case outputs.Measured(name, value):
+                self._measured[name].observe(value)
+            case outputs.TurnTiming(_, stages):
+                for stage, value in (stages | {"total": sum(stages.values())}).items():
+                    self._reply.labels(stage).observe(value)
+            case outputs.ResponseDone():
+                self._responses.labels(output.outcome).inc()
+            case outputs.OverlapDecided(_, _, reason):
+                self._overlaps.labels(reason).inc()
+            case Failure(stage):
+                self.errors.labels(stage).inc()

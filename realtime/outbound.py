@@ -1,0 +1,129 @@
+"""Translates a session's outputs into server events."""
+
+from collections.abc import Iterator
+
+from antiphon.engine.session import outputs
+from antiphon.realtime.dialect import Dialect, Event
+from antiphon.realtime.item_shapes import render_item
+from antiphon.realtime.response_events import ResponseEvents, ResponseTag
+from antiphon.realtime.session_spec import SessionSpec
+
+_TRANSCRIPTION = "conversation.item.input_audio_transcription"
+_OVERLAP_ACTIONS = {"hold": "listen", "resume": "drop", "yield": "barge_in"}
+
+
+class Outbound:
+    def __init__(self, session_id: str, dialect: Dialect) -> None:
+        self._session_id, self._dialect = session_id, dialect
+        self._response: ResponseEvents | None = None
+
+    def events(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
+        yield from self._of_input(output)
+        yield from self._of_items(output)
+        yield from self._of_response(output, spec)
+        if spec.input_audio_transcription or self._dialect.duplex:
+            yield from self._of_transcription(output)
+        if self._dialect.duplex:
+            yield from self._of_extensions(output, spec)
+
+    def _of_input(self, output: outputs.Output) -> Iterator[Event]:
+        def event(name: str, item_id: str, **fields: object) -> Event:
+            return {"type": f"input_audio_buffer.{name}", "item_id": item_id, **fields}
+
+        match output:
+            case outputs.SpeechStarted(item_id, at_s):
+                yield event("speech_started", item_id, audio_start_ms=_ms(at_s))
+            case outputs.SpeechStopped(item_id, at_s):
+                yield event("speech_stopped", item_id, audio_end_ms=_ms(at_s))
+            case outputs.SilenceTimedOut(item_id, start_s, end_s):
+                span = {"audio_start_ms": _ms(start_s), "audio_end_ms": _ms(end_s)}
+                yield event("timeout_triggered", item_id, **span)
+            case outputs.Committed(item_id, previous_id):
+                yield event("committed", item_id, previous_item_id=previous_id)
+
+    def _of_transcription(self, output: outputs.Output) -> Iterator[Event]:
+        def event(name: str, item_id: str, **fields: object) -> Event:
+            place = {"item_id": item_id, "content_index": 0}
+            return {"type": f"{_TRANSCRIPTION}.{name}", **place, **fields}
+
+        match output:
+            case outputs.TranscriptDelta(item_id, text):
+                yield event("delta", item_id, delta=text)
+            case outputs.Transcribed(item, None):
+                usage = {"type": "duration", "seconds": round(item.duration_s, 3)}
+                yield event("completed", item.id, transcript=item.text, usage=usage)
+            case outputs.Transcribed(item, failure) if failure:
+                error = {"type": "server_error", "code": "asr_failed", "message": failure.message}
+                yield event("failed", item.id, error=error)
+
+    def _of_items(self, output: outputs.Output) -> Iterator[Event]:
+        match output:
+            case outputs.ItemAdded(item, previous_id) | outputs.ItemDone(item, previous_id):
+                phase = "added" if isinstance(output, outputs.ItemAdded) else "done"
+                yield {
+                    "type": f"conversation.item.{phase}",
+                    "previous_item_id": previous_id,
+                    "item": render_item(item, self._dialect),
+                }
+            case outputs.OutputCleared(response_id, asked) if asked or self._dialect.duplex:
+                yield {"type": "output_audio_buffer.cleared", "response_id": response_id}
+            case outputs.ItemFound(item):
+                shown = render_item(item, self._dialect)
+                yield {"type": "conversation.item.retrieved", "item": shown}
+            case outputs.ItemTruncated(item, heard_s, asked) if asked or self._dialect.duplex:
+                yield {
+                    "type": "conversation.item.truncated",
+                    "item_id": item.id,
+                    "content_index": 0,
+                    "audio_end_ms": _ms(heard_s),
+                    **({"transcript": item.text} if self._dialect.duplex else {}),
+                }
+
+    def _of_response(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
+        if isinstance(output, outputs.ResponseStarted):
+            tag = output.tag if isinstance(output.tag, ResponseTag) else ResponseTag(spec)
+            self._response = ResponseEvents(output, tag, self._dialect)
+            yield self._response.created()
+        elif response := self._response:
+            match output:
+                case outputs.AudioDelta():
+                    yield from response.audio(output)
+                case outputs.TextDelta():
+                    yield response.text(output)
+                case outputs.OutputStarted():
+                    yield from response.output_started(output)
+                case outputs.OutputDone():
+                    yield from response.output_done(output)
+                case outputs.ResponseDone():
+                    self._response = None
+                    yield response.done(output)
+
+    def _of_extensions(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
+        match output:
+            case outputs.Listening(reason, epoch):
+                response = {"status": "listening", "metadata": {"reason": reason}}
+                place = {"session_id": self._session_id, "epoch": epoch}
+                yield {"type": "response.listen", **place, "response": response}
+            case outputs.OverlapDecided(response_id, action, reason):
+                yield {
+                    "type": "overlap.decision",
+                    "response_id": response_id,
+                    "policy": spec.overlap_policy,
+                    "action": _OVERLAP_ACTIONS[action],
+                    "reason": reason,
+                }
+            case outputs.Acknowledged(item, played_s):
+                played = {"played_ms": _ms(played_s), "committed_ms": _ms(played_s)}
+                kept = {"playback": played, "history_committed": item.status != "in_progress"}
+                yield {
+                    "type": "playback.acknowledged",
+                    "event": {"item_id": item.id} | played | kept,
+                }
+            case outputs.TurnTiming(response_id, stages):
+                times = {f"{stage}_ms": _ms(seconds) for stage, seconds in stages.items()}
+                total = {"total_ms": sum(times.values()), "stages": times}
+                yield {"type": "turn.timing", "response_id": response_id, **total}
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)

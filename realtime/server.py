@@ -1,0 +1,101 @@
+"""Runs the app on uvicorn: listens at once, loads the models, and drains on a signal."""
+
+import contextlib
+import gc
+import logging
+import socket
+import ssl
+from collections.abc import Iterator
+
+import anyio
+import uvicorn
+from starlette.applications import Starlette
+
+from antiphon.engine.errors import SetupError
+from antiphon.engine.loading import open_stages
+from antiphon.realtime.app import OpenStages, create_app, run_models
+from antiphon.realtime.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: ServerSettings, load: OpenStages = open_stages) -> None:
+    """Returns after SIGTERM or Ctrl-C. Raises SetupError if the server cannot start."""
+    app = create_app(settings, load)
+    server = _DrainingServer(app, settings)
+    with _listen(settings) as listener:
+        scheme = "https" if settings.tls_cert else "http"
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        address = f"{scheme}://{host}:{listener.getsockname()[1]}"
+        log.info("loading the models")
+        try:
+            async with anyio.create_task_group() as tasks:
+
+                async def start_models() -> None:
+                    await tasks.start(run_models, app, load)
+                    # What is loaded by now lives for good, and full collections would stall audio.
+                    gc.freeze()
+                    log.info("ready at %s", address)
+
+                tasks.start_soon(start_models)
+                await server.serve([listener])
+                tasks.cancel_scope.cancel()
+        except* SetupError as errors:
+            raise errors.exceptions[0] from None
+
+
+def _listen(settings: ServerSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
+    except OSError as error:
+        raise SetupError(
+            f"cannot listen on {settings.host}:{settings.port}: {error.strerror}"
+        ) from error
+    # Inherited by each connection. Without it, small audio frames wait for acknowledgements.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _DrainingServer(uvicorn.Server):
+    def __init__(self, app: Starlette, settings: ServerSettings) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            ws="websockets-sansio",
+            # Room above the limit, so that a frame just past it gets an error that explains.
+            ws_max_size=int(settings.max_event_mb * 2**20 * 1.5) + 2**16,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=5,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise SetupError(f"cannot use the TLS certificate or key: {error}") from error
+        super().__init__(config)
+        self._app = app
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if switchboard := self._app.state.switchboard:
+            log.info("finishing the turns in progress; Ctrl-C again stops at once")
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._cancel_when_forced, tasks.cancel_scope)
+                await switchboard.drain()
+                tasks.cancel_scope.cancel()
+        await super().shutdown(sockets)
+
+    async def _cancel_when_forced(self, scope: anyio.CancelScope) -> None:
+        while not self.force_exit:
+            await anyio.sleep(0.1)
+        scope.cancel()
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        with super().capture_signals():
+            yield
+            # uvicorn would raise the signal again, ending the process before the models are closed.
+            self._captured_signals.clear()

@@ -1,0 +1,83 @@
+"""One call's session fields: what is in force, and updates that apply whole or not at all."""
+
+import io
+import logging
+from typing import Any
+
+from antiphon.engine.audio.files import read_audio
+from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
+from antiphon.engine.config import SessionConfig
+from antiphon.engine.errors import InvalidInput
+from antiphon.engine.stages import Stages
+from antiphon.realtime.audio_formats import from_base64
+from antiphon.realtime.dialect import Dialect, Event
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.session_shapes import flat_patch, render
+from antiphon.realtime.session_spec import SessionSpec
+
+log = logging.getLogger(__name__)
+
+_LONGEST_REFERENCE_S = 60
+
+
+class SessionFields:
+    def __init__(
+        self, session_id: str, stages: Stages, dialect: Dialect, instructions: str
+    ) -> None:
+        self.session_id, self._stages, self._dialect = session_id, stages, dialect
+        self._defaults = self.spec = SessionSpec(
+            type="transcription" if dialect.transcription else "realtime",
+            instructions=instructions,
+            input_rate=INPUT_RATE if dialect.duplex else OUTPUT_RATE,
+        )
+        self.ref_audio: Samples | None = None
+
+    def config(self) -> SessionConfig:
+        return self.spec.session_config(self.ref_audio)
+
+    def overridden(self, fields: dict[str, Any], within: str = "response") -> SessionSpec:
+        return self.spec.merged(flat_patch(fields), self._defaults, within)
+
+    async def update(self, fields: dict[str, Any]) -> None:
+        spec, ref_audio = self.overridden(fields, "session"), self.ref_audio
+        try:
+            self._stages.recognizer.check(spec.session_config(None).transcription)
+        except InvalidInput as error:
+            raise WireError("bad_event", str(error), "session.transcription.language") from None
+        if "ref_audio" in fields:
+            ref_audio = await self._reference(fields["ref_audio"])
+        if spec.tools and not self.spec.tools and not self._stages.duplex.capabilities.tools:
+            log.warning(
+                "this session's tools will not be called, as the model has no place for tools in "
+                "its chat template; use --llm with one that has, or --llm-url"
+            )
+        self.spec, self.ref_audio = spec, ref_audio
+
+    def shown(self) -> dict[str, Any]:
+        model = self._stages.duplex.capabilities
+        capabilities = {
+            "chunk_period_ms": round(model.period_s * 1000),
+            "supports_barge_in": True,
+            "supports_session_resume": self._dialect.duplex,
+            "supports_tools": model.tools,
+        }
+        return render(self.spec, self.session_id, self._dialect) | {"capabilities": capabilities}
+
+    def event(self, what: str) -> Event:
+        beta = self._dialect.flat_session and not self._dialect.duplex
+        subject = (
+            "transcription_session" if beta and self.spec.type == "transcription" else "session"
+        )
+        return {"type": f"{subject}.{what}", "session": self.shown()}
+
+    async def _reference(self, value: object) -> Samples | None:
+        if value is None:
+            return None
+        if not isinstance(value, str) or not value.startswith("data:"):
+            message = "ref_audio must be a data: URL; the server reads no paths and fetches no URLs"
+            raise WireError("bad_audio", message, "session.ref_audio")
+        file = io.BytesIO(from_base64(value.partition(",")[2], "session.ref_audio"))
+        try:
+            return await read_audio(file, self._stages.compute, OUTPUT_RATE, _LONGEST_REFERENCE_S)
+        except InvalidInput as error:
+            raise WireError("bad_audio", f"ref_audio: {error}", "session.ref_audio") from None

@@ -1,0 +1,155 @@
+"""A session's fields in one flat shape, whichever dialect set them."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from antiphon.engine import config
+from antiphon.engine.asr.base import TranscribeOptions
+from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
+from antiphon.engine.llm.base import Tool
+from antiphon.engine.tts.speech import SpeechOptions
+from antiphon.realtime.audio_formats import canonical_format
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.events import MAX_TEXT, Name, SampleRate, Text
+
+_PhraseList = Annotated[tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256)]
+_DEFAULTS = config.SessionConfig()
+
+
+class Transcription(BaseModel):
+    model: Name = "whisper-1"
+    language: Name | None = None
+    prompt: Text | None = None
+
+
+class TurnDetection(BaseModel):
+    type: Literal["server_vad", "semantic_vad"] = "server_vad"
+    eagerness: Literal["low", "medium", "high", "auto"] = "auto"
+    threshold: float = Field(0.5, ge=0, le=1)
+    prefix_padding_ms: int = Field(300, ge=0, le=5_000)
+    silence_duration_ms: int = Field(500, ge=0, le=30_000)
+    create_response: bool = True
+    interrupt_response: bool = True
+    idle_timeout_ms: int | None = Field(None, ge=500, le=3_600_000)
+
+
+class TurnTaking(BaseModel, extra="forbid"):
+    backchannels: _PhraseList = _DEFAULTS.phrases.backchannels
+    stop_phrases: _PhraseList = _DEFAULTS.phrases.stop_phrases
+    continue_phrases: _PhraseList = _DEFAULTS.phrases.continue_phrases
+    lead_ms: int = Field(round(_DEFAULTS.lead_s * 1000), ge=40, le=30_000)
+    echo_cancellation: bool = _DEFAULTS.echo_cancellation
+
+
+class FunctionTool(BaseModel):
+    type: Literal["function"] = "function"
+    name: str = Field(min_length=1, max_length=128)
+    description: Text | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class SessionSpec(BaseModel):
+    type: Literal["realtime", "transcription"] = "realtime"
+    model: Name = "antiphon"
+    instructions: Text = config.DEFAULT_INSTRUCTIONS
+    modalities: tuple[Literal["text", "audio"], ...] = Field(("audio",), min_length=1, max_length=2)
+    max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["inf"] = "inf"
+    temperature: float | None = Field(None, ge=0, le=2)
+    tools: tuple[FunctionTool, ...] = Field((), max_length=128)
+    tool_choice: Name = "auto"
+    input_audio_format: str = "pcm16"
+    input_rate: SampleRate = OUTPUT_RATE
+    output_audio_format: str = "pcm16"
+    output_rate: SampleRate = OUTPUT_RATE
+    voice: Name = "default"
+    speed: float = Field(1.0, ge=0.25, le=4)
+    input_audio_transcription: Transcription | None = Transcription()
+    turn_detection: TurnDetection | None = TurnDetection(type="semantic_vad")
+    turn_taking: TurnTaking = TurnTaking()
+    idle_timeout_s: float | None = Field(None, gt=0)
+    overlap_policy: Literal["listen_only", "barge_in_on_speech"] = "listen_only"
+    playback_commit_policy: Literal["ack_only", "commit_all_on_done"] = "commit_all_on_done"
+    auto_response: bool = False
+    force_listen_count: int = Field(0, ge=0, le=1000)
+    ref_text: Text | None = None
+
+    @field_validator("input_audio_format", mode="before")
+    @classmethod
+    def _input_format(cls, name: object) -> str:
+        return canonical_format(name)
+
+    @field_validator("output_audio_format", mode="before")
+    @classmethod
+    def _output_format(cls, name: object) -> str:
+        return canonical_format(name, output=True)
+
+    @field_validator("tools")
+    @classmethod
+    def _tools_fit(cls, tools: tuple[FunctionTool, ...]) -> tuple[FunctionTool, ...]:
+        if len(json.dumps([tool.model_dump() for tool in tools])) > 4 * MAX_TEXT:
+            raise ValueError(f"the tools may take at most {4 * MAX_TEXT} characters of JSON")
+        return tools
+
+    def merged(self, patch: dict[str, Any], defaults: Self, within: str = "session") -> Self:
+        """Absent keeps a value. Null restores its default, or turns off what can be off."""
+        fields = self.model_dump()
+        for name, value in patch.items():
+            if value is None and name not in ("turn_detection", "input_audio_transcription"):
+                value = getattr(defaults, name)
+            elif isinstance(value, dict) and isinstance(fields[name], dict | None):
+                value = {k: v for k, v in ((fields[name] or {}) | value).items() if v is not None}
+            fields[name] = value
+        try:
+            return self.model_validate(fields)
+        except ValidationError as error:
+            raise WireError.invalid(error, within) from None
+
+    def reply_settings(self, ref_audio: Samples | None) -> config.ReplySettings:
+        empty = {"type": "object", "properties": {}}
+        return config.ReplySettings(
+            instructions=self.instructions,
+            spoken="audio" in self.modalities,
+            speech=SpeechOptions(
+                self.voice, self.speed, ref_audio=ref_audio, ref_text=self.ref_text
+            ),
+            tools=tuple(
+                Tool(t.name, t.description or "", t.parameters or empty) for t in self.tools
+            ),
+            tool_choice=self.tool_choice,
+            temperature=self.temperature,
+            max_tokens=None if self.max_output_tokens == "inf" else self.max_output_tokens,
+        )
+
+    def session_config(self, ref_audio: Samples | None) -> config.SessionConfig:
+        taking, hints = self.turn_taking, self.input_audio_transcription or Transcription()
+        phrases = config.Phrases(taking.backchannels, taking.stop_phrases, taking.continue_phrases)
+        if self.overlap_policy == "barge_in_on_speech":
+            phrases = replace(phrases, backchannels=())
+        return config.SessionConfig(
+            reply=self.reply_settings(ref_audio),
+            turn_detection=self._turn_detection(),
+            transcription=TranscribeOptions(hints.language or None, hints.prompt or None),
+            transcribe_only=self.type == "transcription",
+            phrases=phrases,
+            lead_s=taking.lead_ms / 1000,
+            echo_cancellation=taking.echo_cancellation,
+            keep_only_acknowledged=self.playback_commit_policy == "ack_only",
+            force_listen_units=self.force_listen_count,
+        )
+
+    def _turn_detection(self) -> config.TurnDetection | None:
+        if (wanted := self.turn_detection) is None:
+            return config.TurnDetection() if self.auto_response else None
+        return config.TurnDetection(
+            semantic=wanted.type == "semantic_vad",
+            eagerness=wanted.eagerness,
+            threshold=wanted.threshold,
+            padding_s=wanted.prefix_padding_ms / 1000,
+            silence_s=wanted.silence_duration_ms / 1000,
+            create_response=wanted.create_response,
+            interrupt_response=wanted.interrupt_response,
+            idle_timeout_s=wanted.idle_timeout_ms and wanted.idle_timeout_ms / 1000,
+        )

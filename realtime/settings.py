@@ -1,0 +1,65 @@
+"""What an operator can set about the server as a whole."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from antiphon.engine.settings import EngineSettings
+from antiphon.realtime.rest.settings import RestSettings
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class ServerSettings(RestSettings, EngineSettings):
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    api_key: SecretStr | None = Field(
+        None, min_length=1, description="The key that clients must present."
+    )
+    allow_unauthenticated: bool = Field(
+        False, description="Listen beyond loopback although there is no key."
+    )
+    allow_origins: tuple[str, ...] = Field(
+        (), description="Other sites whose pages may call this server, or *."
+    )
+    allow_hosts: tuple[str, ...] = Field(
+        (), description="Further names by which a keyless loopback server may be reached."
+    )
+    tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
+    tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
+    max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
+    max_event_mb: float = Field(21, gt=0, description="The largest client event, in MiB.")
+    idle_timeout_s: float = Field(
+        300, gt=0, description="How long a client may send nothing before its call ends."
+    )
+    write_timeout_s: float = Field(
+        10, gt=0, description="How long a client may leave its socket full before it is dropped."
+    )
+    resume_grace_s: float = Field(
+        30, ge=0, description="How long a dropped duplex call waits for its client to resume."
+    )
+    drain_s: float = Field(
+        30, ge=0, description="How long a shutdown waits for turns in progress to finish."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="debug, info, warning or error."
+    )
+    log_format: Literal["text", "json"] = Field("text", description="text or json.")
+
+    @model_validator(mode="after")
+    def _exposure_is_meant(self) -> Self:
+        if not (is_loopback(self.host) or self.api_key or self.allow_unauthenticated):
+            raise ValueError(
+                f"on {self.host} anyone who can reach this machine could use the server; "
+                "set --api-key, or --allow-unauthenticated if that is meant"
+            )
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("--tls-key needs --tls-cert")
+        return self

@@ -1,0 +1,58 @@
+"""`antiphon serve` as users run it, on a free loopback port."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class ServerProcess:
+    process: subprocess.Popen
+    port: int
+    log_path: Path
+
+    @property
+    def http_url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def ws_url(self):
+        return f"ws://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+
+@contextlib.contextmanager
+def server_process(*flags, env=None, command=("-m", "antiphon.cli", "serve"), timeout_s=550):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("ANTIPHON_")}
+    with tempfile.TemporaryDirectory() as folder:
+        log_path = Path(folder) / "server.log"
+        with log_path.open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, *command, "--port", "0", *map(str, flags)],
+                stdout=log,
+                stderr=log,
+                env=inherited | (env or {}),
+            )
+        try:
+            deadline = time.monotonic() + timeout_s
+            while not (ready := re.search(r"ready at \S+:(\d+)", log_path.read_text())):
+                starting = process.poll() is None and time.monotonic() < deadline
+                assert starting, f"the server did not start:\n{log_path.read_text()}"
+                time.sleep(0.1)
+            yield ServerProcess(process, int(ready[1]), log_path)
+        finally:
+            process.terminate()
+            try:
+                process.wait(40)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
