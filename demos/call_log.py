@@ -51,11 +51,13 @@ class CallLog:
         asked_ms = self._speech_end_ms if paced else self._commit_ms
         # The answer is the last reply: any before it were cut short by more of the question.
         answer = [delta for delta in deltas if delta["response_id"] == deltas[-1]["response_id"]]
+        ended_ms = min((e["at_ms"] for e in self._of_last_turn_end()), default=commit_ms)
         return {
             "caller": [event["transcript"] for event in self._of(CALLER_TRANSCRIPT)],
             "assistant": [e["transcript"] for e in self._of("response.audio_transcript.done")],
             "reply_ms": answer[0]["at_ms"] - asked_ms if answer and asked_ms is not None else None,
             "reply_measured_from": "end_of_speech" if paced else "commit",
+            "turn_ended_by": "server" if ended_ms < commit_ms else "client",
             "speech_end_ms": self._speech_end_ms,
             "commit_ms": self._commit_ms,
             "server_timing": [
@@ -73,6 +75,11 @@ class CallLog:
 
     def _of(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["type"] == kind]
+
+    def _of_last_turn_end(self) -> list[Event]:
+        """A turn that the server has ended is confirmed again when the client commits it."""
+        commits = self._of("input_audio_buffer.committed")
+        return [event for event in commits if event["item_id"] == commits[-1]["item_id"]]
 
     def _now_ms(self) -> int:
         return round((self._clock() - self._started) * 1000)

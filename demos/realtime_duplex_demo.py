@@ -223,7 +223,8 @@ def recorded(options: Options) -> Iterator[CallLog]:
             (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
             if summary["reply_ms"] is not None:
                 since = summary["reply_measured_from"].replace("_", " ")
-                click.echo(f"Reply time: {summary['reply_ms']} ms from the {since}")
+                ender = f"the {summary['turn_ended_by']} ended the turn"
+                click.echo(f"Reply time: {summary['reply_ms']} ms from the {since} ({ender})")
             click.echo(f"Wrote {folder / 'output.wav'}, events.jsonl and summary.json")
 
 

@@ -7,11 +7,6 @@ from tests.clients.doubles import ScriptedServer
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def scripted():
     with closing(ScriptedServer()) as server:
         yield server
