@@ -11,6 +11,8 @@ from antiphon.clients.audio import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.clients.errors import AudioError
 
 _BACKLOG_MS = 30_000
+# PortAudio's own "low" is shorter than a Python callback may have to wait for the interpreter.
+_LATENCY_S = 0.06
 
 
 async def microphone(
@@ -83,7 +85,8 @@ def _stream(kind: str, **options: object) -> Iterator[None]:
     stream_type = sounddevice.InputStream if kind == "microphone" else sounddevice.OutputStream
     with ExitStack() as stack:
         try:
-            stack.enter_context(stream_type(channels=1, dtype="float32", latency="low", **options))
+            stream = stream_type(channels=1, dtype="float32", latency=_LATENCY_S, **options)
+            stack.enter_context(stream)
         except (sounddevice.PortAudioError, ValueError) as error:
             hint = "`python -m sounddevice` lists the devices"
             raise AudioError(f"cannot open the {kind}: {error} ({hint})") from error

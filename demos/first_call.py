@@ -31,7 +31,7 @@ def running_server() -> Iterator[str]:
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         port = probe.getsockname()[1]
-    # It shares this terminal, so its progress bars and errors show; its log would cut into captions.
+    # It shares this terminal: progress bars and errors show, but a log would cut into captions.
     command = [sys.executable, "-m", "antiphon.cli", "serve", "--host", HOST, "--port", str(port)]
     server = subprocess.Popen([*command, "--log-level", "warning"])
     try:

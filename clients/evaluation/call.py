@@ -48,7 +48,6 @@ class SimulatedCall:
             input_rate=OUTPUT_RATE,
             speaker=self.speaker,
             reconnect_s=0,  # A dropped call is a finding, not something to paper over.
-            **line.settings,
         )
         self.events: list[Event] = []
         self._utterances: list[Utterance] = []
@@ -130,6 +129,8 @@ async def place_call(line: Line) -> AsyncIterator[SimulatedCall]:
     """Raises `ClientError` if the call cannot be placed, or breaks."""
     call = SimulatedCall(line)
     async with call.client:
+        if line.settings:
+            await call.client.update(**line.settings)
         try:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(call._listen(call.client.events()))

@@ -29,7 +29,7 @@ def measure_interruption(record: CallRecord) -> Measures:
     if _ended_before_overlap(record):
         return {"stopped_early": True, "stopped": None, "stop_ms": None}
     onset_s, heard = record.utterances[0].start_s, _first_reply(record)
-    stopped = _cancelled_at_s(record) is not None
+    stopped = _first_status(record) == "cancelled"
     return {
         "stopped_early": False,
         "stopped": stopped,
@@ -42,9 +42,11 @@ def measure_tolerance(record: CallRecord) -> Measures:
     if _ended_before_overlap(record):
         return {"stopped_early": True, "kept": None, "gap_ms": None}
     sound, heard = record.utterances[0], _first_reply(record)
-    kept = _cancelled_at_s(record) is None and bool(heard[-1] > sound.end_s)
+    status = _first_status(record)
+    kept = status == "completed" or (status is None and bool(heard[-1] > sound.end_s))
     silences = np.diff(heard[heard > sound.start_s], prepend=sound.start_s)
-    return {"stopped_early": False, "kept": kept, "gap_ms": _ms(silences.max()) if kept else None}
+    gap_ms = _ms(silences.max(initial=0))
+    return {"stopped_early": False, "kept": kept, "gap_ms": gap_ms if kept else None}
 
 
 def measure_phantom(record: CallRecord) -> Measures:
@@ -70,9 +72,8 @@ def _first_reply(record: CallRecord) -> np.ndarray:
     return next(iter(record.audible.values()), np.zeros(0))
 
 
-def _cancelled_at_s(record: CallRecord) -> float | None:
-    first = record.of("response.done")[:1]
-    return first[0]["at_s"] if first and first[0]["response"]["status"] == "cancelled" else None
+def _first_status(record: CallRecord) -> str | None:
+    return next((event["response"]["status"] for event in record.of("response.done")), None)
 
 
 def _ended_before_overlap(record: CallRecord) -> bool:

@@ -44,7 +44,7 @@ def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None
         peaks = np.abs(frames).max(axis=1)
         times = np.arange(len(peaks)) * _STEP / OUTPUT_RATE
         lane.fill_between(times, -peaks, peaks, color=colour, linewidth=0.4)
-        caption = textwrap.shorten(f"{name}: {printable(text)}", 150, placeholder=" …")
+        caption = textwrap.shorten(f"{name}: {printable(text)}", 150, placeholder=" …").rstrip(":")
         lane.set_title(caption, loc="left", color=colour, fontsize=9, parse_math=False)
 
     decisions = [(event["at_s"], label) for event in record.events if (label := _label(event))]

@@ -4,9 +4,9 @@ import { NAMES, sentence, split } from "./conversation.js";
 
 const STAGES = {
   endpoint: "end of turn",
-  asr: "recognition",
-  llm: "model",
-  tts: "voice",
+  asr: "ASR",
+  llm: "LLM",
+  tts: "TTS",
 };
 const FOLLOW_WITHIN_PX = 48;
 
@@ -16,9 +16,20 @@ export class Captions {
   #announcer = document.getElementById("announcer");
   #template = document.getElementById("turn").content.firstElementChild;
   #rows = new Map();
+  #following = true;
+
+  constructor() {
+    // A reader who has scrolled back is left there.
+    this.#scroller.onscroll = () => {
+      const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+      this.#following = scrollHeight - scrollTop - clientHeight < FOLLOW_WITHIN_PX;
+    };
+    new ResizeObserver(() => this.#follow()).observe(this.#list);
+  }
 
   clear() {
     this.#rows.clear();
+    this.#following = true;
     this.#list.replaceChildren();
     this.#announcer.replaceChildren();
   }
@@ -32,25 +43,26 @@ export class Captions {
     if (look === row.look) return;
     row.look = look;
 
-    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
     const { element } = row;
     element.hidden = Boolean(turn.done) && !heard && !rest;
     element.classList.toggle("waiting", !heard && !rest);
     element.classList.toggle("interrupted", Boolean(turn.interrupted));
     element.querySelector(".heard").textContent = heard;
-    element.querySelector(".coming").textContent = turn.interrupted ? "" : rest;
-    element.querySelector("s").textContent = turn.interrupted ? rest : "";
+    const struck = turn.interrupted ? rest.trimStart() : "";
+    element.querySelector(".coming").textContent = rest.slice(0, rest.length - struck.length);
+    element.querySelector("s").textContent = struck;
     if (turn.timing && !element.querySelector(".timing")) element.append(timing(turn.timing));
-    // A reader who has scrolled back is left there.
-    if (scrollHeight - scrollTop - clientHeight < FOLLOW_WITHIN_PX) {
-      this.#scroller.scrollTop = this.#scroller.scrollHeight;
-    }
+    this.#follow();
 
     // Whole turns, once: a screen reader given single words would restart on each.
     if (turn.done && heard && !row.announced) {
       row.announced = true;
       this.#announcer.append(make("p", "", sentence(turn)));
     }
+  }
+
+  #follow() {
+    if (this.#following) this.#scroller.scrollTop = this.#scroller.scrollHeight;
   }
 
   #addRow({ id, who }) {

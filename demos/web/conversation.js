@@ -42,7 +42,11 @@ export class Conversation {
           interrupted: interrupted || event.response.status === "cancelled",
         }));
       case "conversation.item.truncated":
-        return edit(event.item_id, () => ({ interrupted: true, kept: event.transcript }));
+        return edit(event.item_id, ({ text }) => ({
+          text: event.unheard ? `${event.transcript.trim()} ${event.unheard.trim()}` : text,
+          kept: event.transcript,
+          interrupted: true,
+        }));
     }
   }
 
@@ -54,7 +58,8 @@ export class Conversation {
   /** The call is over. Returns the turns that it cut off. */
   hangUp() {
     const open = [...this.#turns.values()].filter((turn) => !turn.done);
-    return open.map((turn) => Object.assign(turn, { done: true, interrupted: turn.who !== "caller" }));
+    for (const turn of open) Object.assign(turn, { done: true, interrupted: turn.who !== "caller" });
+    return open;
   }
 
   transcript() {

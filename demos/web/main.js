@@ -91,7 +91,6 @@ function showControls() {
   $("mute").textContent = MUTE_LABELS[microphone];
   $("mute").disabled = !call;
   $("mute").classList.toggle("muted", microphone === "muted");
-  $("api-key").disabled = Boolean(call);
 }
 
 function showProblem(problem) {
@@ -128,6 +127,7 @@ async function listMicrophones() {
 
 $("controls").onsubmit = async (submit) => {
   submit.preventDefault();
+  $("call").focus(); // The key's field, which may have had the focus, is about to be hidden.
   if (call) call.end();
   else (await startCall())?.useMicrophone($("microphone").value);
 };

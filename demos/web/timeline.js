@@ -8,7 +8,8 @@ const PX_PER_FRAME = BAR_PITCH / FRAMES_PER_BAR;
 const BARS_KEPT = 1000;
 const RIGHT_MARGIN = 64;
 const FLOOR_DB = -50;
-const LABEL_HEIGHT = 18;
+const LABEL_HEIGHT = 16;
+const LETTER_WIDTH = 6;
 const OVERLAP_MARKS = {
   listen: { label: "hold", colour: "muted" },
   drop: { label: "resume", colour: "assistant" },
@@ -19,6 +20,7 @@ export class Timeline {
   #canvas;
   #bars = [];
   #marks = [];
+  #rowEnds = [0, 0, 0];
   #frames = 0;
   #drawQueued = false;
 
@@ -31,6 +33,7 @@ export class Timeline {
   clear() {
     this.#bars = [];
     this.#marks = [];
+    this.#rowEnds.fill(0);
     this.#frames = 0;
     this.#invalidate();
   }
@@ -50,9 +53,13 @@ export class Timeline {
 
   addEvent(event) {
     const mark = markFor(event);
-    // Decisions come in quick pairs, so their labels alternate between two rows.
-    const row = this.#marks.at(-1)?.row === 0 ? 1 : 0;
-    if (mark) this.#marks.push({ ...mark, frame: this.#frames, row });
+    if (!mark) return;
+    // Decisions come in bursts, so a label takes the first row with room, or else the emptiest.
+    const x = this.#frames * PX_PER_FRAME;
+    const free = this.#rowEnds.findIndex((end) => end <= x);
+    const row = free >= 0 ? free : this.#rowEnds.indexOf(Math.min(...this.#rowEnds));
+    this.#rowEnds[row] = x + 14 + mark.label.length * LETTER_WIDTH;
+    this.#marks.push({ ...mark, frame: this.#frames, row });
   }
 
   #invalidate() {
@@ -78,7 +85,7 @@ export class Timeline {
     const colour = (name) => style.getPropertyValue(`--${name}`);
     const now = width - RIGHT_MARGIN;
     const xOf = (frame) => Math.round(now - (this.#frames - frame) * PX_PER_FRAME);
-    const lanes = { caller: height * 0.22, assistant: height * 0.78 };
+    const lanes = { caller: height * 0.2, assistant: height * 0.8 };
 
     pen.fillStyle = colour("line");
     for (const y of Object.values(lanes)) pen.fillRect(0, Math.round(y), width, 1);
@@ -93,7 +100,7 @@ export class Timeline {
       pen.fillStyle = colour(who);
       pen.beginPath();
       for (const bar of this.#bars) {
-        const reach = 1 + bar[who] * height * 0.15;
+        const reach = 1 + bar[who] * height * 0.14;
         const x = xOf(bar.frame);
         if (bar[who] > 0 && x > 0) pen.roundRect(x, y - reach, BAR_PITCH - 1.5, 2 * reach, 1.25);
       }
@@ -102,9 +109,10 @@ export class Timeline {
 
     pen.font = `600 11px ${style.fontFamily}`;
     pen.textBaseline = "middle";
-    for (const { frame, row, label, colour: name } of this.#marks) {
+    // Newest first, so that a later mark's line passes behind an earlier label.
+    for (const { frame, row, label, colour: name } of this.#marks.toReversed()) {
       const x = xOf(frame);
-      const y = height / 2 + (row - 0.5) * LABEL_HEIGHT;
+      const y = height / 2 + (row - 1) * LABEL_HEIGHT;
       pen.fillStyle = colour("well");
       pen.fillRect(x, y - LABEL_HEIGHT / 2, pen.measureText(label).width + 12, LABEL_HEIGHT);
       pen.fillStyle = colour(name);

@@ -30,6 +30,9 @@ def test_browser_drops_queued_audio_and_strikes_out_what_was_not_heard(scripted,
     until(page, "spy.level() === 0", timeout_s=15)
     expect(page.locator(".assistant s")).to_have_text("unheard")
     expect(page.get_by_role("log")).to_have_text("Assistant: <b>Heard</b> [interrupted]")
+    cut = {"item_id": "item_r1", "transcript": "<b>Heard</b>", "unheard": " unheard and unsent"}
+    peer.send("conversation.item.truncated", **cut)
+    expect(page.locator(".assistant s")).to_have_text("unheard and unsent")
 
     recording, rate = soundfile.read(save(page, "Save audio"))
     sounding = recording[:, 1].nonzero()[0]

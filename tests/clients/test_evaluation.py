@@ -70,6 +70,11 @@ def test_a_held_reply_that_goes_on_is_kept_and_not_stopped():
     assert measures.measure_interruption(record)["stopped"] is False
 
 
+def test_a_reply_that_finishes_under_a_long_noise_was_kept():
+    record = call_with((0.5, 2.6), events=[done(2.5, "completed")])
+    assert measures.measure_tolerance(record)["kept"]
+
+
 def test_a_reply_that_stopped_by_itself_earns_no_credit():
     verdict = measures.measure_interruption(call_with((0.5, 1), events=[done(1, "cancelled")]))
     assert verdict == {"stopped_early": True, "stopped": None, "stop_ms": None}
