@@ -57,16 +57,17 @@ def test_browser_question_is_heard_and_answered_aloud(real_server, open_page, mi
 
 
 def test_browser_barge_in_stops_playback(real_server, open_page, microphone_saying):
-    page = open_page(real_server.http_url, microphone_saying("Stop."))
+    page = open_page(real_server.http_url, microphone_saying("What is the capital of France?"))
     begin_without_microphone(page)
     have_it_say(page, MONOLOGUE)
     press(page, "Use microphone")
     reply = page.locator(".turn.assistant", has_text=MONOLOGUE[:12])
     expect(reply).to_contain_class("interrupted")
     until(page, "spy.level() === 0")
-    expect(page.locator(".turn.caller").last).to_contain_text("stop", ignore_case=True)
+    expect(page.locator(".turn.caller").last).to_contain_text("France")
     heard = reply.locator(".heard").text_content()
     assert MONOLOGUE.startswith(heard) and len(heard) < len(MONOLOGUE)
+    expect(reply.locator("s")).not_to_be_empty()
 
 
 def test_browser_resumes_after_a_dropped_socket(real_server, open_page):
