@@ -13,7 +13,7 @@ from antiphon.cli.options import load_settings, settings_options
 from antiphon.engine.audio.encoders import CONTAINERS, FileFormat, encode_stream, encode_whole
 from antiphon.engine.compute import Compute
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
-from antiphon.engine.loading import load_speaker, open_compute
+from antiphon.engine.loading import open_compute, open_speaker
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
@@ -74,13 +74,17 @@ def say(
 
     settings = load_settings(EngineSettings, flags)
     options = SpeechOptions(speed=speed, language=spoken_language, instructions=style, seed=seed)
-    try:
-        with open_compute(settings) as compute:
-            speaker = load_speaker(settings, compute)
+
+    async def speak_all(compute: Compute) -> None:
+        async with open_speaker(settings, compute) as speaker:
             for note in speaker.cast(options).notes:
                 click.echo(f"note: {note}", err=True)
             for path, text in texts.items():
-                anyio.run(_write, speaker, compute, text, options, file_format, path)
+                await _write(speaker, compute, text, options, file_format, path)
+
+    try:
+        with open_compute(settings) as compute:
+            anyio.run(speak_all, compute)
     except BrokenPipeError:
         raise  # The player was closed, which click takes quietly.
     except (SetupError, InvalidInput, StageError, OSError) as error:

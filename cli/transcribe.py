@@ -15,8 +15,9 @@ from antiphon.engine.asr.recording import Passage, merge_deltas, transcribe_reco
 from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.vad import SileroVad
+from antiphon.engine.compute import Compute
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
-from antiphon.engine.loading import load_recognizer, open_compute
+from antiphon.engine.loading import open_compute, open_recognizer
 from antiphon.engine.settings import EngineSettings
 
 
@@ -48,12 +49,16 @@ def transcribe(
     settings = load_settings(EngineSettings, flags)
     source = file if file.seekable() else io.BytesIO(file.read())
     options = TranscribeOptions(spoken_language, prompt)
+
+    async def run(compute: Compute) -> None:
+        audio = await read_audio(source, compute)
+        async with open_recognizer(settings, compute) as recognizer:
+            deltas = transcribe_recording(audio, recognizer, SileroVad(), compute, options)
+            await _print(deltas, text_format)
+
     try:
         with open_compute(settings) as compute:
-            audio = anyio.run(read_audio, source, compute)
-            recognizer = load_recognizer(settings, compute)
-            deltas = transcribe_recording(audio, recognizer, SileroVad(), compute, options)
-            anyio.run(_print, deltas, text_format)
+            anyio.run(run, compute)
     except (SetupError, InvalidInput, StageError) as error:
         raise click.ClickException(str(error)) from error
 

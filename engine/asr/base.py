@@ -14,6 +14,12 @@ class TranscribeOptions:
     language: str | None = None
     """An ISO 639-1 code. None asks for detection."""
     prompt: str | None = None
+    previous: str = ""
+    """What was said just before this audio, for models that read better with context."""
+
+    def context(self, most_previous: int = 400) -> str:
+        """The prompt, then the end of what was said before."""
+        return f"{self.prompt or ''}\n{self.previous[-most_previous:]}".strip()
 
 
 @dataclass(frozen=True)

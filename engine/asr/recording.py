@@ -41,7 +41,8 @@ async def transcribe_recording(
     for first, last in split_at_pauses(*await _listen(audio, vad, compute)):
         start, end = first * FRAME, min(last * FRAME, len(audio))
         opening, space = True, ""
-        deltas = clean_deltas(recognizer, audio[start:end], options, in_background)
+        in_context = replace(options, previous=previous)
+        deltas = clean_deltas(recognizer, audio[start:end], in_context, in_background)
         async with aclosing(deltas):
             async for delta in deltas:
                 # White space waits for the next word, so that chunks never meet in two spaces.
@@ -51,7 +52,7 @@ async def transcribe_recording(
                     continue
                 if opening:
                     text = _separator(previous, text.lstrip()) + text.lstrip()
-                previous, opening = text, False
+                previous, opening = previous + text, False
                 times = start / INPUT_RATE, end / INPUT_RATE
                 yield Passage(text, *times, delta.language, delta.confidence)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from antiphon.engine.languages import language_code
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.voice import Voice
 
@@ -23,44 +24,35 @@ class Casting:
 
 def cast(voices: Sequence[Voice], options: SpeechOptions) -> Casting:
     name, notes = (options.voice or "default").lower(), []
-    named = [voice for voice in voices if voice.name.lower() == name]
-    fluent = [voice for voice in voices if _speaks(voice, options.language)]
-    voice = (named or fluent or voices)[0]
+    # A task, or a recording to clone, says more about the voice than the name that comes with it.
+    able = [voice for voice in voices if _fits_task(voice, options)] or voices
+    named = [voice for voice in able if voice.name.lower() == name]
+    fluent = [voice for voice in able if _speaks(voice, options.language)]
+    voice = (named or fluent or able)[0]
     if not named and name not in _STOCK_NAMES:
-        notes.append(f"voice is not loaded, using {voice.name}")
+        loaded = any(other.name.lower() == name for other in voices)
+        reason = "cannot do that task" if loaded else "is not loaded"
+        notes.append(f"voice {reason}, using {voice.name}")
     if not _speaks(voice, options.language):
         notes.append(f"language ignored, the voice speaks {voice.language}")
     for hint in _STYLE_HINTS:
         value = getattr(options, hint)
         given = bool(value) if isinstance(value, str) else value is not None
-        if given and hint not in voice.hints:
+        followed = _fits_task(voice, options) if hint == "task_type" else hint in voice.hints
+        if given and not followed:
             notes.append(f"{hint} ignored, the voice cannot follow it")
     if options.speed != 1 and "speed" not in voice.hints:
         notes.append("speed ignored, the voice cannot follow it")
     return Casting(voice, tuple(notes))
 
 
+def _fits_task(voice: Voice, options: SpeechOptions) -> bool:
+    if options.task_type:
+        return bool({"task_type", f"task_type={options.task_type}"} & voice.hints)
+    return options.ref_audio is None or "ref_audio" in voice.hints
+
+
 def _speaks(voice: Voice, language: str | None) -> bool:
     if not language or language.lower() == "auto" or voice.language is None:
         return True
-    code = _family(language)
-    return _LANGUAGE_CODES.get(code, code) == _family(voice.language)
-
-
-def _family(language: str) -> str:
-    return language.lower().replace("-", "_").partition("_")[0]
-
-
-_LANGUAGE_CODES = {
-    "chinese": "zh",
-    "english": "en",
-    "french": "fr",
-    "german": "de",
-    "italian": "it",
-    "japanese": "ja",
-    "korean": "ko",
-    "portuguese": "pt",
-    "russian": "ru",
-    "spanish": "es",
-}
-"""Clients written for Qwen3-TTS name the language instead of giving its code."""
+    return language_code(language) == language_code(voice.language)

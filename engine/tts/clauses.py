@@ -97,6 +97,11 @@ class ClauseSplitter:
         return Clause(words, ending)
 
 
+def joined_words(words: Sequence[str]) -> str:
+    """Spoken words as one text again, for voices that read text."""
+    return re.sub(r"(?<=[。！？，、；]) ", "", " ".join(word for word in words if word))
+
+
 def _core(word: str) -> str:
     return word.strip().lstrip("\"'“‘«([{*_`~").rstrip(_CLOSERS)
 

@@ -22,7 +22,7 @@ from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import SetupError
 from antiphon.engine.onnx_session import open_session
-from antiphon.engine.tts.piper_files import prepare_voice
+from antiphon.engine.tts.piper_files import prepare_voice, voice_sources
 from antiphon.engine.tts.piper_phonemes import Phonemizer
 from antiphon.engine.tts.settings import TtsSettings
 from antiphon.engine.tts.speaker import Speaker
@@ -46,7 +46,7 @@ def load_piper(settings: TtsSettings, cache_dir: Path, compute: Compute) -> Spea
     """Blocks, and on first use downloads and converts the voices."""
     voices = [
         PiperVoice(*prepare_voice(source, cache_dir), compute, settings.code2wav_context)
-        for source in dict.fromkeys([settings.voice, *settings.voices])
+        for source in voice_sources(settings)
     ]
     return Speaker(voices, settings)
 

@@ -6,9 +6,18 @@ from pathlib import Path
 
 from antiphon.engine import hub
 from antiphon.engine.errors import SetupError
+from antiphon.engine.tts.settings import TtsSettings
+
+DEFAULT_VOICE = "en_US-ljspeech-medium"
+RECIPE = "piper-streaming-1"
 
 _REPOSITORY = "rhasspy/piper-voices"
 _NAME = re.compile(r"(?P<locale>(?P<family>[a-z]{2,3})_[A-Z]{2})-(?P<name>\w+)-(?P<quality>\w+)")
+
+
+def voice_sources(settings: TtsSettings) -> list[str]:
+    first = DEFAULT_VOICE if settings.voice == "default" else settings.voice
+    return list(dict.fromkeys([first, *settings.voices]))
 
 
 def prepare_voice(source: str, cache_dir: Path) -> tuple[str, Path]:
@@ -30,7 +39,7 @@ def prepare_voice(source: str, cache_dir: Path) -> tuple[str, Path]:
         except Exception as error:
             raise SetupError(f"{model} is not a Piper voice ({error})") from error
 
-    folder = hub.converted(cache_dir, "piper-streaming-1", str(local or source), convert)
+    folder = hub.converted(cache_dir, RECIPE, str(local or source), convert)
     return local.stem if local else source, folder
 
 

@@ -9,8 +9,9 @@ ChunkPolicyName = Literal["first", "ramp", "adaptive"]
 
 class TtsSettings(BaseModel):
     voice: str = Field(
-        "en_US-ljspeech-medium",
-        description="The default voice: a name in rhasspy/piper-voices, a folder or an .onnx file.",
+        "default",
+        description="The default voice. For Piper, a name in rhasspy/piper-voices, a folder or an "
+        ".onnx file; otherwise one of the back end's names.",
     )
     voices: tuple[str, ...] = Field(
         (), description="Further voices to load at start. Requests choose among loaded voices."
@@ -18,7 +19,12 @@ class TtsSettings(BaseModel):
     code2wav_context: int | None = Field(
         None,
         ge=0,
-        description="Frames decoded on each side of a chunk. Unset: as many as exact audio needs.",
+        description="Frames of context decoded with each chunk. Unset: the audio is exact.",
+    )
+    code2wav_mode: Literal["stateful", "context"] | None = Field(
+        None,
+        description="Qwen3-TTS: stateful, which is exact, or context, which decodes the last 72 "
+        "frames again. Unset: context if --code2wav-context is set.",
     )
     chunk_policy: ChunkPolicyName = Field(
         "first", description="How speech is cut into chunks: first, ramp or adaptive."

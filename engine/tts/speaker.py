@@ -31,9 +31,15 @@ class Speaker:
     """Speaks with any of its voices, of which the first is the default."""
 
     def __init__(
-        self, voices: Sequence[Voice], settings: TtsSettings, clock: Clock | None = None
+        self,
+        voices: Sequence[Voice],
+        settings: TtsSettings,
+        clock: Clock | None = None,
+        to_warm: Sequence[Voice] | None = None,
     ) -> None:
+        """Where voices share their weights, `to_warm` names one of each kind."""
         self.voices = tuple(voices)
+        self._to_warm = self.voices if to_warm is None else to_warm
         self._settings = settings
         self._clock = clock or MonotonicClock()
         self._streams = 0
@@ -44,7 +50,7 @@ class Speaker:
 
     async def warm_up(self) -> None:
         """Pays each voice's first-call costs now, and warns of one that cannot keep up."""
-        for voice in self.voices:
+        for voice in self._to_warm:
             options = SpeechOptions(voice=voice.name)
             async for _ in self.speak("Hello.", options):
                 pass
@@ -54,7 +60,7 @@ class Speaker:
             if cost > 1:
                 log.warning(
                     "voice %s needs %.1f s for each second of speech, so calls will have gaps; "
-                    "choose a lighter voice or give the server more cores",
+                    "choose a lighter voice or a faster machine",
                     voice.name,
                     cost,
                 )

@@ -49,7 +49,10 @@ class Voice(Protocol):
 
     @property
     def hints(self) -> frozenset[str]:
-        """The fields of SpeechOptions that it follows, beside voice and language."""
+        """The fields of SpeechOptions that it follows, beside voice and language.
+
+        A voice that performs one task type only lists it as, say, `task_type=Base`.
+        """
 
     @property
     def sample_rate(self) -> int: ...

@@ -1,0 +1,79 @@
+"""`antiphon models`: what each profile needs, and the environments that workers run in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from antiphon.cli.options import PREFIX, load_settings
+from antiphon.engine.errors import SetupError
+from antiphon.engine.profiles import PROFILES
+from antiphon.engine.settings import EngineSettings
+from antiphon.engine.workers.environments import ENVIRONMENTS
+
+_config = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar=PREFIX + "CONFIG",
+    help="The server's TOML file, for its cache_dir.",
+)
+_cache_dir = click.option("--cache-dir", metavar="DIR", help="As given to the server.")
+
+
+class _Cache(EngineSettings, extra="ignore"):
+    """Reads a server's file without minding its other keys."""
+
+
+@click.group(invoke_without_command=True)
+@_config
+@_cache_dir
+@click.pass_context
+def models(context: click.Context, /, **flags: Any) -> None:
+    """List the profiles, their models and the workers' environments."""
+    context.obj = flags
+    if context.invoked_subcommand:
+        return
+    from antiphon.engine.inventory import models_of
+
+    cache_dir = load_settings(_Cache, flags).cache_dir
+    for name, profile in PROFILES.items():
+        settings = EngineSettings(profile=name, cache_dir=cache_dir)
+        rows = [
+            (model.stage, model.source, model.size, _state(model.present), model.licence)
+            for model in models_of(settings)
+        ]
+        _print_table(f"--profile {name}: {profile.summary}", rows)
+    _print_table(
+        "Environments, built by `antiphon models install NAME`. Models download at first start.",
+        [(e.name, _state(e.installed(cache_dir)), e.summary) for e in ENVIRONMENTS.values()],
+    )
+
+
+@models.command()
+@click.argument("name", type=click.Choice(list(ENVIRONMENTS)))
+@click.option("--share-torch", is_flag=True, help="Use the server's torch, not a new download.")
+@_config
+@_cache_dir
+@click.pass_obj
+def install(outer_flags: dict[str, Any], /, name: str, share_torch: bool, **flags: Any) -> None:
+    """Build the Python environment in which a model's worker runs."""
+    given = {flag: value for flag, value in flags.items() if value}
+    cache_dir = load_settings(_Cache, outer_flags | given).cache_dir
+    try:
+        ENVIRONMENTS[name].install(cache_dir, share_torch)
+    except (SetupError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"{name} is installed in {ENVIRONMENTS[name].folder(cache_dir)}")
+
+
+def _state(present: bool) -> str:
+    return "installed" if present else "missing"
+
+
+def _print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    click.secho(title, bold=True)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+    click.echo()

@@ -1,0 +1,58 @@
+"""Runs any transformers chat model on torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, DynamicCache
+
+from antiphon.engine.llm.kv_cache import Logits
+from antiphon.engine.torch_models import Stepper, load_model
+
+_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+@dataclass
+class _State:
+    tokens: list[int] = field(default_factory=list)
+    cache: Any = None
+    """Holds all of `tokens`, or is None."""
+
+
+class TorchRuntime:
+    def __init__(self, folder: Path, device: str, threads: int, context: int) -> None:
+        model = load_model(AutoModelForCausalLM, folder, device, threads)
+        config = model.config.get_text_config()
+        self.context: int = min(context, getattr(config, "max_position_embeddings", context))
+        self._stepper = Stepper(model)
+        # A recurrent layer folds its past into one state, from which nothing can be taken back.
+        layers = set(getattr(config, "layer_types", None) or ())
+        self._rewinds = layers <= _ATTENTION and not getattr(model, "_is_stateful", False)
+
+    def new_state(self) -> _State:
+        return _State()
+
+    def copy(self, source: _State, target: _State, length: int) -> None:
+        target.tokens, target.cache = source.tokens[:length], None
+        if self._rewinds and source.cache is not None:
+            target.cache = DynamicCache()
+            with torch.inference_mode():
+                for index, layer in enumerate(source.cache.layers):
+                    keys, values = layer.keys[..., :length, :], layer.values[..., :length, :]
+                    target.cache.update(keys, values, index)
+
+    def forward(self, state: _State, start: int, tokens: Sequence[int]) -> Logits:
+        # Taken out of the state, so that a call that fails cannot leave half its layers written.
+        cache, state.cache = state.cache, None
+        surplus = len(state.tokens) - start
+        state.tokens = [*state.tokens[:start], *tokens]
+        if cache is None or (not self._rewinds and (surplus or len(tokens) > 1)):
+            # Made without the config, a cache keeps what has left a sliding window too.
+            cache, start = DynamicCache() if self._rewinds else None, 0
+        elif surplus:
+            cache.crop(-surplus)
+        logits, state.cache = self._stepper.read(state.tokens[start:], cache)
+        return np.asarray(logits.cpu().numpy(), np.float32)

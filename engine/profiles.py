@@ -1,0 +1,30 @@
+"""Whole set-ups by name. A profile is nothing but settings, and any of them can be overridden."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    summary: str
+    settings: Mapping[str, object]
+
+
+PROFILES = {
+    "cpu": Profile("Whisper, a small chat model and Piper, on two cores", {}),
+    "qwen": Profile(
+        "Qwen3-ASR, Qwen3 and Qwen3-TTS, on a GPU",
+        {
+            "device": "cuda",
+            "asr": "Qwen/Qwen3-ASR-0.6B-hf",
+            "llm": "Qwen/Qwen3-4B-Instruct-2507",
+            "llm_context": 8192,
+            "tts": ("Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice",),
+        },
+    ),
+    "minicpmo": Profile(
+        "MiniCPM-o 4.5, a native duplex model, on a GPU",
+        # Whisper only supplies the transcript, and leaves the GPU's memory to the model.
+        {"device": "cuda", "duplex_backend": "minicpmo", "asr_device": "cpu"},
+    ),
+}

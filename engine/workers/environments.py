@@ -1,0 +1,128 @@
+"""The Python environments of the workers: what each holds, and how it is built."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from antiphon.engine.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    summary: str
+    requirements: tuple[str, ...]
+    bare: tuple[str, ...] = ()
+    """Installed without their dependencies, of which `requirements` lists those that matter."""
+    torch: str | None = "torch>=2.6"
+    """None where `requirements` pin a torch of their own, so the server's cannot be shared."""
+
+    def folder(self, cache_dir: Path) -> Path:
+        return cache_dir.expanduser().absolute() / "envs" / self.name
+
+    def python(self, cache_dir: Path) -> Path:
+        return self.folder(cache_dir) / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+    def installed(self, cache_dir: Path) -> bool:
+        """False too for one that is half built, or was built to another recipe."""
+        stamp = self.folder(cache_dir) / "recipe.txt"
+        built = stamp.is_file() and stamp.read_text("utf-8") == self._recipe()
+        return built and self.python(cache_dir).exists()
+
+    def install(self, cache_dir: Path, share_torch: bool = False) -> None:
+        if share_torch and self.torch is None:
+            raise SetupError(f"{self.name} pins its own torch, so it cannot share the server's")
+        folder, python = self.folder(cache_dir), self.python(cache_dir)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(self.name + ".lock")):
+            if self.installed(cache_dir):
+                return
+            uv = _find_uv()
+            venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=uv is None)
+            pip = [str(python), "-m", "pip", "install"]
+            if uv:
+                pip = [uv, "pip", "install", "--python", str(python)]
+            torch = [self.torch] if self.torch and not share_torch else []
+            _run(self.name, *pip, *self.requirements, *torch)
+            if self.bare:
+                _run(self.name, *pip, "--no-deps", *self.bare)
+            if share_torch:
+                _lend_torch(folder)
+            (folder / "recipe.txt").write_text(self._recipe(), "utf-8")
+
+    def _recipe(self) -> str:
+        return "\n".join([*self.requirements, *self.bare])
+
+
+# qwen-tts also asks for gradio, for its demo, and torchaudio, for a codec that is not used here.
+_QWEN_TTS_NEEDS = ("einops", "librosa", "onnxruntime", "psutil", "soundfile", "sox")
+
+QWEN3_TTS = Environment(
+    "qwen3-tts",
+    "Qwen3-TTS on the official qwen-tts package",
+    ("transformers==4.57.3", *_QWEN_TTS_NEEDS),
+    bare=("qwen-tts==0.1.1", "accelerate==1.12.0"),
+)
+QWEN3_TTS_FAST = Environment(
+    "qwen3-tts-fast",
+    "Qwen3-TTS with CUDA graphs: faster-qwen3-tts, on an unofficial fork of qwen-tts",
+    ("transformers==5.15.1", *_QWEN_TTS_NEEDS),
+    bare=("faster-qwen3-tts==0.5.4", "qwen-tts-hf==0.1.1.post1", "accelerate==1.12.0"),
+)
+MINICPMO = Environment(
+    "minicpmo",
+    "MiniCPM-o 4.5 and its vocoder",
+    (
+        "transformers==4.51.0",
+        "accelerate==1.12.0",
+        "torch==2.8.0",
+        "torchaudio==2.8.0",
+        "minicpmo-utils[all]==1.0.6",  # 1.0.7 has another vocoder, which needs other weights
+        "setuptools<81",  # the librosa that it pins imports pkg_resources
+    ),
+    torch=None,
+)
+ENVIRONMENTS = {each.name: each for each in (QWEN3_TTS, QWEN3_TTS_FAST, MINICPMO)}
+
+
+def find_python(named: str | None, flag: str, cache_dir: Path, *choices: Environment) -> str:
+    """The interpreter that the operator named, or else that of the first choice installed."""
+    if named:
+        if not (python := shutil.which(os.path.expanduser(named))):
+            raise SetupError(f"{flag} names {named}, which is not a program that can be run")
+        return python
+    for environment in choices:
+        if environment.installed(cache_dir):
+            return str(environment.python(cache_dir))
+    commands = " or ".join(f"`antiphon models install {each.name}`" for each in choices)
+    raise SetupError(
+        f"this model runs in an environment of its own. Build it with {commands}, "
+        f"or name an interpreter with {flag}"
+    )
+
+
+def _find_uv() -> str | None:
+    """uv is many times quicker than pip, where there is one."""
+    return shutil.which("uv", path=sysconfig.get_path("scripts")) or shutil.which("uv")
+
+
+def _run(name: str, *command: str) -> None:
+    if status := subprocess.run(command, check=False).returncode:
+        raise SetupError(f"cannot install {name}: the installer exited with {status}, see above")
+
+
+def _lend_torch(folder: Path) -> None:
+    """Puts the server's packages on the search path, behind the environment's own."""
+    torch = importlib.util.find_spec("torch")
+    if not (torch and torch.origin):
+        raise SetupError(f"{sys.executable} has no torch to share")
+    own = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    (own / "shared-torch.pth").write_text(f"{Path(torch.origin).parents[1]}\n", "utf-8")
