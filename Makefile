@@ -4,13 +4,32 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PACKAGES := cli clients demos engine realtime
 
-.PHONY: lint
+.PHONY: setup demo serve test lint bench
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python demos/first_call.py
+
+serve: $(READY)
+	$(BIN)/antiphon serve $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
 
 # mypy and import-linter need to see the folders under the name they install as.
-lint:
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@mkdir -p .mypy_path/antiphon && cd .mypy_path/antiphon && \
 		for package in $(PACKAGES); do ln -sfn ../../$$package $$package; done
 	MYPYPATH=.mypy_path $(BIN)/mypy $(PACKAGES:%=-p antiphon.%)
 	PYTHONPATH=.mypy_path $(BIN)/lint-imports --no-cache
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.turn_latency $(ARGS)

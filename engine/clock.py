@@ -1,6 +1,5 @@
 """Time as the engine sees it. Injected, so that conversations can run on virtual time."""
 
-import time
 from typing import Protocol
 
 import anyio
@@ -15,8 +14,10 @@ class Clock(Protocol):
 
 
 class MonotonicClock:
+    """The event loop's clock, which is `time.monotonic` on the standard loop."""
+
     def now(self) -> float:
-        return time.monotonic()
+        return anyio.current_time()
 
     def timeout(self, seconds: float) -> anyio.CancelScope:
         return anyio.move_on_after(seconds)

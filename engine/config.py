@@ -7,7 +7,9 @@ from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.llm.base import ChatRequest, Message, Tool
 from antiphon.engine.tts.speech import SpeechOptions
 
-DEFAULT_INSTRUCTIONS = "You are a voice assistant. Answer in one or two short spoken sentences."
+DEFAULT_INSTRUCTIONS = (
+    "This is a friendly spoken conversation. Give short, direct, helpful answers."
+)
 
 
 def _listed(phrases: str) -> tuple[str, ...]:

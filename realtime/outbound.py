@@ -71,12 +71,13 @@ class Outbound:
                 shown = render_item(item, self._dialect)
                 yield {"type": "conversation.item.retrieved", "item": shown}
             case outputs.ItemTruncated(item, heard_s, asked) if asked or self._dialect.duplex:
+                texts = {"transcript": item.text, "unheard": output.unheard}
                 yield {
                     "type": "conversation.item.truncated",
                     "item_id": item.id,
                     "content_index": 0,
                     "audio_end_ms": _ms(heard_s),
-                    **({"transcript": item.text} if self._dialect.duplex else {}),
+                    **(texts if self._dialect.duplex else {}),
                 }
 
     def _of_response(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:

@@ -6,11 +6,11 @@ encoded, and the rest of the window is filled with the encoding of silence, comp
 """
 
 import math
+import os
 from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
 from typing import Any
 
-import ctranslate2
 import numpy as np
 from tokenizers import Tokenizer
 
@@ -42,7 +42,11 @@ class Whisper:
     post_processor = PostProcessor
 
     def __init__(self, folder: Path, compute: Compute, device: str = "cpu") -> None:
-        self._compute = compute
+        # OpenMP's default is to spin for long, which takes seconds when a core is in other hands.
+        os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+        import ctranslate2
+
+        self._compute, self._view = compute, ctranslate2.StorageView.from_array
         self._model = ctranslate2.models.Whisper(
             str(folder),
             device=device,
@@ -75,11 +79,11 @@ class Whisper:
         seconds = max(_SHORTEST_WINDOW_S, math.ceil(len(audio) / INPUT_RATE + _MARGIN_S))
         heard = self._encode(audio, min(seconds, _WINDOW_S))
         whole = np.concatenate([heard, self._encoded_silence[:, heard.shape[1] :]], axis=1)
-        return ctranslate2.StorageView.from_array(whole)
+        return self._view(whole)
 
     def _encode(self, audio: Samples, seconds: int) -> Samples:
         mel = log_mel(audio, seconds, self._model.n_mels)
-        features = ctranslate2.StorageView.from_array(mel[None])
+        features = self._view(mel[None])
         return np.array(self._model.encode(features, to_cpu=True), np.float32)
 
     def _read(self, window: Any, seconds: float, options: TranscribeOptions) -> Recognition:

@@ -9,11 +9,12 @@ from collections import deque
 import numpy as np
 from pywebrtc_audio import EchoCanceller as Aec3
 
-from antiphon.engine.audio.echo_presence import BLOCK, EchoPresence
+from antiphon.engine.audio.echo_monitor import BLOCK, EchoMonitor
+from antiphon.engine.audio.linear_echo import LinearEchoFilter
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 
-_ECHO_TAIL = INPUT_RATE
+_ECHO_TAIL = round(0.8 * INPUT_RATE)
 _ORIGIN_WINDOW_S, _ORIGIN_TOLERANCE_S = 1.5, 0.2
 _FURTHEST_AHEAD = 40 * INPUT_RATE
 
@@ -25,7 +26,8 @@ class EchoCanceller:
         self.enabled = enabled
         self._played: deque[tuple[Samples, float]] = deque(maxlen=256)
         self._canceller: Aec3 | None = None
-        self._presence = EchoPresence()
+        self._monitor = EchoMonitor()
+        self._linear = LinearEchoFilter(BLOCK, _ECHO_TAIL // BLOCK)
         self._captured_s = 0.0
         self._lags: deque[tuple[float, float]] = deque(maxlen=200)
         self._origin = 0.0
@@ -53,30 +55,41 @@ class EchoCanceller:
         moved = abs(origin - self._origin)
         if moved > _ORIGIN_TOLERANCE_S or (moved > 0.01 and not self._echo_possible()):
             self._origin, self._run_ends = origin, 0.0
+        # A microphone that opens in mid-reply does so because the caller has something to say.
+        reopened = (
+            moved > _ORIGIN_TOLERANCE_S and self._played and self._played[0][1] < arrived - 0.6
+        )
+        if reopened and not self._monitor.proven:
+            self._monitor.present = False
 
     def clean(self, audio: Samples, last: bool = False) -> Samples:
+        """Two rows, in step: with the echo suppressed, and with it only subtracted."""
         while self._played:
             self._place(*self._played.popleft())
         audio = np.concatenate([self._waiting, audio])
-        whole = len(audio) - len(audio) % BLOCK
-        near, self._waiting = audio[:whole], audio[whole:]
+        both, whole = np.stack([audio, audio]), len(audio) - len(audio) % BLOCK
         if self.enabled and whole and self._echo_possible():
             far = np.concatenate([self._reference[:whole], silence(whole)])[:whole]
-            near = self._cancel(near, far)
-        if last:
-            near, self._waiting = np.concatenate([near, self._waiting]), silence()
-        self._position += len(near)
-        self._reference = self._reference[len(near) :]
-        return near
+            both[:, :whole] = self._cancel(audio[:whole], far)
+        count = len(audio) if last else whole
+        self._waiting, self._reference = audio[count:], self._reference[count:]
+        self._position += count
+        return both[:, :count]
+
+    def ceilings(self) -> tuple[float, float]:
+        """For each row of `clean`, the power up to which a sound may be the assistant's own."""
+        return self._monitor.ceilings() if self.enabled and self._echo_possible() else (0.0, np.inf)
 
     def _echo_possible(self) -> bool:
         return self._position < self._write_at + _ECHO_TAIL
 
-    def _cancel(self, near: Samples, far: Samples) -> Samples:
+    def _cancel(self, near: Samples, far: Samples) -> tuple[Samples, Samples]:
         self._canceller = self._canceller or Aec3(INPUT_RATE)
-        cleaned = self._canceller.process(near, far)
+        suppressed, present = self._canceller.process(near, far), self._monitor.present
+        subtracted = self._linear.subtract(near, far) if present else near
+        self._monitor.update(far, near, suppressed, subtracted)
         # AEC3 also dents the caller's voice, a cost worth paying only where there is an echo.
-        return cleaned if self._presence.update(near, far) else near
+        return suppressed if present else near, subtracted
 
     def _place(self, audio: Samples, plays_at: float) -> None:
         if abs(plays_at - self._run_ends) > 0.001:

@@ -36,6 +36,8 @@ class Heard:
     speaking: bool
     quiet_s: float
     length_s: float
+    read_s: float
+    """How much of it the recognizer has been through."""
     text: str
     confirmed: str
     """The start of `text` that will not change."""

@@ -13,9 +13,11 @@ import numpy as np
 
 from antiphon.engine.config import Phrases, TurnDetection
 from antiphon.engine.duplex.base import Heard
-from antiphon.engine.duplex.phrases import has_words, without, words_of
+from antiphon.engine.duplex.phrases import Intent, has_words, intent_of, without, words_of
 
 SHORTEST_S, DOUBTFUL_S, UNFINISHED_S = 0.25, 1.15, 2.0
+# "Wait" gets no answer, so there is no hurry, and a request often follows it.
+_AFTER_STOP_S = 0.8
 _SCALE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
 # The turn stays open this much longer for the sake of a draft that is not ready.
 _DRAFT_GRACE_S = 0.6
@@ -51,25 +53,27 @@ def semantic_wait(evidence: Evidence, phrases: Phrases) -> float:
     trails_off = text.endswith(("...", "…", ",", "-", "—"))
     closed = text.endswith((".", "!", "?", "。", "？", "！")) and not trails_off
     last = words[-1] if words else ""
-    stock = _ANSWERS + phrases.backchannels + phrases.stop_phrases + phrases.continue_phrases
+    stock = _ANSWERS + phrases.backchannels + phrases.continue_phrases
     if last in _DANGLING and not text.lower().endswith(("huh", "huh.")):
-        return DOUBTFUL_S if closed and (evidence.completeness or 0) > 0.02 else UNFINISHED_S
+        return DOUBTFUL_S if closed and (evidence.completeness or 0) > 0.1 else UNFINISHED_S
+    if intent_of(text, phrases, can_pick_up=False) is Intent.STOP:
+        return _AFTER_STOP_S
     if not trails_off and not without(words, stock):
         return SHORTEST_S
 
     # Powers of ten of the chance that the turn is over.
-    score = -1.8 if evidence.completeness is None else math.log10(evidence.completeness + 1e-5)
-    score += 0.45 if text.endswith("?") else 0.15 if closed else -0.25
-    score += 0.3 * evidence.cadence
+    score = -1.2 if evidence.completeness is None else math.log10(evidence.completeness + 1e-5)
+    score += 0.3 if text.endswith("?") else 0.15 if closed else -0.25
+    score += 0.25 * evidence.cadence
     if evidence.turn_model is not None:
         score += 0.3 if evidence.turn_model > 0.5 else -0.9
     if evidence.answers_question and len(words) <= 4 and last not in _OFTEN_DANGLING:
-        score += 1.0
-    if trails_off or (last in _OFTEN_DANGLING and score < -2.1):
+        score += 1.5
+    if trails_off or (last in _OFTEN_DANGLING and score < -1.5):
         return UNFINISHED_S
     if 2 <= _trailing_digits(words) < 10:
         return DOUBTFUL_S
-    return float(np.interp(score, [-2.0, -1.4], [DOUBTFUL_S, SHORTEST_S]))
+    return float(np.interp(score, [-1.4, -0.7], [DOUBTFUL_S, SHORTEST_S]))
 
 
 def judge_ending(

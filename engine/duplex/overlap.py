@@ -8,9 +8,9 @@ from antiphon.engine.duplex.phrases import has_words, mentions, without, words_o
 
 # Longer than the gap in "yeah, but wait".
 _RESUME_AFTER_S = 0.22
-_LONGEST_WORDLESS_HOLD_S = 1.6
+_LONGEST_WORDLESS_HOLD_S = 1.2
 # Resuming over a misheard "stop" is worse than stopping for a mumbled "yeah".
-_CLEAR_BACKCHANNEL = 0.4
+_CLEAR_BACKCHANNEL = 0.45
 _CLEAR_PARTIAL = 0.45
 
 
@@ -33,7 +33,7 @@ def judge_overlap(heard: Heard, floor: Floor, phrases: Phrases) -> Overlap:
         enough = len(content) > 1 or mentions(content, phrases.stop_phrases)
         if enough and (heard.confidence >= _CLEAR_PARTIAL or len(content) > 3):
             return Overlap.INTERRUPTION
-        dragging = not content and heard.length_s > _LONGEST_WORDLESS_HOLD_S
+        dragging = not content and heard.read_s > _LONGEST_WORDLESS_HOLD_S
         return Overlap.DRAGGING if dragging else Overlap.UNCLEAR
     if content or (without(words, ()) and heard.confidence < _CLEAR_BACKCHANNEL):
         return Overlap.INTERRUPTION

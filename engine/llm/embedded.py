@@ -1,21 +1,23 @@
 """A chat model that runs in this process, with one KV cache for each conversation."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-import numpy as np
-
 from antiphon.engine.compute import Compute, Due, at_once
+from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest, ToolCall, Usage
-from antiphon.engine.llm.kv_cache import KvCache, Logits, Runtime
+from antiphon.engine.llm.completeness import Completeness, prompt_for
+from antiphon.engine.llm.examples import EXAMPLES
+from antiphon.engine.llm.kv_cache import KvCache, Runtime
+from antiphon.engine.llm.sampler import Sampler
 from antiphon.engine.llm.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import ToolMarkup
 
 # Shares of the context. Past _TIDY_ABOVE a shorter history is prefilled in the background, so it
 # is ready before a prompt reaches _PROMPT_LIMIT, above which a reply would have no room.
 _TIDY_TO, _TIDY_ABOVE, _PROMPT_LIMIT = 0.35, 0.6, 0.8
-_REPEAT_PENALTY, _REPEAT_SPAN = 1.15, 128
+_SMALLEST_CONTEXT_FOR_EXAMPLES = 1024
 
 
 class EmbeddedModel:
@@ -26,30 +28,50 @@ class EmbeddedModel:
         self.supports_tools = template.supports_tools
         self._runtime, self._compute, self._piece = runtime, compute, piece
         self._preamble = KvCache(runtime, compute, piece)
+        self._scoring_preamble = KvCache(runtime, compute, piece)
 
     async def warm_up(self, instructions: str) -> None:
         """Reads the server's own instructions once for all. No caller's text is ever shared."""
-        prompt = self.template.for_open_turn(ChatRequest(instructions))
+        prompt = self.for_open_turn(ChatRequest(instructions))
         await self._preamble.read(prompt[: self.context], at_once)
+        await self._scoring_preamble.read(prompt_for(self.template, ""), at_once)
 
     def new_cache(self) -> KvCache:
         return KvCache(self._runtime, self._compute, self._piece, self._preamble)
 
+    def new_completeness(self) -> Completeness:
+        cache = KvCache(self._runtime, self._compute, self._piece, self._scoring_preamble)
+        return Completeness(self.template, cache)
+
     def open(self) -> "EmbeddedChat":
         return EmbeddedChat(self)
+
+    def for_reply(self, request: ChatRequest) -> list[int]:
+        return self.template.for_reply(self._with_examples(request))
+
+    def for_open_turn(self, request: ChatRequest) -> list[int]:
+        return self.template.for_open_turn(self._with_examples(request))
+
+    def _with_examples(self, request: ChatRequest) -> ChatRequest:
+        plain = request.instructions == DEFAULT_INSTRUCTIONS and not _last_reply(request)
+        fits = self.context >= _SMALLEST_CONTEXT_FOR_EXAMPLES
+        if not (plain and fits) or (request.tools and self.supports_tools):
+            return request
+        return replace(request, messages=EXAMPLES + request.messages)
 
 
 class EmbeddedChat:
     def __init__(self, model: EmbeddedModel) -> None:
         self._model, self._template = model, model.template
         self._cache = model.new_cache()
+        self._completeness = model.new_completeness()
         self._first_key: str | None = None
         self._successor: tuple[str | None, KvCache] | None = None
-        self._random = np.random.default_rng()
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
+        await self._completeness.read_ahead(request, due)
         request = self._fitted(request)
-        prompt = self._template.for_open_turn(request)
+        prompt = self._model.for_open_turn(request)
         await self._cache.include(prompt, due)
         if self._successor is None and len(prompt) > self._share(_TIDY_ABOVE):
             key = window.first_key_within(request, self._share(_TIDY_TO), self._measure)
@@ -57,30 +79,29 @@ class EmbeddedChat:
                 self._successor = key, self._model.new_cache()
         if successor := self._successor:
             shorter = window.starting_at(request, successor[0])
-            await successor[1].include(self._template.for_open_turn(shorter), due)
+            await successor[1].include(self._model.for_open_turn(shorter), due)
             if self._successor is successor:
                 self._adopt_successor()
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
-        *earlier, last = request.messages
-        bare = replace(last, text=last.text.rstrip(" .?!,…-"))
-        request = self._fitted(replace(request, messages=(*earlier, bare)))
-        logits = await self._cache.read(self._template.for_open_turn(request), due)
-        return float(_softmax(logits)[self._template.sentence_ends].sum())
+        return await self._completeness.of(request, due)
 
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
-        prompt = self._template.for_reply(self._fitted(request))
+        prompt = self._model.for_reply(self._fitted(request))
         cache, cached = self._cache, self._cache.shared_with(prompt)
         limit = min(request.max_tokens or self._model.context, self._model.context - len(prompt))
         offered = self._model.supports_tools and request.tool_choice != "none"
         markup = ToolMarkup({tool.name for tool in request.tools} if offered else ())
         written: list[int] = []
         shown = 0
+        sampler = Sampler(
+            self._template, request.temperature, "" if request.opening else _last_reply(request)
+        )
         while len(written) < limit:
             logits = await cache.read(prompt + written, due)
-            token = self._choose(logits, written, request.temperature)
+            token = sampler.choose(logits, written)
             if token in self._template.stop_tokens:
                 break
             written.append(token)
@@ -94,15 +115,6 @@ class EmbeddedChat:
         for part in markup.finish():
             yield part
         yield Usage(len(prompt), len(written), cached, hit_limit=len(written) >= limit)
-
-    def _choose(self, logits: Logits, written: Sequence[int], temperature: float | None) -> int:
-        scores, recent = logits.copy(), list(set(written[-_REPEAT_SPAN:]))
-        # Small models that always take the likeliest token end up going in circles.
-        scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
-        if not temperature:
-            return int(scores.argmax())
-        best = np.argpartition(scores, -20)[-20:]
-        return int(self._random.choice(best, p=_softmax(scores[best] / max(temperature, 0.01))))
 
     def _fitted(self, request: ChatRequest) -> ChatRequest:
         budget = self._share(_PROMPT_LIMIT)
@@ -120,12 +132,11 @@ class EmbeddedChat:
         (self._first_key, self._cache), self._successor = self._successor, None
 
     def _measure(self, request: ChatRequest) -> int:
-        return len(self._template.for_reply(request))
+        return len(self._model.for_reply(request))
 
     def _share(self, share: float) -> int:
         return int(self._model.context * share)
 
 
-def _softmax(logits: Logits) -> Logits:
-    weights = np.exp(logits - logits.max())
-    return np.asarray(weights / weights.sum(), np.float32)
+def _last_reply(request: ChatRequest) -> str:
+    return next((m.text for m in reversed(request.messages) if m.role == "assistant"), "")

@@ -47,7 +47,7 @@ class KvCache:
 
     async def read(self, tokens: Sequence[int], due: Due) -> Logits:
         """The logits after `tokens`. Urgent work of other stages gets in between the pieces."""
-        wanted = list(tokens)
+        wanted = list(tokens[-self._runtime.context :])
         while (logits := await self._compute.run(lambda: self._advance(wanted), due)) is None:
             pass
         return logits
@@ -72,3 +72,8 @@ class KvCache:
             self._logits = self._runtime.forward(self._state, start, piece)
             self._tokens = wanted[: start + len(piece)]
             return self._logits if len(self._tokens) == len(wanted) else None
+
+
+def softmax(logits: Logits) -> Logits:
+    weights = np.exp(logits - logits.max())
+    return np.asarray(weights / weights.sum(), np.float32)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -11,8 +10,10 @@ import httpx
 from antiphon.engine.compute import Due
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm import window
-from antiphon.engine.llm.base import Chat, ChatModel, ChatRequest, Message, ToolCall, Usage
+from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.chat_stream import ChatStream
+from antiphon.engine.llm.completeness import Completeness
+from antiphon.engine.llm.embedded import EmbeddedModel
 
 _CHARACTERS_PER_TOKEN = 3
 _GO_ON = "Go on from exactly where you stopped. Repeat nothing."
@@ -24,12 +25,12 @@ class RemoteModel:
     supports_tools = True
 
     def __init__(
-        self, client: httpx.AsyncClient, name: str, context: int, scorer: ChatModel | None
+        self, client: httpx.AsyncClient, name: str, context: int, scorer: EmbeddedModel | None
     ) -> None:
         self.client, self.name, self.context, self._scorer = client, name, context, scorer
 
     def open(self) -> "RemoteChat":
-        return RemoteChat(self, self._scorer.open() if self._scorer else None)
+        return RemoteChat(self, self._scorer.new_completeness() if self._scorer else None)
 
 
 def chat_client(url: str, api_key: str | None, timeout_s: float) -> httpx.AsyncClient:
@@ -71,18 +72,18 @@ async def served_model(client: httpx.AsyncClient, name: str | None) -> str:
 
 
 class RemoteChat:
-    def __init__(self, model: RemoteModel, scorer: Chat | None) -> None:
+    def __init__(self, model: RemoteModel, scorer: Completeness | None) -> None:
         self._model, self._scorer = model, scorer
         self._first_key: str | None = None
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         if self._scorer:
-            await self._scorer.prepare(_last_exchange(request), due)
+            await self._scorer.read_ahead(request, due)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         if self._scorer is None:
             return None
-        return await self._scorer.completeness(_last_exchange(request), due)
+        return await self._scorer.of(request, due)
 
     async def generate(
         self, request: ChatRequest, due: Due
@@ -132,22 +133,6 @@ class RemoteChat:
             body["tool_choice"] = choice if choice in ("auto", "none", "required") else named
         optional = {"temperature": request.temperature, "max_tokens": request.max_tokens}
         return body | {name: value for name, value in optional.items() if value is not None}
-
-
-def _last_exchange(request: ChatRequest) -> ChatRequest:
-    """Whether a sentence is finished depends on little more than the sentence before it."""
-    spoken = [m for m in request.messages[-2:] if m.role in ("user", "assistant") and m.text]
-    if len(spoken) == 2 and spoken[-1].role == "assistant":
-        del spoken[0]
-    recent = (
-        replace(m, calls=(), text=_last_sentence(m.text) if m.role == "assistant" else m.text)
-        for m in spoken
-    )
-    return ChatRequest("", tuple(recent))
-
-
-def _last_sentence(text: str) -> str:
-    return re.split(r"(?<=[.?!])\s+", text[-160:].strip())[-1]
 
 
 def _message(message: Message) -> dict[str, Any]:

@@ -15,6 +15,7 @@ class Frame:
     audio: Samples
     voice: float
     """The probability of speech."""
+    may_be_echo: bool = False
 
 
 class FrontEnd:
@@ -23,7 +24,7 @@ class FrontEnd:
     def __init__(self, vad: VadStream, echo: EchoCanceller) -> None:
         self._vad, self._echo = vad, echo
         self._restart(AudioFormat())
-        self._rest = silence()
+        self._rest = np.stack([silence(), silence()])
 
     def push(self, data: bytes, audio_format: AudioFormat, arrived: float) -> list[Frame]:
         audio = silence()
@@ -33,15 +34,23 @@ class FrontEnd:
         decoded = self._decoder.decode(data)
         audio = np.concatenate([audio, self._resampler.push(decoded)])
         self._echo.captured(len(decoded) / audio_format.rate, arrived)
-        audio = np.concatenate([self._rest, self._echo.clean(audio)])
-        whole = len(audio) - len(audio) % FRAME
-        frames, self._rest = audio[:whole].reshape(-1, FRAME), audio[whole:]
-        return list(map(Frame, frames, self._vad.score(frames)))
+        both = np.concatenate([self._rest, self._echo.clean(audio)], axis=1)
+        whole = both.shape[1] - both.shape[1] % FRAME
+        (suppressed, subtracted), self._rest = (
+            both[:, :whole].reshape(2, -1, FRAME),
+            both[:, whole:],
+        )
+        suppressed_ceiling, subtracted_ceiling = self._echo.ceilings()
+        # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
+        clear = np.square(subtracted).mean(axis=1) > subtracted_ceiling
+        faint = ~clear & (np.square(suppressed).mean(axis=1) < suppressed_ceiling)
+        voice = self._vad.score(np.where(clear[:, None], subtracted, suppressed))
+        return list(map(Frame, subtracted, voice, faint.tolist()))
 
     def drain(self) -> Samples:
-        """The few milliseconds still inside, which belong to the turn being committed."""
-        rest = np.concatenate([self._rest, self._echo.clean(self._resampler.flush(), last=True)])
-        self._rest = silence()
+        """The few milliseconds still inside, which belong to the turn that is ending."""
+        last = self._echo.clean(self._resampler.flush(), last=True)
+        rest, self._rest = np.concatenate([self._rest[1], last[1]]), self._rest[:, :0]
         self._restart(self._format)
         return rest
 

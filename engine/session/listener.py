@@ -66,6 +66,7 @@ class Listener:
             # A frame that may be the start of more speech must not be the one to end the turn.
             quiet_s=(self._quiet - self._rising) * FRAME_S + self._injected_s,
             length_s=utterance.end_s - utterance.start_s,
+            read_s=utterance.read_s,
             text=utterance.text,
             confirmed=utterance.confirmed,
             confidence=utterance.confidence,
@@ -77,7 +78,7 @@ class Listener:
         self.position_s += FRAME_S
         self._injected_s = 0.0
         threshold = self._detection.threshold
-        self._rising = self._rising + 1 if frame.voice >= threshold else 0
+        self._rising = self._rising + 1 if frame.voice >= threshold and not frame.may_be_echo else 0
         going_on = self._quiet < PAUSE and frame.voice >= threshold * _HYSTERESIS
         voiced = going_on or self._rising >= _ONSET
         self._quiet = 0 if voiced else self._quiet + 1
@@ -93,8 +94,11 @@ class Listener:
             kept = math.ceil((self._detection.padding_s + _SOFT_ONSET_S) / FRAME_S) + _ONSET
             self._lead_in = [*self._lead_in[1 - kept :], frame]
 
-    def hear_silence(self, seconds: float) -> None:
-        """Lengthens the pause, and leaves the audio and the client's timestamps alone."""
+    def hear_silence(self, seconds: float, tail: Samples) -> None:
+        """Lengthens the pause. Only `tail`, the end of what was really sent, counts as audio."""
+        self.position_s += len(tail) / INPUT_RATE
+        if self.utterance and len(tail):
+            self.utterance.add(Frame(tail, 0.0), voiced=False)
         self._injected_s += seconds
 
     def announce(self, again: bool = False) -> None:

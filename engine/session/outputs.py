@@ -73,6 +73,8 @@ class ItemTruncated:
     item: Item
     heard_s: float
     asked: bool
+    unheard: str = ""
+    """What the model had written beyond the cut."""
 
 
 @dataclass(frozen=True)

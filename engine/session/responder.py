@@ -153,7 +153,8 @@ class Responder:
             if item and item.spoken:
                 kept_s = item.acknowledged_s if self.config.keep_only_acknowledged else heard_s
                 item = self._conversation.cut(item.id, kept_s)
-                self._emit(outputs.ItemTruncated(item, kept_s, asked=False))
+                unheard = response.reply.text[len(item.text) :]
+                self._emit(outputs.ItemTruncated(item, kept_s, asked=False, unheard=unheard))
                 if self._stages.duplex.capabilities.rewind:
                     self._remainder = Remainder.of(response.reply, heard_s)
         if sounding:

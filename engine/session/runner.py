@@ -20,7 +20,7 @@ from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S
 from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Decision, Unit
+from antiphon.engine.duplex.base import Decision, OnInterruption, Unit
 from antiphon.engine.jobs import Jobs
 from antiphon.engine.llm.base import with_user_turn
 from antiphon.engine.session import commands, outputs
@@ -226,7 +226,9 @@ class Session:
             return
         period_s = self._stages.duplex.capabilities.period_s
         self._emit(outputs.Measured("continuation_lateness", lateness))
-        self._listener.hear_silence(period_s)
+        # The caller's last sounds may still be in the front end's filters.
+        idle = not self._submitting.locked()
+        self._listener.hear_silence(period_s, self._front_end.drain() if idle else silence())
         self._step(silence(round(period_s * INPUT_RATE)), injected=True)
 
     def _idle_deadline(self) -> float:
@@ -309,7 +311,9 @@ class Session:
             if respond and not self._config.answers_turns and not self._responder.replying:
                 self._turns.owe(already)
         else:
-            if self._responder.held and self._listener.utterance:
+            floor = self._responder.floor(False, None)
+            yields = floor.replying and floor.on_interruption is OnInterruption.YIELD
+            if yields and self._listener.utterance and self._config.turn_detection:
                 self._carry_out(Decision.YIELD, "commit")
             self._end_turn(answer, self._front_end.drain(), 0 if respond else CLIENT_FIRST_S)
         if not (self._turns.debt or self._responder.open):

@@ -25,7 +25,7 @@ PAUSE = 3
 """Quiet frames that make a pause worth transcribing up to."""
 _LEAD_IN = frames_in(0.4)
 _CUT_AT_PAUSE_AFTER, _CUTTING_PAUSE = frames_in(10), frames_in(0.25)
-_CUT_ANYWAY_AFTER, _CUT_SEARCH = frames_in(18), frames_in(4)
+_CUT_ANYWAY_AFTER, _CUT_SEARCH = frames_in(18), frames_in(3)
 _LONG_QUIET = frames_in(5)
 
 
@@ -62,6 +62,7 @@ class Utterance:
     def __init__(self, lead_in: list[Frame], start_s: float) -> None:
         self.item_id = new_id("item")
         self.start_s = self.end_s = start_s
+        self.read_s = 0.0
         self.announced = self.closed = False
         self.failure: Failure | None = None
         self.reported = ""
@@ -131,8 +132,11 @@ class Utterance:
         if reading.voiced_end > segment.voiced_end:
             return
         text = recognition.text if _believable(recognition, reading.frames) else ""
-        segment.words.update(text, confirm=not segment.closed)
+        # Words that a forced cut may yet move into the next segment cannot be confirmed in this.
+        safe = len(reading.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
+        segment.words.update(text, confirm=safe and not segment.closed)
         segment.confidence, segment.read_to = recognition.confidence, reading.voiced_end
+        self.read_s = max(self.read_s, (reading.voiced_end - _LEAD_IN) * FRAME_S)
         if reading.final:
             segment.settled_at = reading.voiced_end
         self._retire()
@@ -153,8 +157,8 @@ class Utterance:
 
 def _believable(recognition: Recognition, frames: list[Frame]) -> bool:
     """A recognizer finds words in any noise, so a doubtful voice needs confident words."""
-    clearly_voiced = sum(frame.voice > 0.85 for frame in frames)
-    return recognition.confidence >= (0.1 if clearly_voiced >= 6 else 0.35)
+    clearly_voiced = sum(frame.voice > 0.8 for frame in frames)
+    return recognition.confidence >= (0.1 if clearly_voiced >= 5 else 0.35)
 
 
 def _quietest(frames: list[Frame]) -> int:

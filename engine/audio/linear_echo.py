@@ -1,0 +1,47 @@
+"""Subtracts the echo and does nothing else, for the recognizer's sake.
+
+AEC3 follows its own subtraction with a suppressor, which leaves no echo for the voice detector to
+trip on but mangles a word that is spoken over the echo. This filter, a partitioned frequency-domain
+Kalman filter, leaves more echo behind and the caller's word whole.
+"""
+
+import numpy as np
+
+from antiphon.engine.audio.pcm import Samples, silence
+
+_PERSISTENCE = 0.9995
+_NOISE_SMOOTHING = 0.8
+
+
+class LinearEchoFilter:
+    def __init__(self, block: int, partitions: int) -> None:
+        shape = (partitions, block + 1)
+        self._block = block
+        self._path = np.zeros(shape, np.complex64)
+        self._uncertainty = np.full(shape, 0.04, np.float32)
+        self._played = np.zeros(shape, np.complex64)
+        self._last_played = silence(block)
+        self._noise = silence(block + 1)
+
+    def subtract(self, heard: Samples, played: Samples) -> Samples:
+        """Both are a whole number of blocks."""
+        pairs = zip(heard.reshape(-1, self._block), played.reshape(-1, self._block), strict=True)
+        return np.concatenate([self._subtract_block(*pair) for pair in pairs])
+
+    def _subtract_block(self, heard: Samples, played: Samples) -> Samples:
+        block = self._block
+        self._played[1:] = self._played[:-1]
+        self._played[0] = np.fft.rfft(np.concatenate([self._last_played, played]))
+        self._last_played = played
+        rest = heard - np.fft.irfft((self._path * self._played).sum(axis=0))[block:]
+
+        # The louder the rest, the likelier that it is the caller, and the less the path moves.
+        error = np.fft.rfft(np.concatenate([silence(block), rest]))
+        self._noise += (1 - _NOISE_SMOOTHING) * (np.abs(error) ** 2 - self._noise)
+        expected = self._uncertainty * np.abs(self._played) ** 2
+        total = expected.sum(axis=0) + 2 * self._noise + 1e-6
+        taps = np.fft.irfft(self._uncertainty * self._played.conj() * (error / total))
+        self._path += np.fft.rfft(taps[:, :block], 2 * block)
+        self._uncertainty *= _PERSISTENCE * (1 - 0.5 * expected / total)
+        self._uncertainty += (1 - _PERSISTENCE) * (np.abs(self._path) ** 2 + 1e-5)
+        return np.asarray(rest, np.float32)
