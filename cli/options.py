@@ -3,11 +3,15 @@
 import os
 import tomllib
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
 import click
 from pydantic import BaseModel, ValidationError
+
+from antiphon.cli.text_files import read_text
+from antiphon.realtime.settings import ServerSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -43,7 +47,7 @@ def settings_options(model: type[BaseModel]) -> Callable[[Command], Command]:
 
 def load_settings(model: type[Model], flags: Mapping[str, Any]) -> Model:
     """Flags over variables over the file over defaults."""
-    values = _read_file(flags["config"]) if flags.get("config") else {}
+    values = _read_file(flags["config"], model) if flags.get("config") else {}
     for name, field in model.model_fields.items():
         value = flags.get(name)
         if value is None:
@@ -62,12 +66,18 @@ def load_settings(model: type[Model], flags: Mapping[str, Any]) -> Model:
         raise click.ClickException("invalid setting: " + "; ".join(problems)) from error
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def _read_file(path: Path, model: type[BaseModel]) -> dict[str, Any]:
+    """One file serves every command, so each takes only its own settings from it."""
     try:
-        data = path.read_bytes()
-        # Windows editors and shells save with a byte order mark, some of them in UTF-16.
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        table = tomllib.loads("\n".join(data.decode(encoding).splitlines()))
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
         raise click.ClickException(f"cannot read {path}: {error}") from error
-    return {key.replace("-", "_"): value for key, value in table.items()}
+    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    known = [*ServerSettings.model_fields, *model.model_fields]
+    for name, value in values.items():
+        if isinstance(value, dict):
+            raise click.ClickException(f"{path}: settings go at the top, not under [{name}]")
+        if name not in known:
+            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1))
+            raise click.ClickException(f"{path}: there is no setting {name!r}{hint}")
+    return {name: value for name, value in values.items() if name in model.model_fields}

@@ -1,6 +1,5 @@
 """`antiphon say`: text to an audio file, with no server."""
 
-import codecs
 import sys
 from contextlib import aclosing
 from pathlib import Path
@@ -10,6 +9,7 @@ import anyio
 import click
 
 from antiphon.cli.options import load_settings, settings_options
+from antiphon.cli.text_files import read_text
 from antiphon.engine.audio.encoders import CONTAINERS, FileFormat, encode_stream, encode_whole
 from antiphon.engine.compute import Compute
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
@@ -121,18 +121,7 @@ def _format_of(output: Path | None) -> FileFormat:
 
 
 def _read_prompts(path: Path) -> list[str]:
-    """The lines that hold anything. Other encodings are refused, as guessing would misread."""
-    data = path.read_bytes()
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise click.ClickException(f"{path}, line {line}: not UTF-8; save it as UTF-8") from error
-    if "\0" in text:
-        raise click.ClickException(f"{path} is not UTF-8 text; save it as UTF-8")
+    text = read_text(path)
     prompts = [line.strip() for line in text.splitlines() if line.strip("\x1a\ufeff\u200b").strip()]
     if not prompts:
         raise click.ClickException(f"{path} holds no text")

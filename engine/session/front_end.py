@@ -36,15 +36,14 @@ class FrontEnd:
         self._echo.captured(len(decoded) / audio_format.rate, arrived)
         both = np.concatenate([self._rest, self._echo.clean(audio)], axis=1)
         whole = both.shape[1] - both.shape[1] % FRAME
-        (suppressed, subtracted), self._rest = (
-            both[:, :whole].reshape(2, -1, FRAME),
-            both[:, whole:],
-        )
+        suppressed, subtracted = both[:, :whole].reshape(2, -1, FRAME)
+        self._rest = both[:, whole:]
         suppressed_ceiling, subtracted_ceiling = self._echo.ceilings()
         # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
         clear = np.square(subtracted).mean(axis=1) > subtracted_ceiling
         faint = ~clear & (np.square(suppressed).mean(axis=1) < suppressed_ceiling)
-        voice = self._vad.score(np.where(clear[:, None], subtracted, suppressed))
+        judged = np.where(clear[:, None], subtracted, suppressed)
+        voice = self._vad.score(np.asarray(judged, np.float32))
         return list(map(Frame, subtracted, voice, faint.tolist()))
 
     def drain(self) -> Samples:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from antiphon.engine.asr.base import Recognition, Recognizer, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
@@ -163,7 +164,8 @@ class Listener:
             utterance.reported = text
 
     def _start_reading(self, utterance: Utterance, reading: Reading, urgent: bool) -> None:
-        clock, options = self._jobs.clock, self.config.transcription
+        clock = self._jobs.clock
+        options = replace(self.config.transcription, previous=utterance.finished)
         due = due_in(clock, CALLER_WAITS_S if urgent else SPARE_TIME_S)
         utterance.reading_began = clock.now()
 

@@ -85,6 +85,11 @@ class Utterance:
         return _joined(self._finished, self._segments[0].words.confirmed)
 
     @property
+    def finished(self) -> str:
+        """The text of the segments that are done with."""
+        return self._finished
+
+    @property
     def confidence(self) -> float:
         return min(segment.confidence for segment in self._segments)
 

@@ -63,9 +63,15 @@ async def test_speech_options_reach_the_endpoint_and_its_rate_is_converted():
     body = json.loads(requests[0].content)
     assert body.pop("ref_audio").startswith("data:audio/wav;base64,UklGR")
     assert body == {
-        "model": "their-model", "input": "Hello there.", "voice": "vivian", "speed": 2,
-        "response_format": "pcm", "stream": True, "stream_format": "audio",
-        "instructions": "Sad.", "ref_text": "Hm.",
+        "model": "their-model",
+        "input": "Hello there.",
+        "voice": "vivian",
+        "speed": 2,
+        "response_format": "pcm",
+        "stream": True,
+        "stream_format": "audio",
+        "instructions": "Sad.",
+        "ref_text": "Hm.",
     }
 
 

@@ -12,8 +12,13 @@ from tests.server_process import server_process
 pytestmark = pytest.mark.anyio
 
 SIZES = {
-    "vocab_size": 50, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2,
-    "num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.3,
+    "vocab_size": 50,
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.3,
 }
 ARCHITECTURES = {
     "llama": {},

@@ -88,6 +88,8 @@ class Caller:
         self.rate = 16_000 if "duplex" in path else 24_000
         self.events, self.close_code = [], None
         self.muted, self.reading, self.delay_next_s = False, True, 0.0
+        self.room = lambda start_s, size: 0.0
+        """What else the microphone picks up."""
         self._strict, self._dropped = strict, False
         self._frames, self._unread = anyio.create_memory_object_stream(math.inf)
         self._frames.send_nowait({"type": "websocket.connect"})
@@ -155,13 +157,15 @@ class Caller:
                 chunk = np.zeros(size, "f")
                 spoken = self._mic[sent : sent + size]
                 chunk[: len(spoken)] = spoken
+                chunk += self.room(self._mic_began + sent / self.rate, size)
                 sent += size
                 if not self.muted:
-                    await self.append(chunk)
+                    await self.append(chunk.clip(-1, 1))
 
-    def start_saying(self, text):
-        """Returns when the speech will end."""
-        audio, start = tones(text, self.rate), round((self.now() - self._mic_began) * self.rate)
+    def start_saying(self, speech):
+        """Takes words or samples, and returns when the speech will end."""
+        audio = tones(speech, self.rate) if isinstance(speech, str) else speech
+        start = round((self.now() - self._mic_began) * self.rate)
         self._mic = np.concatenate([np.pad(self._mic, (0, start))[:start], audio])
         return self.now() + len(audio) / self.rate
 

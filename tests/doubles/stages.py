@@ -61,6 +61,7 @@ class ToneAsr:
     delay_s: float = 0.08
     error: Exception | None = None
     heard: list = field(default_factory=list)
+    options: list = field(default_factory=list)
     post_processor = PostProcessor
 
     def check(self, options):
@@ -69,6 +70,7 @@ class ToneAsr:
 
     async def decode(self, audio, options, due):
         self.heard.append(audio)
+        self.options.append(options)
         await anyio.sleep(self.delay_s)
         if self.error:
             raise self.error
@@ -181,12 +183,13 @@ class Script:
     voice: LevelVoice = field(default_factory=LevelVoice)
     native: UnitModel | None = None
     compute: object = field(default_factory=InlineCompute)
+    vad: object = field(default_factory=LoudnessVad)
 
     @asynccontextmanager
     async def load(self, settings):
         duplex = NativeDuplex(self.native) if self.native else Cascade(self.llm, self.compute)
         limits = Limits(settings.stage_timeout_s, settings.max_reply_s)
-        yield Stages(self.compute, LoudnessVad(), self.asr, duplex, self.voice, (), limits)
+        yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), limits)
 
 
 def replying(*replies):

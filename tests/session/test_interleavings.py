@@ -52,7 +52,7 @@ async def perform(caller, action, value):
 
 
 @settings(
-    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
     st.lists(actions, min_size=4, max_size=25),

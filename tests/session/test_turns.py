@@ -135,6 +135,7 @@ async def test_unbroken_speech_of_any_length_is_heard_whole_in_bounded_pieces():
         assert (await caller.until(AUDIO))["at"] - end < 0.6
     assert caller.transcripts()[0].split() == words
     assert max(map(len, script.asr.heard)) < 20 * 16_000
+    assert script.asr.options[-1].previous.startswith("alpha bravo")
 
 
 @pytest.mark.parametrize("onset_s", [0, 0.19, 1.0])

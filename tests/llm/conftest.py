@@ -1,0 +1,21 @@
+import pytest
+
+from antiphon.engine.hub import default_cache_dir
+from antiphon.engine.llm.onnx_runtime import OnnxRuntime, converted_llm
+from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.settings import EngineSettings
+
+
+@pytest.fixture(scope="session")
+def llm_folder():
+    return converted_llm(EngineSettings().llm, default_cache_dir())
+
+
+@pytest.fixture(scope="session")
+def template(llm_folder):
+    return ChatTemplate(llm_folder)
+
+
+@pytest.fixture(scope="package")
+def runtime(llm_folder):
+    return OnnxRuntime(llm_folder, threads=2, context=2048)

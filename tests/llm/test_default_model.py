@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from antiphon.engine.compute import at_once
+from antiphon.engine.config import DEFAULT_INSTRUCTIONS
+from antiphon.engine.llm.base import ChatRequest
+from antiphon.engine.llm.embedded import EmbeddedModel
+from antiphon.engine.llm.kv_cache import KvCache, softmax
+from tests.doubles.virtual_time import InlineCompute
+from tests.llm.chats import dialogue, reply
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+async def model(runtime, template):
+    model = EmbeddedModel(runtime, template, InlineCompute())
+    await model.warm_up(DEFAULT_INSTRUCTIONS)
+    return model
+
+
+def request(*texts, instructions=DEFAULT_INSTRUCTIONS):
+    return ChatRequest(instructions, dialogue(*texts), max_tokens=60)
+
+
+async def test_a_rewound_cache_gives_what_a_fresh_one_does(runtime, template):
+    used, fresh = (KvCache(runtime, InlineCompute(), piece) for piece in (5, 100))
+    await used.read(template.encode("The capital of Peru, which lies by the sea, is"), at_once)
+    wanted = template.encode("The capital of France is")
+    rewound, expected = [softmax(await cache.read(wanted, at_once)) for cache in (used, fresh)]
+    assert np.abs(rewound - expected).max() < 0.05
+    assert template.decode([rewound.argmax()]) == " Paris"
+
+
+async def test_it_answers_briefly(model):
+    text, usage = await reply(model.open(), request("What is the capital of Italy?"))
+    assert "Rome" in text and len(text.split()) < 25 and not usage.hit_limit
+
+
+async def test_it_remembers_the_conversation_from_its_cache(model):
+    chat, said = model.open(), ["My dog is called Biscuit.", "That is a nice name."]
+    await chat.prepare(request(*said), at_once)
+    text, usage = await reply(chat, request(*said, "What is my dog called?"))
+    assert "Biscuit" in text and usage.input_tokens - usage.cached_tokens < 15
+
+
+async def test_it_follows_instructions(model):
+    instructions = "You work at Luigi's Pizzeria. Your name is Marco."
+    text, _ = await reply(model.open(), request("What is your name?", instructions=instructions))
+    assert "Marco" in text
+
+
+async def test_one_chat_leaves_nothing_for_another(model):
+    question = request("What is the secret word?")
+    alone = await reply(model.open(), question)
+    await reply(model.open(), request("What is the secret word? It is pumpkin."))
+    assert await reply(model.open(), question) == alone
+
+
+async def test_it_tells_a_finished_request_from_an_unfinished_one(model):
+    chat = model.open()
+    finished = await chat.completeness(request("I would like a coffee with milk."), at_once)
+    unfinished = await chat.completeness(request("I would like a coffee with."), at_once)
+    assert finished > 0.1 > 0.01 > unfinished
