@@ -1,0 +1,54 @@
+"""Long and heavy runs against the real server. With no command, all four with scripted models.
+
+python -m benchmarks.soak
+python -m benchmarks.soak long-call --real-models
+"""
+
+import asyncio
+
+import click
+
+from benchmarks.soak import crowd, drops, hour, long_call
+
+_MODELS = ("cascade", "native")
+
+
+@click.group(help=__doc__, invoke_without_command=True, context_settings={"show_default": True})
+@click.pass_context
+def main(context: click.Context) -> None:
+    if context.invoked_subcommand is None:
+        for command in main.commands.values():
+            context.invoke(command)
+
+
+@main.command("drops", help=drops.__doc__)
+@click.option("--connections", default=500, type=click.IntRange(5))
+@click.option("--seed", default=0)
+def run_drops(connections: int, seed: int) -> None:
+    asyncio.run(drops.run(connections, seed))
+
+
+@main.command("hour", help=hour.__doc__)
+@click.option("--minutes", default=60, type=click.IntRange(2))
+def run_hour(minutes: int) -> None:
+    asyncio.run(hour.run(minutes))
+
+
+@main.command("long-call", help=long_call.__doc__)
+@click.option("--turns", default=200, type=click.IntRange(50))
+@click.option("--real-models", is_flag=True, help="The default models, whose context fills up.")
+def run_long_call(turns: int, real_models: bool) -> None:
+    asyncio.run(long_call.run(turns, real_models))
+
+
+@main.command("crowd", help=crowd.__doc__)
+@click.option("--model", "models", type=click.Choice(_MODELS), multiple=True, default=_MODELS)
+@click.option("--sessions", default=200, type=click.IntRange(1))
+@click.option("--seconds", default=30, type=click.IntRange(10))
+@click.option("--front-end", is_flag=True, help="Also run Silero and the echo canceller.")
+def run_crowd(models: tuple[str, ...], sessions: int, seconds: int, front_end: bool) -> None:
+    asyncio.run(crowd.run(models, sessions, seconds, front_end))
+
+
+if __name__ == "__main__":
+    main()

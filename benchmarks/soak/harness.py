@@ -1,0 +1,79 @@
+"""Starts the server under test, reads its vital signs, and prints tables."""
+
+import asyncio
+import json
+import re
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE
+
+import click
+
+
+@dataclass(frozen=True)
+class Reading:
+    rss_mb: float
+    tasks: int
+    descriptors: int
+    cpu_s: float
+    failures: int
+    measured: dict[str, list[float]]
+    """Seconds, by the name of the measure, since the reading before."""
+
+    def vitals(self) -> tuple[str, int, int]:
+        return f"{self.rss_mb:.1f}", self.tasks, self.descriptors
+
+
+VITALS = ("RSS, MiB", "Tasks", "Descriptors")
+
+
+@dataclass(frozen=True)
+class Server:
+    process: asyncio.subprocess.Process
+    url: str
+    log_path: Path
+
+    async def read(self) -> Reading:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(b"\n")
+        if not (line := await self.process.stdout.readline()):
+            raise click.ClickException(f"the server died:\n{self.log_path.read_text()[-2000:]}")
+        return Reading(**json.loads(line))
+
+    def tracebacks(self) -> int:
+        return self.log_path.read_text().count("Traceback (most recent call last)")
+
+
+@asynccontextmanager
+async def running_server(models: str, slots: int, silero: bool = True) -> AsyncIterator[Server]:
+    command = [sys.executable, "-m", "benchmarks.soak.server"]
+    command += [f"--models={models}", f"--slots={slots}", f"--silero={silero}"]
+    with tempfile.NamedTemporaryFile() as log:
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=PIPE, stdout=PIPE, stderr=log, limit=2**26
+        )
+        path = Path(log.name)
+        try:
+            while not (ready := re.search(r"ready at http(\S+)", path.read_text())):
+                if process.returncode is not None:
+                    raise click.ClickException(f"the server did not start:\n{path.read_text()}")
+                await asyncio.sleep(0.1)
+            yield Server(process, f"ws{ready[1]}", path)
+        finally:
+            if process.returncode is None:
+                process.terminate()
+            await process.wait()
+            _, found, rest = path.read_text().partition("Traceback (most recent call last)")
+            if found:
+                print(f"The server's first error:\n{found}{rest[:4000]}", file=sys.stderr)
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"| {' | '.join(heads)} |\n|{'---|' * len(heads)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |")
+    print(flush=True)

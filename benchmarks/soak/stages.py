@@ -1,0 +1,65 @@
+"""What the server under test runs on."""
+
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from antiphon.engine.audio.pcm import Samples
+from antiphon.engine.audio.vad import SileroVad, Vad, VadStream
+from antiphon.engine.duplex.cascade import Cascade
+from antiphon.engine.duplex.native_duplex import NativeDuplex
+from antiphon.engine.loading import open_compute
+from antiphon.engine.stages import Stages
+from antiphon.realtime.settings import ServerSettings
+from tests.doubles.stages import LevelVoice, LoudnessVad, ScriptedLlm, ToneAsr, UnitModel
+
+Double = TypeVar("Double")
+
+REPLY = "Here is an answer that lasts for three whole seconds."
+
+
+def forgetful(double: Double) -> Double:
+    """The doubles keep what they are given, for tests to read. Here that would be a leak."""
+    for name, value in list(vars(double).items()):
+        if value == []:
+            setattr(double, name, deque(maxlen=0))
+    return double
+
+
+class SileroAtWork:
+    """Runs Silero on every frame, but answers by loudness, since it takes no tone for speech."""
+
+    def __init__(self) -> None:
+        self._silero = SileroVad()
+
+    def open(self) -> VadStream:
+        return _SileroStreamAtWork(self._silero.open())
+
+
+@dataclass
+class _SileroStreamAtWork:
+    silero: VadStream
+
+    def score(self, frames: Samples) -> list[float]:
+        self.silero.score(frames)
+        return LoudnessVad().score(frames)
+
+
+class NativeModel:
+    period_s = 1.0
+
+    def converse(self, instructions: str, ref_audio: Samples | None) -> Any:
+        return forgetful(UnitModel()).converse(instructions, ref_audio)
+
+
+@asynccontextmanager
+async def open_scripted(
+    settings: ServerSettings, native: bool, silero: bool
+) -> AsyncIterator[Stages]:
+    with open_compute(settings) as compute:
+        cascade = Cascade(forgetful(ScriptedLlm([REPLY])), compute)
+        duplex = NativeDuplex(NativeModel()) if native else cascade
+        vad: Vad = SileroAtWork() if silero else LoudnessVad()
+        yield Stages(compute, vad, forgetful(ToneAsr()), duplex, LevelVoice())
