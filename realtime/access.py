@@ -32,7 +32,8 @@ class Access:
         response: Response = error_response(status, message, type=kind, code=code)
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
-        if scope["type"] == "websocket" and "websocket.http.response" not in scope["extensions"]:
+        extensions = scope.get("extensions") or {}
+        if scope["type"] == "websocket" and "websocket.http.response" not in extensions:
             return await send({"type": "websocket.close", "code": 1008})
         return await response(scope, receive, send)
 

@@ -24,7 +24,7 @@ from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
-_DRAIN_POLL_S = 0.1
+_POLL_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class Call:
         self._stages, self._settings, self._metrics = stages, settings, metrics
         self._outbound = Outbound(self.id, dialect)
         self._last_event_at = anyio.current_time()
+        self._events_in_hand = 0
+        """A client whose audio is being held back is not idle."""
         self._drain_by = math.inf
         self._news = anyio.Event()
         self._session: Session
@@ -60,38 +62,44 @@ class Call:
     async def run(self, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         logs.session_id.set(self.id)
         log.info("call started")
+        started = False
         try:
             async with open_session(self._stages, self.fields.config(), self._emit) as session:
                 self._session = session
                 self._inbound = Inbound(session, self.fields, self._stages, self.dialect, self.send)
                 task_status.started()
+                started = True
                 await self._watch()
         except Exception:
-            log.exception("call crashed")
-            self._metrics.errors.labels("session").inc()
-            self.send(
-                WireError("internal_error", "the session failed", kind="server_error").event()
-            )
-            self.end("internal_error", 1011)
+            self._crash()
+            if not started:
+                task_status.started()
         finally:
             self.end("server_shutdown", 1001)
 
     def send(self, event: Event) -> None:
-        for name in self.dialect.names(event["type"]):
+        for name in () if self.ending else self.dialect.names(event["type"]):
             self.journal.append(event | {"type": name})
 
     async def receive(self, frame: str | bytes) -> None:
         """A bad event gets an error, and the call goes on."""
-        self._last_event_at, fields = anyio.current_time(), {}
+        fields: Event = {}
+        self._events_in_hand += 1
         try:
             fields = events.read_frame(frame, int(self._settings.max_event_mb * 2**20))
             await self._obey(events.parse_event(fields, self.dialect.duplex))
         except (WireError, Refused) as error:
             if isinstance(error, Refused):
                 error = WireError.refused(error, self.dialect, fields["type"])
-            event_id = fields.get("event_id")
             self._metrics.errors.labels("client_event").inc()
-            self.send(error.event(event_id[:256] if isinstance(event_id, str) else None))
+            self.send(error.event(events.event_id_of(fields)))
+        except Exception:
+            # A call that has ended closes its session under whatever was still being submitted.
+            if not self.ending:
+                self._crash()
+        finally:
+            self._events_in_hand -= 1
+            self._last_event_at = anyio.current_time()
 
     def reattach(self) -> None:
         self.generation += 1
@@ -116,11 +124,18 @@ class Call:
         log.info("call ended", extra={"session_id": self.id, "reason": reason})
         if self.dialect.duplex:
             self.send({"type": event, "session_id": self.id, "reason": reason})
-        elif reason in ("idle_timeout", "server_shutdown"):
-            code = "session_expired" if reason == "idle_timeout" else reason
-            self.send(WireError(code, f"the session has ended: {reason.replace('_', ' ')}").event())
+        elif reason == "idle_timeout":
+            self.send(WireError("session_expired", "the session was idle for too long").event())
+        elif reason == "server_shutdown":
+            self.send(WireError.shutting_down().event())
         self.ending = Ending(reason, close_code)
         self._wake()
+
+    def _crash(self) -> None:
+        log.exception("call crashed")
+        self._metrics.errors.labels("session").inc()
+        self.send(WireError("internal_error", "the session failed", kind="server_error").event())
+        self.end("internal_error", 1011)
 
     async def _obey(self, event: events.ClientEvent) -> None:
         match event:
@@ -128,7 +143,7 @@ class Call:
                 await self._session.submit(ClearOutput())
                 self.end("client_close")
             case events.EventAck(server_event_seq=seq):
-                if seq > self.journal.last_seq:
+                if seq > self.journal.sent_seq:
                     raise WireError("invalid_event_ack", f"event {seq} has not been sent")
                 self.journal.acknowledge(seq)
             case events.Resume():
@@ -163,13 +178,13 @@ class Call:
             if now >= self._drain_by or not self._session.busy:
                 await self._session.submit(ClearOutput())
                 self.end("server_shutdown", 1001)
-            return _DRAIN_POLL_S
+            return _POLL_S
         left_s = (
             self._last_event_at + min(self.fields.spec.idle_timeout_s or limit_s, limit_s) - now
         )
-        if left_s <= 0 and not self._session.replying:
+        if left_s <= 0 and not (self._session.replying or self._events_in_hand):
             self.end("idle_timeout", event="session.expired")
-        return left_s if left_s > 0 else 1.0
+        return left_s if left_s > 0 else _POLL_S
 
     def _wake(self) -> None:
         self._news.set()

@@ -6,10 +6,12 @@ import json
 import secrets
 import time
 import zlib
+from contextlib import suppress
 from typing import Any
 
+import anyio
 from pydantic import BaseModel, Field, SecretStr
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from antiphon.engine.session.items import new_id
@@ -54,14 +56,22 @@ class ClientSecrets:
         return hmac.new(self._key, b"client secret " + payload.encode(), "sha256").hexdigest()
 
 
+async def _read_body(request: Request) -> bytes:
+    body, timeout_s = bytearray(), request.app.state.settings.rest_timeout_s
+    with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
+        async for piece in request.stream():
+            body += piece
+            if len(body) > _LARGEST_BODY:
+                raise Refusal(413, f"the request is larger than {_LARGEST_BODY} bytes")
+        return bytes(body)
+    raise Refusal(408, f"the request did not arrive within {timeout_s:g} s")
+
+
 async def create_client_secret(request: Request) -> Response:
-    state, body = request.app.state, b""
-    async for piece in request.stream():
-        if len(body := body + piece) > _LARGEST_BODY:
-            return error_response(413, f"the request is larger than {_LARGEST_BODY} bytes")
+    state = request.app.state
     fields = SessionFields(new_id("sess"), state.stages, Dialect(), state.settings.instructions)
     try:
-        wanted = validate(_SecretRequest, body or b"{}")
+        wanted = validate(_SecretRequest, await _read_body(request) or b"{}")
         await fields.update(wanted.session)
     except Refusal as refusal:
         return refusal.response

@@ -1,5 +1,7 @@
 """Errors as the wire carries them."""
 
+from collections.abc import Mapping
+
 from pydantic import ValidationError
 
 from antiphon.engine.session.commands import Cause, Refused
@@ -18,6 +20,10 @@ _CODES = {
     Cause.UNKNOWN_CALL: ("invalid_tool_call_id", "invalid_function_call_output"),
     Cause.INVALID: ("invalid_value", "bad_event"),
 }
+_FIELD_CODES = {"turn_detection": "unsupported_turn_detection"} | dict.fromkeys(
+    ("input_audio_format", "output_audio_format", "input_rate", "output_rate", "sample_rate_hz"),
+    "unsupported_audio_format",
+)
 
 
 class WireError(Exception):
@@ -37,15 +43,19 @@ class WireError(Exception):
         return cls(code, str(refusal))
 
     @classmethod
-    def invalid(cls, error: ValidationError, within: str = "") -> "WireError":
+    def shutting_down(cls) -> "WireError":
+        return cls("server_shutdown", "the server is shutting down", kind="server_error")
+
+    @classmethod
+    def invalid(
+        cls, error: ValidationError, within: str = "", spellings: Mapping[str, str] | None = None
+    ) -> "WireError":
+        """`spellings` has the paths by which the client named the fields."""
         problem = error.errors(include_input=False, include_url=False)[0]
-        param = ".".join(str(part)[:60] for part in (within, *problem["loc"]) if part != "")
+        field, *inner = (str(part)[:60] for part in problem["loc"] or ("",))
+        param = ".".join(filter(None, (within, (spellings or {}).get(field, field), *inner)))
         reason = problem["msg"].removeprefix("Value error, ")[:300]
-        codes = {
-            "turn_detection": "unsupported_turn_detection",
-            "_format": "unsupported_audio_format",
-        }
-        code = next((code for name, code in codes.items() if name in param), "bad_event")
+        code = _FIELD_CODES.get(field, "bad_event")
         return cls(code, f"{param or 'event'}: {reason}", param or None)
 
     def event(self, client_event_id: str | None = None) -> Event:

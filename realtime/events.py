@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from antiphon.realtime.errors import WireError
 
 MAX_TEXT = 65_536
+_MOST_VALUES = 400_000
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Name = Annotated[str, Field(max_length=256)]
 Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
@@ -55,7 +56,6 @@ class Append(ClientEvent):
     format: Name | None = None
     input_audio_format: Name | None = None
     sample_rate_hz: SampleRate | None = None
-    video_frames: Any = None
 
 
 class Commit(ClientEvent):
@@ -138,16 +138,25 @@ _DUPLEX_EVENTS: dict[str, type[ClientEvent]] = {
 
 
 def read_frame(frame: str | bytes, max_bytes: int) -> dict[str, Any]:
-    if len(frame) > max_bytes:
+    data = frame.encode() if isinstance(frame, str) else frame
+    if len(data) > max_bytes:
         raise WireError("event_too_large", f"an event may have at most {max_bytes} bytes")
+    # Millions of tiny values would take seconds to parse, while every other call waited.
+    if len(data) > _MOST_VALUES and sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
+        raise WireError("event_too_large", f"an event may hold at most {_MOST_VALUES} values")
     try:
         # This parser also refuses deep nesting and broken surrogates.
-        fields = from_json(frame, allow_inf_nan=False, cache_strings=False)
+        fields = from_json(data, allow_inf_nan=False, cache_strings=False)
     except (ValueError, TypeError) as error:
         raise WireError("invalid_json", f"the event is not valid JSON: {error}") from None
     if not isinstance(fields, dict):
         raise WireError("bad_event", "an event must be a JSON object")
     return fields
+
+
+def event_id_of(fields: dict[str, Any]) -> str | None:
+    event_id = fields.get("event_id")
+    return event_id[:256] if isinstance(event_id, str) else None
 
 
 def parse_event(fields: dict[str, Any], duplex: bool) -> ClientEvent:
@@ -158,6 +167,9 @@ def parse_event(fields: dict[str, Any], duplex: bool) -> ClientEvent:
     if model is None:
         hint = "; it needs a duplex session" if name in _DUPLEX_EVENTS else ""
         raise WireError("unknown_event", f"unknown event type {name[:80]!r}{hint}", "type")
+    if model is Append and fields.get("video_frames"):
+        message = "video frames are not supported; send audio alone"
+        raise WireError("unsupported_video", message, "video_frames")
     try:
         return model.model_validate(fields)
     except ValidationError as error:

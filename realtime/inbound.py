@@ -76,9 +76,6 @@ class Inbound:
                 send({"type": "turn.event", "event": name, "turn_state": state})
 
     async def _append(self, event: events.Append) -> None:
-        if event.video_frames:
-            message = "video frames are not supported; send audio alone"
-            raise WireError("unsupported_video", message, "video_frames")
         spec = self._fields.spec
         try:
             name = canonical_format(
@@ -109,11 +106,8 @@ class Inbound:
         )
 
     def _order(self, wanted: events.ResponseFields) -> commands.Respond:
-        spec = self._fields.overridden(wanted.model_extra or {})
-        context = [
-            entry.id or "" if entry.type == "item_reference" else parse_item(entry)
-            for entry in wanted.input or ()
-        ]
+        spec = self._fields.for_response(wanted.model_extra or {})
+        context = map(_context_entry, wanted.input or ())
         return commands.Respond(
             spec.reply_settings(self._fields.ref_audio),
             wanted.say,
@@ -122,6 +116,16 @@ class Inbound:
             in_history=wanted.conversation != "none",
             tag=ResponseTag(spec, wanted.metadata),
         )
+
+
+def _context_entry(entry: events.WireItem) -> Item | str:
+    if entry.type == "item_reference":
+        return entry.id or ""
+    item = parse_item(entry)
+    if item.spoken and not item.text:
+        message = "audio must be created as an item first, and named here by an item_reference"
+        raise WireError("bad_event", message, "response.input")
+    return item
 
 
 def _acknowledgement(event: events.PlaybackAck) -> commands.Acknowledge:

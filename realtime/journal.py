@@ -10,10 +10,14 @@ import anyio
 from antiphon.realtime.dialect import Event
 
 MAX_BYTES, REPLAY_S = 8 * 2**20, 60.0
+_BACKED_UP_BYTES = 2**20
 
 
 def serialized(event: Event) -> str:
-    return json.dumps({**event, "event_id": f"event_{secrets.token_hex(8)}"}, separators=(",", ":"))
+    event = {**event, "event_id": f"event_{secrets.token_hex(8)}"}
+    text = json.dumps(event, separators=(",", ":"), ensure_ascii=False)
+    # A remote model can send half of a surrogate pair, which UTF-8 cannot carry.
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class Gap(Exception):
@@ -23,11 +27,10 @@ class Gap(Exception):
 class Journal:
     def __init__(self, numbered: bool) -> None:
         """Only a `numbered` journal keeps events that have been sent."""
-        self.last_seq = 0
+        self.last_seq = self.sent_seq = 0
         self._numbered = numbered
         self._entries: deque[tuple[float, str]] = deque()
-        self._bytes = 0
-        self._sent_seq = 0
+        self._bytes = self._unsent_bytes = 0
         self._changed = anyio.Event()
 
     @property
@@ -40,16 +43,16 @@ class Journal:
         now = anyio.current_time()
         self._entries.append((now, text))
         self._bytes += len(text)
+        self._unsent_bytes += len(text)
         while self._bytes > MAX_BYTES or (
-            self._dropped_seq < self._sent_seq and self._entries[0][0] < now - REPLAY_S
+            self._dropped_seq < self.sent_seq and self._entries[0][0] < now - REPLAY_S
         ):
             self._drop_oldest()
         self.wake()
 
     def acknowledge(self, seq: int) -> None:
-        while self._dropped_seq < min(seq, self.last_seq):
+        while self._dropped_seq < min(seq, self.sent_seq):
             self._drop_oldest()
-        self._sent_seq = max(self._sent_seq, seq)
 
     def holds_all_after(self, seq: int) -> bool:
         return self._dropped_seq <= seq <= self.last_seq
@@ -59,16 +62,22 @@ class Journal:
             raise Gap
         newest_first = itertools.islice(reversed(self._entries), self.last_seq - seq)
         texts = [text for _, text in newest_first][::-1]
-        self._sent_seq = self.last_seq
+        self.sent_seq, self._unsent_bytes = self.last_seq, 0
         if not self._numbered:
             self.acknowledge(self.last_seq)
+        self.wake()
         return texts
+
+    async def room(self) -> None:
+        """Waits while the socket is far behind, so that requests cannot outrun their answers."""
+        while self._unsent_bytes > _BACKED_UP_BYTES:
+            await self.changed()
 
     def wake(self) -> None:
         self._changed.set()
 
     async def changed(self) -> None:
-        """Waits for the next `append` or `wake`."""
+        """Waits for the next `append`, `take_after` or `wake`."""
         if self._changed.is_set():
             self._changed = anyio.Event()
         await self._changed.wait()

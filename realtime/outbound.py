@@ -21,7 +21,7 @@ class Outbound:
         yield from self._of_input(output)
         yield from self._of_items(output)
         yield from self._of_response(output, spec)
-        if spec.input_audio_transcription or self._dialect.duplex:
+        if spec.input_audio_transcription or spec.type == "transcription" or self._dialect.duplex:
             yield from self._of_transcription(output)
         if self._dialect.duplex:
             yield from self._of_extensions(output, spec)

@@ -6,27 +6,42 @@ import logging
 import socket
 import ssl
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import anyio
 import uvicorn
+from anyio.abc import TaskStatus
 from starlette.applications import Starlette
 
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
+from antiphon.realtime import transport
 from antiphon.realtime.app import OpenStages, create_app, run_models
 from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: ServerSettings, load: OpenStages = open_stages) -> None:
+@dataclass(frozen=True)
+class Listening:
+    app: Starlette
+    port: int
+
+
+async def serve(
+    settings: ServerSettings,
+    load: OpenStages = open_stages,
+    *,
+    task_status: TaskStatus[Listening] = anyio.TASK_STATUS_IGNORED,
+) -> None:
     """Returns after SIGTERM or Ctrl-C. Raises SetupError if the server cannot start."""
     app = create_app(settings, load)
     server = _DrainingServer(app, settings)
     with _listen(settings) as listener:
         scheme = "https" if settings.tls_cert else "http"
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        address = f"{scheme}://{host}:{listener.getsockname()[1]}"
+        port = listener.getsockname()[1]
+        task_status.started(Listening(app, port))
         log.info("loading the models")
         try:
             async with anyio.create_task_group() as tasks:
@@ -35,13 +50,15 @@ async def serve(settings: ServerSettings, load: OpenStages = open_stages) -> Non
                     await tasks.start(run_models, app, load)
                     # What is loaded by now lives for good, and full collections would stall audio.
                     gc.freeze()
-                    log.info("ready at %s", address)
+                    log.info("ready at %s://%s:%d", scheme, host, port)
 
                 tasks.start_soon(start_models)
                 await server.serve([listener])
                 tasks.cancel_scope.cancel()
         except* SetupError as errors:
             raise errors.exceptions[0] from None
+        finally:
+            gc.unfreeze()
 
 
 def _listen(settings: ServerSettings) -> socket.socket:
@@ -64,7 +81,9 @@ class _DrainingServer(uvicorn.Server):
             lifespan="off",
             log_config=None,
             access_log=False,
-            ws="websockets-sansio",
+            ws=transport.CallProtocol,
+            ws_ping_interval=transport.PING_S,
+            ws_ping_timeout=transport.PING_S,
             # Room above the limit, so that a frame just past it gets an error that explains.
             ws_max_size=int(settings.max_event_mb * 2**20 * 1.5) + 2**16,
             ws_per_message_deflate=False,
@@ -77,7 +96,17 @@ class _DrainingServer(uvicorn.Server):
         except (OSError, ssl.SSLError) as error:
             raise SetupError(f"cannot use the TLS certificate or key: {error}") from error
         super().__init__(config)
+        logging.getLogger("uvicorn.error").addFilter(transport.is_servers_fault)
         self._app = app
+
+    async def main_loop(self) -> None:
+        try:
+            await super().main_loop()
+        except anyio.get_cancelled_exc_class():
+            # uvicorn skips its shutdown then, and would leave the event loop watching the port.
+            for listening in self.servers:
+                listening.close()
+            raise
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         if switchboard := self._app.state.switchboard:

@@ -4,6 +4,8 @@ import io
 import logging
 from typing import Any
 
+from pydantic import ValidationError
+
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.config import SessionConfig
@@ -35,11 +37,12 @@ class SessionFields:
     def config(self) -> SessionConfig:
         return self.spec.session_config(self.ref_audio)
 
-    def overridden(self, fields: dict[str, Any], within: str = "response") -> SessionSpec:
-        return self.spec.merged(flat_patch(fields), self._defaults, within)
+    def for_response(self, fields: dict[str, Any]) -> SessionSpec:
+        """Null in a response stands for the session's value."""
+        return self._merged(fields, self.spec, "response")
 
     async def update(self, fields: dict[str, Any]) -> None:
-        spec, ref_audio = self.overridden(fields, "session"), self.ref_audio
+        spec, ref_audio = self._merged(fields, self._defaults, "session"), self.ref_audio
         try:
             self._stages.recognizer.check(spec.session_config(None).transcription)
         except InvalidInput as error:
@@ -69,6 +72,13 @@ class SessionFields:
             "transcription_session" if beta and self.spec.type == "transcription" else "session"
         )
         return {"type": f"{subject}.{what}", "session": self.shown()}
+
+    def _merged(self, fields: dict[str, Any], defaults: SessionSpec, within: str) -> SessionSpec:
+        patch, spellings = flat_patch(fields)
+        try:
+            return self.spec.merged(patch, defaults)
+        except ValidationError as error:
+            raise WireError.invalid(error, within, spellings) from None
 
     async def _reference(self, value: object) -> Samples | None:
         if value is None:

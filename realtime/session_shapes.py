@@ -27,22 +27,22 @@ _DUPLEX_KEYS = {"idle_timeout_s", "overlap_policy", "playback_commit_policy", "t
 _ABSENT = object()
 
 
-def flat_patch(fields: dict[str, Any]) -> dict[str, Any]:
-    """The part of a client's session or response object that SessionSpec knows."""
+def flat_patch(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """What SessionSpec knows of a client's session or response object, and where each part was."""
     for path in ("audio", "audio.input", "audio.output"):
         if not isinstance(found := _at(fields, path), dict | None) and found is not _ABSENT:
             raise WireError("bad_event", f"{path} must be an object", path)
-    patch = {}
+    patch, spellings = {}, {}
     for name in SessionSpec.model_fields:
         for path in (name, *_SPELLINGS.get(name, ())):
             if (value := _at(fields, path)) is not _ABSENT:
-                patch[name] = value
+                patch[name], spellings[name] = value, path
     for name in ("input_audio_format", "output_audio_format"):
         if isinstance(patch.get(name), dict):  # a rate with no type
             del patch[name]
     if isinstance(patch.get("tools"), list):
         patch["tools"] = [_unwrapped(tool) for tool in patch["tools"]]
-    return patch
+    return patch, spellings
 
 
 def render(spec: SessionSpec, session_id: str, dialect: Dialect) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from antiphon.engine import config
 from antiphon.engine.asr.base import TranscribeOptions
@@ -12,7 +12,6 @@ from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.llm.base import Tool
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.audio_formats import canonical_format
-from antiphon.realtime.errors import WireError
 from antiphon.realtime.events import MAX_TEXT, Name, SampleRate, Text
 
 _PhraseList = Annotated[tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256)]
@@ -69,7 +68,7 @@ class SessionSpec(BaseModel):
     input_audio_transcription: Transcription | None = Transcription()
     turn_detection: TurnDetection | None = TurnDetection(type="semantic_vad")
     turn_taking: TurnTaking = TurnTaking()
-    idle_timeout_s: float | None = Field(None, gt=0)
+    idle_timeout_s: float | None = Field(None, gt=0, allow_inf_nan=False)
     overlap_policy: Literal["listen_only", "barge_in_on_speech"] = "listen_only"
     playback_commit_policy: Literal["ack_only", "commit_all_on_done"] = "commit_all_on_done"
     auto_response: bool = False
@@ -89,11 +88,12 @@ class SessionSpec(BaseModel):
     @field_validator("tools")
     @classmethod
     def _tools_fit(cls, tools: tuple[FunctionTool, ...]) -> tuple[FunctionTool, ...]:
-        if len(json.dumps([tool.model_dump() for tool in tools])) > 4 * MAX_TEXT:
+        text = json.dumps([tool.model_dump() for tool in tools], allow_nan=False)
+        if len(text) > 4 * MAX_TEXT:
             raise ValueError(f"the tools may take at most {4 * MAX_TEXT} characters of JSON")
         return tools
 
-    def merged(self, patch: dict[str, Any], defaults: Self, within: str = "session") -> Self:
+    def merged(self, patch: dict[str, Any], defaults: Self) -> Self:
         """Absent keeps a value. Null restores its default, or turns off what can be off."""
         fields = self.model_dump()
         for name, value in patch.items():
@@ -102,10 +102,7 @@ class SessionSpec(BaseModel):
             elif isinstance(value, dict) and isinstance(fields[name], dict | None):
                 value = {k: v for k, v in ((fields[name] or {}) | value).items() if v is not None}
             fields[name] = value
-        try:
-            return self.model_validate(fields)
-        except ValidationError as error:
-            raise WireError.invalid(error, within) from None
+        return self.model_validate(fields)
 
     def reply_settings(self, ref_audio: Samples | None) -> config.ReplySettings:
         empty = {"type": "object", "properties": {}}

@@ -32,7 +32,7 @@ class Switchboard:
     async def admit(self, fields: SessionFields, dialect: Dialect) -> Call:
         if self.draining:
             self.metrics.refusals.labels("draining").inc()
-            raise WireError("server_shutdown", "the server is shutting down", kind="server_error")
+            raise WireError.shutting_down()
         if self.has_call(fields.session_id):
             raise WireError("session_exists", "a call with that session_id is in progress")
         if len(self._live()) >= self.settings.max_sessions:

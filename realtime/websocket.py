@@ -17,6 +17,7 @@ from antiphon.realtime.session_fields import SessionFields
 from antiphon.realtime.switchboard import Switchboard
 
 _OPENING_TIMEOUT_S = 10
+_HOW_TO_OPEN = "a duplex call opens with session.update or session.resume"
 _TRY_LATER, _POLICY = 1013, 1008
 
 
@@ -33,6 +34,7 @@ class _Connection:
         self._settings = switchboard.settings
         self._dialect = Dialect.choose(socket.url.path, socket.query_params, socket.headers)
         self._hung_up = False
+        self._first_event_id: str | None = None
 
     async def serve(self) -> None:
         try:
@@ -42,20 +44,19 @@ class _Connection:
             else:
                 await self._open(first)
         except WireError as error:
-            await self._write(serialized(error.event()))
+            await self._write(serialized(error.event(self._first_event_id)))
             busy = error.kind != "invalid_request_error"
             await self._close(_TRY_LATER if busy else _POLICY, error.code)
 
     async def _first_event(self) -> events.SessionUpdate | events.Resume:
         with anyio.move_on_after(_OPENING_TIMEOUT_S):
             fields = events.read_frame(await self._read(), int(self._settings.max_event_mb * 2**20))
+            self._first_event_id = events.event_id_of(fields)
             event = events.parse_event(fields, duplex=True)
             if isinstance(event, events.SessionUpdate | events.Resume):
                 return event
-        raise WireError(
-            "config_timeout",
-            f"a duplex call opens with session.update or session.resume, in {_OPENING_TIMEOUT_S} s",
-        )
+            raise WireError("session_not_open", f"{_HOW_TO_OPEN}, not {event.type}", "type")
+        raise WireError("config_timeout", f"{_HOW_TO_OPEN}, within {_OPENING_TIMEOUT_S} s")
 
     async def _open(self, update: events.SessionUpdate | None) -> None:
         query, stages = self._socket.query_params, self._switchboard.stages
@@ -109,6 +110,7 @@ class _Connection:
     async def _read_events(self, call: Call, generation: int, both: anyio.CancelScope) -> None:
         try:
             while True:
+                await call.journal.room()
                 frame = await self._read()
                 if call.generation == generation and not call.ending:
                     await call.receive(frame)

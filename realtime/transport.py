@@ -1,0 +1,41 @@
+"""uvicorn's WebSocket protocol, fitted to clients that send faster than they read."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+if TYPE_CHECKING:
+    from uvicorn._types import ASGIReceiveEvent
+
+PING_S = 20.0
+"""The time between pings, and the wait for each answer."""
+LINGER_S = 10.0
+"""How long a finished connection may take to deliver its last bytes."""
+
+
+class CallProtocol(WebSocketsSansIOProtocol):
+    _last_message_at = 0.0
+
+    async def receive(self) -> "ASGIReceiveEvent":
+        message = await super().receive()
+        self._last_message_at = self.loop.time()
+        return message
+
+    def keepalive_timeout(self) -> None:
+        # The answer to a ping queues behind the audio of a client that is being held back.
+        if self.read_paused or self._last_message_at > self.loop.time() - PING_S:
+            self.pong_timer = self.loop.call_later(PING_S, self.keepalive_timeout)
+        else:
+            super().keepalive_timeout()
+
+    async def run_asgi(self) -> None:
+        await super().run_asgi()
+        # Closing waits for the buffer to empty, which is never if the peer has stopped reading.
+        if not self.disconnected:
+            self.loop.call_later(LINGER_S, self.transport.abort)
+
+
+def is_servers_fault(record: logging.LogRecord) -> bool:
+    """A log filter. uvicorn reports a client's malformed text frame with a traceback."""
+    return not str(record.msg).startswith("Invalid UTF-8 sequence received")
