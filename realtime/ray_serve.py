@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
@@ -16,6 +16,7 @@ from antiphon.engine.stages import Stages
 from antiphon.realtime import logs
 from antiphon.realtime.app import create_app
 from antiphon.realtime.ray_settings import replica_resources, replica_settings, settings_from
+from antiphon.realtime.ray_sockets import Sockets
 from antiphon.realtime.settings import ServerSettings
 
 try:
@@ -68,7 +69,7 @@ class Replica:
         confine_replica_port()
         logs.configure(self._settings.log_level, self._settings.log_format)
         self._antiphon = create_app(self._settings, self._open_stages)
-        self._sockets = _SocketCount(self._antiphon)
+        self._sockets = Sockets(self._antiphon)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._sockets
@@ -85,17 +86,3 @@ class Replica:
             tasks.start_soon(export_metrics, self._antiphon.state.metrics.registry)
             yield stages
             tasks.cancel_scope.cancel()
-
-
-class _SocketCount:
-    def __init__(self, app: ASGIApp) -> None:
-        self.open = 0
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_socket = scope["type"] == "websocket"
-        self.open += is_socket
-        try:
-            await self._app(scope, receive, send)
-        finally:
-            self.open -= is_socket

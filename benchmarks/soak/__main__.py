@@ -43,10 +43,12 @@ def run_long_call(turns: int, real_models: bool) -> None:
 
 @main.command("crowd", help=crowd.__doc__)
 @click.option("--model", "models", type=click.Choice(_MODELS), multiple=True, default=_MODELS)
-@click.option("--sessions", default=200, type=click.IntRange(1))
-@click.option("--seconds", default=30, type=click.IntRange(10))
+@click.option("--sessions", type=click.IntRange(1), multiple=True, default=(25, 50, 200))
+@click.option("--seconds", default=20, type=click.IntRange(10))
 @click.option("--front-end", is_flag=True, help="Also run Silero and the echo canceller.")
-def run_crowd(models: tuple[str, ...], sessions: int, seconds: int, front_end: bool) -> None:
+def run_crowd(
+    models: tuple[str, ...], sessions: tuple[int, ...], seconds: int, front_end: bool
+) -> None:
     asyncio.run(crowd.run(models, sessions, seconds, front_end))
 
 

@@ -79,8 +79,11 @@ async def measure(models: str, sessions: int, seconds: int, front_end: bool) -> 
     ]
 
 
-async def run(models: tuple[str, ...], sessions: int, seconds: int, front_end: bool) -> None:
+async def run(
+    models: tuple[str, ...], sessions: tuple[int, ...], seconds: int, front_end: bool
+) -> None:
     heads = ("Scripted model", "Calls", "Replies", "Silent units", "Lateness p50 / p99 / max, ms")
     heads += ("Input lag p99, ms", "Underruns", "CPU", "RSS, MiB")
-    print_table(heads, [await measure(each, sessions, seconds, front_end) for each in models])
+    runs = itertools.product(models, sessions)
+    print_table(heads, [await measure(model, calls, seconds, front_end) for model, calls in runs])
     print("Target: lateness under 20 ms at p99.\n")

@@ -14,10 +14,15 @@ from tests.doubles.stages import ScriptedLlm, ToneAsr
 class TellingLlm(ScriptedLlm):
     """Answers "Who?" with where it runs and what it has been told."""
 
+    def __init__(self, host):
+        super().__init__()
+        self._host = host
+
     async def generate(self, request, due):
         said = [message.text for message in request.messages if message.role == "user"]
         facts = {
             "pid": os.getpid(),
+            "host": self._host,
             "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
             "said": " ".join(said),
             "instructions": request.instructions,
@@ -52,7 +57,7 @@ def asr(settings, compute):
 
 
 def llm(settings, compute):
-    return TellingLlm()
+    return TellingLlm(settings.host)
 
 
 def tts(settings, compute):

@@ -73,7 +73,7 @@ class Cluster:
 
 def _config(port):
     config = yaml.safe_load((ROOT / "deploy" / "serve.yaml").read_text())
-    config["http_options"]["port"] = port
+    config["http_options"] |= {"host": "localhost", "port": port}
     (app,) = config["applications"]
     app["args"] |= {f"{s}_backend": f"tests.cluster.backends:{s}" for s in ("asr", "llm", "tts")}
     # The GPUs are Ray's book-keeping only, and a scripted ASR never looks for its device.
@@ -98,7 +98,6 @@ def _environment(folder):
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "offline"), str(ROOT)]),
         "REFUSED_ADDRESSES": str(folder / "refused"),
         "ANTIPHON_API_KEY": KEY,
-        "ORT_DISABLE_TELEMETRY": "1",
         "RAY_USAGE_STATS_ENABLED": "0",
         # On Linux too, this has Ray take loopback as its address and not seek a route to 8.8.8.8.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -107,6 +107,10 @@ async def test_the_guards_hold_behind_the_proxy(cluster):
         assert refusal.value.response.status_code == status
 
 
+async def test_a_replica_judges_its_exposure_by_the_address_of_the_proxy(dial):
+    assert (await who(await dial()))["host"] == "localhost"
+
+
 async def test_a_client_secret_opens_calls_on_every_replica(cluster, dial):
     wanted = {"session": {"instructions": "Be a pirate."}}
     secret = cluster.request("POST", "/v1/realtime/client_secrets", json=wanted).json()["value"]
