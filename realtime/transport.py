@@ -1,5 +1,6 @@
 """uvicorn's WebSocket protocol, fitted to clients that send faster than they read."""
 
+import asyncio
 import logging
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ LINGER_S = 10.0
 
 class CallProtocol(WebSocketsSansIOProtocol):
     _last_message_at = 0.0
+    _linger: asyncio.TimerHandle | None = None
 
     async def receive(self) -> "ASGIReceiveEvent":
         message = await super().receive()
@@ -33,7 +35,12 @@ class CallProtocol(WebSocketsSansIOProtocol):
         await super().run_asgi()
         # Closing waits for the buffer to empty, which is never if the peer has stopped reading.
         if not self.disconnected:
-            self.loop.call_later(LINGER_S, self.transport.abort)
+            self._linger = self.loop.call_later(LINGER_S, self.transport.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._linger:
+            self._linger.cancel()
+        super().connection_lost(exc)
 
 
 def is_servers_fault(record: logging.LogRecord) -> bool:

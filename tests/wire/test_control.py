@@ -57,6 +57,12 @@ async def test_cleared_audio_is_never_heard():
     assert script.llm.prompt() == [("user", "bravo")]
 
 
+async def test_a_resume_in_the_middle_of_a_call_is_an_error():
+    async with calling(None, DUPLEX) as caller:
+        error = await caller.refusal("session.resume", session_id="a", resume_token="b")
+    assert error["code"] == "invalid_session_resume"
+
+
 async def test_a_bad_event_gets_an_error_and_the_call_goes_on():
     append = '{"type": "input_audio_buffer.append", '
     frames = [
@@ -67,6 +73,10 @@ async def test_a_bad_event_gets_an_error_and_the_call_goes_on():
         ("[]", "bad_event"),
         ('{"type": 7}', "bad_event"),
         ('{"type": "nonsense"}', "unknown_event"),
+        (
+            '{"type": "conversation.item.create", "item": {"type": "function_call_output"}}',
+            "invalid_tool_call_id",
+        ),
         ('{"type": "session.heartbeat"}', "unknown_event"),
         (append + '"audio": "%%%"}', "bad_audio"),
         (append + '"audio": "é"}', "bad_audio"),
