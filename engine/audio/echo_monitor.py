@@ -12,6 +12,7 @@ BLOCK = INPUT_RATE // 100
 # In blocks. The latest moments are left out of every level, as they may hold the caller's word.
 _LONGEST_DELAY, _SPAN = 70, 15
 _MEMORY, _RECENT, _TOO_RECENT, _RETURNS_AFTER = 400, 150, 30, 120
+_ENOUGH_TO_TELL = 30
 _PLAYED, _HEARD, _SUPPRESSED, _SUBTRACTED = range(4)
 
 
@@ -20,13 +21,15 @@ def _power(decibels: float) -> float:
 
 
 class EchoMonitor:
-    """Assumes a loudspeaker until a loud stretch of the reference has passed without an echo."""
+    """Assumes a loudspeaker until a loud stretch of the reference has passed without an echo,
+    or the microphone's first loud sound has turned out to be something else."""
 
     def __init__(self) -> None:
         self.present = True
         self.proven = False
         """Subtracting the reference has made the microphone quieter, so it was in there."""
         self._powers: deque[npt.NDArray[np.float32]] = deque(maxlen=_MEMORY)
+        self._assumed = True
         self._suspicious = 0
 
     def update(
@@ -34,6 +37,8 @@ class EchoMonitor:
     ) -> None:
         signals = np.stack([played, heard, suppressed, subtracted])
         self._powers += list(np.square(signals).reshape(4, -1, BLOCK).mean(axis=2).T)
+        if self._assumed:
+            self._test_assumption(np.array(self._powers).T)
         if len(self._powers) >= _LONGEST_DELAY + _SPAN:
             self._judge(np.array(self._powers)[-_LONGEST_DELAY - _SPAN :].T, len(heard) // BLOCK)
 
@@ -50,6 +55,18 @@ class EchoMonitor:
         if len(self._powers) == _MEMORY:
             suppressed = min(suppressed, powers[_SUPPRESSED].max() * _power(9))
         return float(suppressed), float(powers[_SUBTRACTED, -_RECENT:].max() * _power(6))
+
+    def _test_assumption(self, powers: npt.NDArray[np.float32]) -> None:
+        """A caller who talks into the start of the first reply leaves no quiet stretch to go by.
+
+        But an echo this loud shrinks at once when the reference is subtracted. A voice does not.
+        """
+        loud = powers[_HEARD] > max(powers[_PLAYED].mean(), _power(-32)) * _power(-15)
+        if self.proven or not self.present:
+            self._assumed = False
+        elif loud.sum() >= _ENOUGH_TO_TELL:
+            self._assumed, self._suspicious = False, 0
+            self.present = powers[_SUBTRACTED, loud].sum() < powers[_HEARD, loud].sum() * _power(-1)
 
     def _judge(self, powers: npt.NDArray[np.float32], new_blocks: int) -> None:
         played = powers[_PLAYED, :_SPAN].mean()

@@ -53,6 +53,19 @@ async def test_a_microphone_that_opens_in_mid_reply_is_heard():
         assert caller.statuses()[0] == "cancelled" and "London" in caller.transcripts()[0]
 
 
+@pytest.mark.parametrize("after_s", [0.1, 0.3, 0.5])
+@on_virtual_time
+async def test_a_quiet_caller_who_talks_into_the_start_of_the_first_reply_is_heard(after_s):
+    async with real_call(STORY) as caller:
+        await caller.ask()
+        await caller.until(AUDIO)
+        await anyio.sleep(after_s)
+        await caller.say(spoken("And also a large coffee with milk.", -33))
+        await anyio.sleep(2)
+        assert caller.statuses()[:1] == ["cancelled"]
+        assert "large coffee with milk" in caller.transcripts()[0]
+
+
 @on_virtual_time
 async def test_a_spoken_backchannel_lets_the_reply_go_on():
     async with real_call(STORY) as caller:
