@@ -1,7 +1,8 @@
 """The duplex model interface.
 
-The runner steps a model on every frame of audio and after every stage result. The model decides
-when to listen and when to speak. Responses, playback and history stay with the runner.
+The runner steps a model on all audio, frame by frame during speech, and after every stage result.
+The model decides when to listen and when to speak. Responses, playback and history stay with the
+runner.
 """
 
 from collections.abc import AsyncGenerator, Callable

@@ -10,7 +10,8 @@ from antiphon.engine.tts.speech import SpeechChunk, Word
 
 _FADE = np.linspace(1, 0, OUTPUT_RATE // 50, dtype=np.float32)
 _LONGEST_DELTA_S = 1.0
-_REFILL_S = 0.06
+_REFILL_AT = 2 / 3
+"""The share of the lead that the client still has when more is sent."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Playback:
     def next_release(self) -> float:
         if self.held or not len(self._queue):
             return math.inf
-        return self.cursor - self.lead_s + min(_REFILL_S, self.lead_s / 2)
+        return self.cursor - self.lead_s * _REFILL_AT
 
     def release(self, now: float) -> Release | None:
         """The audio that is due, with the words that begin in it."""

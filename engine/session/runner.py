@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
+import numpy as np
 from anyio.abc import TaskGroup
 
 from antiphon.engine.asr.recording import transcribe_recording
@@ -251,9 +252,14 @@ class Session:
     def _hear(self, frames: list[Frame], chunk_s: float, arrived: float) -> None:
         self._uncommitted = True
         self._emit(outputs.Measured("input_lag", self._clock.now() - arrived))
+        unstepped = []
         for index, frame in enumerate(frames, 1):
             self._listener.hear(frame, arrived - (len(frames) - index) * FRAME_S)
-            audio = frame.audio
+            unstepped.append(frame.audio)
+            # Until a voice begins there is nothing to decide frame by frame.
+            if self._listener.utterance is None and index < len(frames):
+                continue
+            audio, unstepped = np.concatenate(unstepped), []
             for _ in range(_MOST_STEPS):
                 if not self._step(audio):
                     break
@@ -346,6 +352,9 @@ class Session:
     def _order_response(self, order: commands.Respond) -> None:
         if self._config.transcribe_only:
             raise Refused(Cause.INVALID, "a transcription session gives no responses")
+        for entry in order.context or ():
+            if isinstance(entry, str):
+                self._conversation.get(entry)
         response = self._responder.open
         if response is None:
             self._respond(order)

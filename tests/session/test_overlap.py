@@ -1,9 +1,13 @@
 """Speech over a reply, and what the history keeps of it."""
 
+import re
+from pathlib import Path
+
 import anyio
 import numpy as np
 import pytest
 
+from antiphon.engine.duplex.turn_table import TABLE
 from tests.doubles.caller import (
     AUDIO,
     DONE,
@@ -265,3 +269,10 @@ async def test_without_interrupt_response_the_turn_is_taken_and_the_reply_goes_o
         assert caller.gaps() == []
         await caller.until(DONE, 2)
     assert caller.spoken() == COUNT + "Noon."
+
+
+def test_the_manual_draws_every_transition():
+    manual = (Path(__file__).parents[2] / "docs/turn-taking.md").read_text("utf-8")
+    arrows = re.findall(r"(\w+) --> (\w+): (.*)", manual)
+    drawn = {(start, end, why) for start, end, labels in arrows for why in labels.split(", ")}
+    assert drawn == {(s.name, row[2].name, row[0]) for s, rows in TABLE.items() for row in rows}

@@ -342,3 +342,11 @@ async def test_audio_faster_than_the_recognizer_is_slowed_and_not_lost():
         await caller.until(TRANSCRIBED, 12)
     assert heartbeat["at"] > 20
     assert caller.transcripts() == [("one two " * 20).strip()] * 12
+
+
+@on_virtual_time
+async def test_a_response_to_an_unknown_item_is_refused():
+    async with calling() as caller:
+        response = {"input": [{"type": "item_reference", "id": "nope"}]}
+        assert "nope" in (await caller.refusal("response.create", response=response))["message"]
+        assert not caller.seen("response.created")
