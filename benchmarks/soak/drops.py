@@ -5,11 +5,23 @@ import random
 import socket
 import struct
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlsplit
 
+import click
+
 from benchmarks.soak.harness import VITALS, Reading, Server, print_table, running_server
-from benchmarks.soak.line import AUDIO, DONE, DUPLEX, GA, QUESTION, ROOM_NOISE, Line, open_line
+from benchmarks.soak.line import (
+    AUDIO,
+    DONE,
+    DUPLEX,
+    GA,
+    QUESTION,
+    ROOM_NOISE,
+    Line,
+    ServerFull,
+    open_line,
+)
 
 STAGES = (
     "handshake",
@@ -72,13 +84,22 @@ async def drop_one(server: Server, stage: str, chance: random.Random) -> None:
             line.socket.transport.abort()
 
 
+async def drop_once_admitted(server: Server, stage: str, chance: random.Random) -> None:
+    """A busy server holds a slot until it has read as far as the drop, so it can be full."""
+    for _ in range(200):
+        with suppress(ServerFull):
+            return await drop_one(server, stage, chance)
+        await asyncio.sleep(0.1)
+    raise click.ClickException("the server has been full for 20 s: it has lost slots")
+
+
 async def drop_batch(server: Server, stages: list[str], chance: random.Random) -> Reading:
     """Returns the busiest of the readings taken meanwhile."""
     left = iter(stages)
 
     async def keep_dropping(own_chance: random.Random) -> None:
         for stage in left:
-            await drop_one(server, stage, own_chance)
+            await drop_once_admitted(server, stage, own_chance)
 
     callers = [keep_dropping(random.Random(chance.random())) for _ in range(_AT_ONCE)]
     work, readings = asyncio.gather(*callers), []

@@ -32,6 +32,10 @@ ROOM_NOISE = appends(np.random.default_rng(0).normal(0, 0.002, RATE).astype(np.f
 """One second of it."""
 
 
+class ServerFull(Exception):
+    pass
+
+
 class Line:
     def __init__(self, socket: ClientConnection) -> None:
         self.socket = socket
@@ -41,7 +45,9 @@ class Line:
         self._news = asyncio.Event()
 
     async def send(self, kind: str, **fields: Any) -> None:
-        await self.socket.send(json.dumps({"type": kind, **fields}))
+        # If the server has hung up, `until` will say why.
+        with suppress(ConnectionClosed):
+            await self.socket.send(json.dumps({"type": kind, **fields}))
 
     async def pour(self, frames: list[str]) -> None:
         """Sends as fast as the server will take."""
@@ -61,6 +67,8 @@ class Line:
                 while self.seen[kind] < count and not self.errors:
                     self._news.clear()
                     await self._news.wait()
+        if "resource_exhausted" in self.errors:
+            raise ServerFull
         if self.seen[kind] < count:
             raise RuntimeError(f"no {kind} came; errors {self.errors}, events {dict(self.seen)}")
 

@@ -24,9 +24,9 @@ _QUESTIONS = (
     "What can I cook with eggs?",
     "Where do penguins live?",
 )
-EARLY_TURN = 20
-WINDOW = 2 * len(_QUESTIONS)
+_WINDOW = 2 * len(_QUESTIONS)
 """Whole rounds of the questions, so that early and late turns are asked the same."""
+_EARLY = slice(20 - _WINDOW // 2, 20 + _WINDOW // 2)
 _POLL_S = 0.04
 
 
@@ -71,31 +71,58 @@ async def take_turn(server: Server, client: DuplexClient, question: Samples) -> 
     return Turn(reply_s, await rest(server, played_s) - cpu_s)
 
 
+def open_call(server: Server) -> DuplexClient:
+    return DuplexClient(
+        server.url,
+        turn_detection=None,
+        # With this lead, a reply is sent whole and not at the pace of playback.
+        turn_taking={"lead_ms": 30_000, "echo_cancellation": False},
+        temperature=0,
+        max_output_tokens=24,
+    )
+
+
+def median_ms(turns: list[Turn]) -> float:
+    return statistics.median(turn.reply_s for turn in turns) * 1000
+
+
+def row(name: str, turns: list[Turn]) -> list[str]:
+    slowest_ms = max(turn.reply_s for turn in turns) * 1000
+    cpu_ms = statistics.median(turn.cpu_s for turn in turns) * 1000
+    return [name, *(f"{ms:,.0f}" for ms in (median_ms(turns), slowest_ms, cpu_ms))]
+
+
 async def run(turns: int, real_models: bool) -> None:
-    async with running_server("real" if real_models else "cascade", slots=1) as server:
+    async with running_server("real" if real_models else "cascade", slots=2) as server:
         questions = [tones("what time is it")]
         if real_models:
             questions = [await synthesize(server.url, q, rate=INPUT_RATE) for q in _QUESTIONS]
-        taking = {"lead_ms": 30_000, "echo_cancellation": False}
-        settings = {"turn_detection": None, "temperature": 0, "max_output_tokens": 24}
-        async with DuplexClient(server.url, turn_taking=taking, **settings) as client:
-            taken = []
-            for number in range(turns):
-                async with asyncio.timeout(120):
-                    question = questions[number % len(questions)]
-                    taken.append(await take_turn(server, client, question))
-            words = sum(len(item["content"][0]["text"].split()) for item in client.history)
-    rows, medians = [], []
-    for first in (EARLY_TURN - WINDOW // 2, turns - WINDOW):
-        window = taken[first : first + WINDOW]
-        replies_ms = [turn.reply_s * 1000 for turn in window]
-        cpu_ms = statistics.median(turn.cpu_s for turn in window) * 1000
-        medians.append(statistics.median(replies_ms))
-        figures = (f"{ms:,.0f}" for ms in (medians[-1], max(replies_ms), cpu_ms))
-        rows.append((f"{first + 1} to {first + WINDOW}", *figures))
+
+        async def go_on(client: DuplexClient, taken: list[Turn]) -> None:
+            async with asyncio.timeout(120):
+                question = questions[len(taken) % len(questions)]
+                taken.append(await take_turn(server, client, question))
+
+        old, young = list[Turn](), list[Turn]()
+        async with open_call(server) as old_call:
+            for _ in range(turns - _EARLY.stop):
+                await go_on(old_call, old)
+            # A machine's speed drifts over minutes, so a new call takes turns with the old one.
+            async with open_call(server) as young_call:
+                for _ in range(_EARLY.stop):
+                    await go_on(old_call, old)
+                    await go_on(young_call, young)
+            words = sum(len(item["content"][0]["text"].split()) for item in old_call.history)
+    early, late, alongside = old[_EARLY], old[-_WINDOW:], young[_EARLY]
+    early_turns = f"{_EARLY.start + 1} to {_EARLY.stop}"
+    rows = [
+        row(early_turns, early),
+        row(f"{turns - _WINDOW + 1} to {turns}", late),
+        row(f"{early_turns} of a new call, in between those", alongside),
+    ]
     print_table(("Turns", "Commit to audio, median ms", "Slowest, ms", "CPU a turn, ms"), rows)
     print(
-        f"Late against early: {medians[1] / medians[0]:.2f} times (target 1.2). "
-        f"Slowest of all: {max(turn.reply_s for turn in taken) * 1000:,.0f} ms. "
+        f"Late turns take {median_ms(late) / median_ms(early):.2f} times as long as early ones, "
+        f"and {median_ms(late) / median_ms(alongside):.2f} times the new call's (target 1.2). "
         f"History: {words:,} words. Models: {'real' if real_models else 'scripted'}.\n"
     )

@@ -101,6 +101,7 @@ def _environment(folder):
         "RAY_USAGE_STATS_ENABLED": "0",
         # On Linux too, this has Ray take loopback as its address and not seek a route to 8.8.8.8.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_worker_niceness": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": RAY_TOKEN,
         "RAY_DEDUP_LOGS": "0",
