@@ -40,8 +40,6 @@ class Heard:
     read_s: float
     """How much of it the recognizer has been through."""
     text: str
-    confirmed: str
-    """The start of `text` that will not change."""
     confidence: float
     settled: bool
     """`text` covers every sound so far."""

@@ -107,13 +107,14 @@ class CascadeSession:
         self._wait_s = wait_s
 
     def _prefill(self, unit: Unit) -> None:
-        """Reads the history and the confirmed words while there is time to spare."""
+        """Reads the history and the words so far while there is time to spare."""
         if unit.floor.writing:
             self._cancel_job()
             self._prefilled = None
             return
         listening = self._turns.state is State.LISTENING
-        words = unit.heard.confirmed if unit.heard and listening else ""
+        # A partial transcript's last word is often half of one, or carries a false full stop.
+        words = unit.heard.text.rpartition(" ")[0] if unit.heard and listening else ""
         if words == self._prefilled or self._turns.config.transcribe_only:
             return
         self._prefilled = words

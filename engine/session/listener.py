@@ -69,7 +69,6 @@ class Listener:
             length_s=utterance.end_s - utterance.start_s,
             read_s=utterance.read_s,
             text=utterance.text,
-            confirmed=utterance.confirmed,
             confidence=utterance.confidence,
             settled=utterance.settled,
             recent_audio=utterance.recent_audio,
