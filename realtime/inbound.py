@@ -70,7 +70,7 @@ class Inbound:
                 | events.TurnSignal(event="barge_in" | "input.cancel")
             ):
                 await submit(commands.ClearOutput())
-                await submit(commands.ClearInput())
+                await submit(commands.ClearInput(unanswered=True))
             case events.TurnSignal(event=name):
                 state = "active" if self._session.busy else "idle"
                 send({"type": "turn.event", "event": name, "turn_state": state})

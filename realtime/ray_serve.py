@@ -23,7 +23,7 @@ try:
     import ray
     from ray import serve
 except ImportError as error:
-    raise SetupError("Ray Serve is not installed: pip install 'antiphon[ray]'") from error
+    raise SetupError("Ray Serve is not installed: pip install 'ray[serve]'") from error
 
 from antiphon.realtime.ray_exposure import confine_replica_port, proxy_host
 from antiphon.realtime.ray_metrics import export_metrics

@@ -1,5 +1,6 @@
 """Owns the calls: admits them, finds them again for a resume, and drains them."""
 
+import gc
 import secrets
 
 import anyio
@@ -14,6 +15,8 @@ from antiphon.realtime.metrics import Metrics
 from antiphon.realtime.session_fields import SessionFields
 from antiphon.realtime.settings import ServerSettings
 
+_SWEEP_AFTER_S = 2
+
 
 class Switchboard:
     def __init__(
@@ -23,6 +26,7 @@ class Switchboard:
         self.draining = False
         self._tasks = tasks
         self._calls: dict[str, Call] = {}
+        self._sweep_planned = False
         metrics.sessions.set_function(lambda: len(self._live()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
 
@@ -80,3 +84,12 @@ class Switchboard:
             await call.run(task_status)
         finally:
             del self._calls[call.id]
+            if not self._sweep_planned:
+                self._sweep_planned = True
+                self._tasks.start_soon(self._sweep)
+
+    async def _sweep(self) -> None:
+        """An ended call is cyclic garbage, whose KV cache and filters Python does not weigh."""
+        await anyio.sleep(_SWEEP_AFTER_S)
+        self._sweep_planned = False
+        gc.collect()

@@ -40,6 +40,11 @@ class EchoCanceller:
         self._run_ends = 0.0
         self._write_at = -_ECHO_TAIL
 
+    @property
+    def suspected(self) -> bool:
+        """The microphone may be hearing the assistant."""
+        return self.enabled and self._monitor.present
+
     def played(self, audio: Samples, plays_at: float) -> None:
         if self.enabled and len(audio):
             self._played.append((audio, plays_at))

@@ -5,6 +5,7 @@ The model decides when to listen and when to speak. Responses, playback and hist
 runner.
 """
 
+import math
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -61,9 +62,10 @@ class Floor:
     replying: bool = False
     """A response is open, or its audio is still playing."""
     on_interruption: OnInterruption = OnInterruption.YIELD
-    closing_question: bool = False
-    """The last words of a question are playing, so "yes" is an answer."""
-    just_said: str = ""
+    question_ends_in_s: float = math.inf
+    """How much is left to play of a reply that ends in a question."""
+    may_echo: str = ""
+    """The assistant's latest words, if the microphone may be hearing them."""
     writing: bool = False
     """The model is at work on a reply or a draft."""
     draft_ready: bool = False

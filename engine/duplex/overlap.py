@@ -12,21 +12,26 @@ _LONGEST_WORDLESS_HOLD_S = 1.2
 # Resuming over a misheard "stop" is worse than stopping for a mumbled "yeah".
 _CLEAR_BACKCHANNEL = 0.45
 _CLEAR_PARTIAL = 0.45
+LAST_WORD_S = 0.6
+"""A question with no more than this left is not held: the caller is answering it."""
+_LAST_PHRASE_S = 1.5
 
 
 class Overlap(Enum):
     UNCLEAR = auto()
     INTERRUPTION = auto()
     BACKCHANNEL = auto()
+    ANSWER = auto()
+    """A backchannel's words, but over the end of a question."""
     NOISE = auto()
     DRAGGING = auto()
     """Still going on, and still without a word."""
 
 
 def judge_overlap(heard: Heard, floor: Floor, phrases: Phrases) -> Overlap:
-    if floor.closing_question:
+    if floor.question_ends_in_s < LAST_WORD_S:
         return Overlap.UNCLEAR
-    words = [] if _is_echo(heard.text, floor.just_said) else words_of(heard.text)
+    words = [] if _is_echo(heard.text, floor.may_echo) else words_of(heard.text)
     content = without(words, phrases.backchannels + phrases.continue_phrases)
     if not heard.settled:
         # The last word of a partial transcript may be half of another.
@@ -39,7 +44,9 @@ def judge_overlap(heard: Heard, floor: Floor, phrases: Phrases) -> Overlap:
         return Overlap.INTERRUPTION
     if heard.quiet_s < _RESUME_AFTER_S:
         return Overlap.UNCLEAR
-    return Overlap.BACKCHANNEL if words and has_words(heard.text, phrases) else Overlap.NOISE
+    if not (words and has_words(heard.text, phrases)):
+        return Overlap.NOISE
+    return Overlap.ANSWER if floor.question_ends_in_s < _LAST_PHRASE_S else Overlap.BACKCHANNEL
 
 
 def _is_echo(text: str, just_said: str) -> bool:

@@ -100,6 +100,7 @@ TABLE: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
         ("interruption", _interrupts,              S.LISTENING,   (D.YIELD,)),
         ("backchannel",  _is(Overlap.BACKCHANNEL), S.REPLYING,    (D.DISMISS, D.RESUME)),
         ("noise",        _is(Overlap.NOISE),       S.REPLYING,    (D.DISMISS, D.RESUME)),
+        ("answer",       _is(Overlap.ANSWER),      S.OVERHEARING, (D.RESUME,)),
         ("noise",        _is(Overlap.DRAGGING),    S.OVERHEARING, (D.RESUME,)),
         ("protected",    lambda f: not _contested(f), S.OVERHEARING, (D.RESUME,)),
     ],

@@ -3,7 +3,7 @@
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import OnInterruption, Step, Unit
 from antiphon.engine.duplex.endpoint import Ending, judge_ending
-from antiphon.engine.duplex.overlap import Overlap, judge_overlap
+from antiphon.engine.duplex.overlap import LAST_WORD_S, Overlap, judge_overlap
 from antiphon.engine.duplex.phrases import intent_of
 from antiphon.engine.duplex.turn_table import Facts, State, transition
 
@@ -37,14 +37,13 @@ class TurnTaker:
             ending = judge_ending(heard, wait_s, detection, phrases, ready)
         elif heard and floor.replying:
             overlap = judge_overlap(heard, floor, phrases)
+        closing = floor.question_ends_in_s < LAST_WORD_S
         return Facts(
             voice=heard is not None,
             ending=ending,
             overlap=overlap,
             replying=floor.replying,
-            on_interruption=(
-                OnInterruption.DEFER if floor.closing_question else floor.on_interruption
-            ),
+            on_interruption=OnInterruption.DEFER if closing else floor.on_interruption,
             unanswered=(
                 None
                 if floor.unanswered is None

@@ -18,6 +18,8 @@ from antiphon.engine.llm.tool_markup import ToolMarkup
 # is ready before a prompt reaches _PROMPT_LIMIT, above which a reply would have no room.
 _TIDY_TO, _TIDY_ABOVE, _PROMPT_LIMIT = 0.35, 0.6, 0.8
 _SMALLEST_CONTEXT_FOR_EXAMPLES = 1024
+_LONGEST_TOKENS = 6
+"""Characters in a token, on average, in the wordiest of ordinary text."""
 
 
 class EmbeddedModel:
@@ -132,7 +134,9 @@ class EmbeddedChat:
         (self._first_key, self._cache), self._successor = self._successor, None
 
     def _measure(self, request: ChatRequest) -> int:
-        return len(self._model.for_reply(request))
+        # Tokenizing holds up the event loop, so what plainly cannot fit is only estimated.
+        at_least = window.characters(request) // _LONGEST_TOKENS
+        return at_least if at_least > self._model.context else len(self._model.for_reply(request))
 
     def _share(self, share: float) -> int:
         return int(self._model.context * share)

@@ -10,6 +10,10 @@ from antiphon.engine.llm.base import ChatRequest
 Measure = Callable[[ChatRequest], int]
 
 
+def characters(request: ChatRequest) -> int:
+    return len(request.instructions) + sum(len(message.text) for message in request.messages)
+
+
 def starting_at(request: ChatRequest, key: str | None) -> ChatRequest:
     """The request from the message named `key` on; all of it if there is no such message."""
     keys = [message.key for message in request.messages]

@@ -47,7 +47,8 @@ class Commit:
 
 @dataclass(frozen=True)
 class ClearInput:
-    pass
+    unanswered: bool = False
+    """Also leaves unanswered the turns that are already committed."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import anyio
 
@@ -27,9 +28,16 @@ class Conversation:
         return not self.transcripts_in.is_set()
 
     @property
-    def awaits_result(self) -> bool:
+    def last_id(self) -> str | None:
+        return self._items[-1].id if self._items else None
+
+    def awaits_sibling(self, call_id: str) -> bool:
+        """Whether a call that was made together with this one still lacks its result."""
         answered = {item.call_id for item in self._items if item.kind == "result"}
-        return any(item.kind == "call" and item.call_id not in answered for item in self._items)
+        for are_calls, run in groupby(self._items, lambda item: item.kind == "call"):
+            if are_calls and call_id in (together := {item.call_id for item in run}):
+                return not together <= answered
+        return False
 
     def find(self, item_id: str) -> Item | None:
         return next((item for item in reversed(self._items) if item.id == item_id), None)

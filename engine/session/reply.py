@@ -40,6 +40,8 @@ class Reply:
         self.calls: list[ToolCall] = []
         self.usage = Usage()
         self.failure: Failure | None = None
+        self.written = False
+        """No more text is to come, though the voice may not have got through it."""
         self.finished = self.released = self.was_draft = False
         self.ready_at: float | None = None
         self.voice_s = 0.0
@@ -82,6 +84,7 @@ class Reply:
             part = await anext(parts, None)
             self._job.stage, self._text_at = "tts", self._clock.now()
             if part is None:
+                await self._job.post(self._end_text)
                 return
             await self._job.post(partial(self._take, part))
             if isinstance(part, str):
@@ -110,6 +113,9 @@ class Reply:
         ):
             self.ready_at = self._clock.now()
             self.voice_s = self.ready_at - self._text_at
+
+    def _end_text(self) -> None:
+        self.written = True
 
     def _finish(self, failure: Failure | None) -> None:
         self.failure, self.finished, self.playback.complete = failure, True, True

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from antiphon.engine.duplex.base import ReplyPart
+from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session.items import heard_text
 from antiphon.engine.session.reply import Reply
 
@@ -17,20 +18,21 @@ class Remainder:
     """The unheard part of an interrupted reply."""
 
     text: str
-    finished: bool
+    written: bool
     """Whether the model had written to the end."""
+    calls: tuple[ToolCall, ...]
 
     @classmethod
     def of(cls, reply: Reply, heard_s: float) -> "Remainder | None":
         heard = heard_text(tuple(reply.playback.words), heard_s)
-        if reply.finished and not reply.text[len(heard) :].strip():
+        if reply.written and not (reply.calls or reply.text[len(heard) :].strip()):
             return None
         # People pick up from the start of the clause, not from the middle of it.
         words = heard.split(" ")
         for _ in range(_LONGEST_REWIND):
             if words and not words[-1].endswith(_CLAUSE_ENDS):
                 words.pop()
-        return cls(reply.text[len(" ".join(words)) :].lstrip(), reply.finished)
+        return cls(reply.text[len(" ".join(words)) :].lstrip(), reply.written, tuple(reply.calls))
 
 
 async def verbatim(

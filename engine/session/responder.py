@@ -20,7 +20,6 @@ from antiphon.engine.session.reply_source import Remainder, verbatim
 from antiphon.engine.session.response import Response
 from antiphon.engine.stages import Stages
 
-_CLOSING_S = 0.6
 _ECHO_WORDS = 30
 
 
@@ -75,13 +74,14 @@ class Responder:
         elif detection and not detection.interrupt_response:
             on_interruption = OnInterruption.SPEAK_ON
         playback = response.playback
-        closing = playback.complete and playback.remaining_s(self._clock.now()) < _CLOSING_S
+        asks = playback.complete and response.reply.text.rstrip().endswith("?")
+        echoing = playback.sent_words[-_ECHO_WORDS:] if self._echo.suspected else ()
         return replace(
             floor,
             replying=True,
             on_interruption=on_interruption,
-            closing_question=closing and response.reply.text.rstrip().endswith("?"),
-            just_said="".join(word.text for word in playback.sent_words[-_ECHO_WORDS:]),
+            question_ends_in_s=playback.remaining_s(self._clock.now()) if asks else math.inf,
+            may_echo="".join(word.text for word in echoing),
         )
 
     def draft(self, messages: tuple[Message, ...]) -> None:
@@ -98,6 +98,7 @@ class Responder:
         settings = order.settings or self.config.reply
         if order.say is not None:
             reply = self._start(lambda _: verbatim(order.say or ""), settings, voiced=True)
+            reply.written = True
         elif self._draft and self._draft_fits(order, settings):
             reply, self._draft = self._draft[0], None
             reply.was_draft = True
@@ -117,13 +118,15 @@ class Responder:
 
     def pick_up(self) -> Response:
         assert self._remainder
-        text, finished = self._remainder.text, self._remainder.finished
-        request = self.config.reply.request(self._conversation.messages(), opening=text)
+        rest = self._remainder
+        request = self.config.reply.request(self._conversation.messages(), opening=rest.text)
 
         def source(due: Due) -> AsyncGenerator[ReplyPart]:
-            return verbatim(text, None if finished else self._model.reply(request, due))
+            return verbatim(rest.text, None if rest.written else self._model.reply(request, due))
 
-        return self._open(self._start(source, self.config.reply), Respond())
+        reply = self._start(source, self.config.reply)
+        reply.written, reply.calls = rest.written, list(rest.calls)
+        return self._open(reply, Respond())
 
     def hold(self, held: bool, reason: str) -> None:
         self.held = held
@@ -231,7 +234,8 @@ class Responder:
 
     def _open(self, reply: Reply, order: Respond) -> Response:
         self.withdraw()
-        self._remainder = None
+        if order.in_history:
+            self._remainder = None
         if self._sounding:
             reply.playback.cursor = self._sounding[-1].playback.cursor
         response = Response(reply, order, self._conversation, self._echo, self._emit)

@@ -29,6 +29,8 @@ class Response:
         self._conversation, self._echo, self._emit = conversation, echo, emit
         self._message: Item | None = None
         self._written = ""
+        # Items that arrive before the first audio are news to this reply, so they go after it.
+        self._after = conversation.last_id or "root"
         reply.released = True
         emit(outputs.ResponseStarted(self.id, reply.settings.spoken, order.tag))
 
@@ -67,7 +69,8 @@ class Response:
                 )
             )
         if outcome == "completed":
-            for call in self.reply.calls:
+            while self.reply.calls:
+                call = self.reply.calls.pop(0)
                 item = Item(new_id("item"), "call", call_id=call.call_id, name=call.name)
                 self._start_item(replace(item, status="in_progress"))
                 self._finish_item(replace(item, text=call.arguments))
@@ -81,7 +84,11 @@ class Response:
 
     def _start_item(self, item: Item) -> None:
         kept = self.order.in_history and not self._conversation.find(item.id)
-        previous_id = self._conversation.add(item) if kept else None
+        placed = self._after == "root" or self._conversation.find(self._after)
+        previous_id = (
+            self._conversation.add(item, self._after if placed else None) if kept else None
+        )
+        self._after = item.id
         self._emit(outputs.OutputStarted(item, previous_id, kept))
 
     def _finish_item(self, item: Item) -> None:

@@ -272,7 +272,9 @@ class Session:
                 self._configure(config)
             case commands.Commit(respond, may_repeat):
                 self._commit(respond, may_repeat)
-            case commands.ClearInput():
+            case commands.ClearInput(unanswered):
+                if unanswered:
+                    self._turns.debt = None
                 self._listener.discard(self._front_end.drain())
                 self._responder.withdraw()
                 self._uncommitted, self._self_committed = False, None
@@ -346,7 +348,7 @@ class Session:
         self._turns.add(item, command.after, None if audio is None else partial(transcribe, audio))
         if item.kind == "user" and item.text:
             self._model.add_text(item.text)
-        if command.respond and not self._conversation.awaits_result:
+        if command.respond and not self._conversation.awaits_sibling(item.call_id):
             self._turns.owe(delay_s=CLIENT_FIRST_S, order=commands.Respond())
 
     def _order_response(self, order: commands.Respond) -> None:

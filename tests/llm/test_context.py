@@ -46,6 +46,13 @@ async def test_an_oversized_message_keeps_its_start_and_its_end(template):
     assert all(part in runtime.prompts[-1] for part in (RULES, "Opening", "closing."))
 
 
+async def test_a_huge_history_is_never_tokenized_whole(template, monkeypatch):
+    sizes, encode = [], template.encode
+    monkeypatch.setattr(template, "encode", lambda text: sizes.append(len(text)) or encode(text))
+    await reply(chat_on(template)[0], ChatRequest(RULES, dialogue(*["word " * 12_000] * 7)))
+    assert max(sizes) < 2000
+
+
 async def test_instructions_that_cannot_fit_are_named_as_the_cause(template):
     chat, _ = chat_on(template)
     with pytest.raises(StageError, match=r"instructions.*llm_context"):

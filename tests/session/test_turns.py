@@ -83,12 +83,13 @@ async def test_one_short_word_is_answered_as_fast_as_a_sentence(word, offset_s):
     assert caller.transcripts() == [word]
 
 
+@pytest.mark.parametrize("early_s", [0.45, 0.9, 1.3])
 @on_virtual_time
-async def test_yes_over_the_last_word_of_a_question_is_its_answer():
+async def test_yes_over_the_end_of_a_question_is_its_answer(early_s):
     async with calling(replying("Do you want milk in it?", "Good.")) as caller:
         await caller.ask()
         await caller.until(AUDIO)
-        await anyio.sleep(1.8 - 0.45)
+        await anyio.sleep(1.8 - early_s)
         await caller.say("yes")
         await caller.until(DONE, 2)
     assert (caller.transcripts(), caller.statuses()) == (["yes"], ["completed"] * 2)
