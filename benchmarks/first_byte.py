@@ -1,6 +1,6 @@
 """How early a running server sends the first PCM byte of a 20-word sentence.
 
-    python benchmarks/first_byte.py --url http://127.0.0.1:8000
+python benchmarks/first_byte.py --url http://127.0.0.1:8000
 """
 
 import statistics
