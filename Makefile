@@ -21,7 +21,7 @@ serve: $(READY)
 	$(BIN)/antiphon serve $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # mypy and import-linter need to see the folders under the name they install as.
 lint: $(READY)

@@ -1,4 +1,4 @@
-"""The default weights and runtimes, used the usual way, to compare a turn's time against.
+"""The default weights, used the usual way, to compare a turn's time against.
 
 It waits for 500 ms of silence, gives Whisper its full window, reads the prompt afresh, writes the
 first sentence and synthesizes all of it. It runs in this process, so it pays for no socket.
@@ -8,19 +8,21 @@ import math
 import re
 import time
 from contextlib import aclosing
-from typing import Any
+from pathlib import Path
 
+import ctranslate2
 import numpy as np
 import soxr
+from tokenizers import Tokenizer
 
 from antiphon.clients.audio import audible_times
 from antiphon.clients.evaluation.clips import Clip
+from antiphon.engine import hub
 from antiphon.engine.asr import whisper
-from antiphon.engine.asr.base import TranscribeOptions, recognize
+from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME, FRAME_S, SileroVad
 from antiphon.engine.compute import Compute, at_once
-from antiphon.engine.hub import cache_entry
 from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.llm.embedded import EmbeddedModel
 from antiphon.engine.llm.onnx_runtime import OnnxRuntime, converted_llm
@@ -32,9 +34,25 @@ _SILENCE_S = 0.5
 _ALL_AT_ONCE = 2048
 
 
-class FullWindowWhisper(whisper.Whisper):
-    def _encode_window(self, audio: Samples) -> Any:
-        return self._view(self._encode(audio, 30))
+class FullWindowWhisper:
+    """In int8 on CTranslate2, which is what faster-whisper runs."""
+
+    def __init__(self, source: str, cache_dir: Path, threads: int) -> None:
+        def convert(target: Path) -> None:
+            converter = ctranslate2.converters.TransformersConverter(
+                str(hub.fetch(source, whisper.CHECKPOINT_FILES)), copy_files=["tokenizer.json"]
+            )
+            converter.convert(str(target), quantization="int8", force=True)
+
+        folder = hub.converted(cache_dir, "baseline-whisper", source, convert)
+        self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    def transcribe(self, audio: Samples) -> str:
+        mel = ctranslate2.StorageView.from_array(log_mel(audio, 30, self._model.n_mels)[None])
+        prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+        (result,) = self._model.generate(mel, [prompt], beam_size=1)
+        return self._tokenizer.decode(result.sequences_ids[0]).strip()
 
 
 class Baseline:
@@ -45,7 +63,7 @@ class Baseline:
         cache, folder = settings.cache_dir, converted_llm(settings.llm, settings.cache_dir)
         runtime = OnnxRuntime(folder, compute.threads, _ALL_AT_ONCE)
         self._instructions, self._vad = instructions, SileroVad()
-        self._asr = FullWindowWhisper(cache_entry(cache, whisper.RECIPE, settings.asr), compute)
+        self._asr = FullWindowWhisper(settings.asr, cache, compute.threads)
         self._llm = EmbeddedModel(runtime, ChatTemplate(folder), compute, piece=_ALL_AT_ONCE)
         self._speaker = load_piper(settings, cache, compute)
 
@@ -55,9 +73,9 @@ class Baseline:
         # On average, the end of the silence falls in the middle of a chunk.
         endpoint_s = self._speech_ends_s(audio) + _SILENCE_S + chunk_s / 2 - clip.end_s
         marks = [time.perf_counter()]
-        heard = await recognize(self._asr, audio, TranscribeOptions("en"), at_once)
+        heard = self._asr.transcribe(audio)
         marks.append(time.perf_counter())
-        sentence = await self._first_sentence(heard.text)
+        sentence = await self._first_sentence(heard)
         marks.append(time.perf_counter())
         speech = np.concatenate([chunk.audio async for chunk in self._speaker.speak(sentence)])
         marks.append(time.perf_counter() + audible_times(speech, OUTPUT_RATE)[0])

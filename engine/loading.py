@@ -117,12 +117,9 @@ async def open_recognizer(settings: EngineSettings, compute: Compute) -> AsyncIt
 def _load_whisper(settings: EngineSettings, compute: Compute) -> Recognizer:
     from antiphon.engine.asr.whisper import load_whisper
 
-    require_device(device := settings.asr_device or settings.device)
-    try:
-        return load_whisper(settings.asr, settings.cache_dir, compute, device)
-    except (RuntimeError, ValueError) as error:
-        remedy = "; --asr-device cpu keeps it off the GPU" if device == "cuda" else ""
-        raise SetupError(f"cannot load {settings.asr}: {error}{remedy}") from error
+    if settings.asr_device == "cuda":
+        raise SetupError("Whisper runs on the CPU only. For a GPU, use Qwen3-ASR or --asr-url")
+    return load_whisper(settings.asr, settings.cache_dir, compute)
 
 
 def _load_qwen3_asr(settings: EngineSettings, compute: Compute) -> Recognizer:

@@ -24,7 +24,6 @@ PROFILES = {
     ),
     "minicpmo": Profile(
         "MiniCPM-o 4.5, a native duplex model, on a GPU",
-        # Whisper only supplies the transcript, and leaves the GPU's memory to the model.
-        {"device": "cuda", "duplex_backend": "minicpmo", "asr_device": "cpu"},
+        {"device": "cuda", "duplex_backend": "minicpmo"},
     ),
 }

@@ -31,7 +31,7 @@ class EngineSettings(TtsSettings):
         "and --asr.",
     )
     asr_device: Literal["cpu", "cuda"] | None = Field(
-        None, description="Where ASR runs. Unset: on --device."
+        None, description="Where Qwen3-ASR runs. Unset: on --device."
     )
     asr_url: str | None = Field(None, description="An OpenAI-compatible transcription endpoint.")
     asr_model: str | None = Field(None, description="The model to ask that endpoint for.")

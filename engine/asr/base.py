@@ -16,6 +16,8 @@ class TranscribeOptions:
     prompt: str | None = None
     previous: str = ""
     """What was said just before this audio, for models that read better with context."""
+    guess: str = ""
+    """What the start of this audio was taken to say. It may save time, and changes no result."""
 
     def context(self, most_previous: int = 400) -> str:
         """The prompt, then the end of what was said before."""

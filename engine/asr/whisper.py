@@ -1,136 +1,131 @@
-"""Whisper on CTranslate2, at a cost that follows the audio's length.
+"""Whisper as a recognizer: its prompt, its languages, and when not to believe it."""
 
-Whisper was trained on 30 s windows, and encoding one takes most of its time. Given a shorter
-window it fails to notice the end and repeats itself. So only the audio and a short margin are
-encoded, and the rest of the window is filled with the encoding of silence, computed once.
-"""
-
+import json
 import math
-import os
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from antiphon.engine import hub
 from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions
+from antiphon.engine.asr.greedy import GreedySearch
 from antiphon.engine.asr.loops import without_loop
-from antiphon.engine.audio.mel import log_mel
+from antiphon.engine.asr.whisper_runtime import Decoder, WhisperRuntime
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
-from antiphon.engine.errors import InvalidInput
+from antiphon.engine.errors import InvalidInput, SetupError
+from antiphon.engine.llm.kv_cache import softmax
 
-RECIPE = "whisper-int8"
+RECIPE = "whisper-onnx-int8"
+CHECKPOINT_FILES = ("*.json", "*.txt", "model*.safetensors")
 
-_WINDOW_S = 30
-_MARGIN_S = 2
-_SHORTEST_WINDOW_S = 8
 _PROMPT_TOKENS = 64
 
 
-def load_whisper(source: str, cache_dir: Path, compute: Compute, device: str = "cpu") -> "Whisper":
+def load_whisper(source: str, cache_dir: Path, compute: Compute) -> "Whisper":
     def convert(target: Path) -> None:
-        checkpoint = hub.fetch(source, ["*.json", "*.txt", "model*.safetensors"])
+        checkpoint = hub.fetch(source, CHECKPOINT_FILES)
         hub.run_converter(source, "antiphon.engine.asr.whisper_convert", checkpoint, target)
 
-    return Whisper(hub.converted(cache_dir, RECIPE, source, convert), compute, device)
+    return Whisper(hub.converted(cache_dir, RECIPE, source, convert), compute)
 
 
 class Whisper:
     post_processor = PostProcessor
 
-    def __init__(self, folder: Path, compute: Compute, device: str = "cpu") -> None:
-        # OpenMP's default is to spin for long, which takes seconds when a core is in other hands.
-        os.environ.setdefault("GOMP_SPINCOUNT", "20000")
-        import ctranslate2
-
-        self._compute, self._view = compute, ctranslate2.StorageView.from_array
-        self._model = ctranslate2.models.Whisper(
-            str(folder),
-            device=device,
-            compute_type="int8",
-            intra_threads=compute.threads,
-            inter_threads=compute.lanes,
-        )
+    def __init__(self, folder: Path, compute: Compute) -> None:
+        settings = json.loads((folder / "whisper.json").read_text("utf-8"))
+        self._compute, self._multilingual = compute, settings["multilingual"]
+        self._runtime = WhisperRuntime(folder, settings["bands"], compute.threads)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.encode_special_tokens = True
-        # Silence as Whisper met it in training: zeros, after some sound that sets the level.
-        hiss = np.random.default_rng(0).normal(0, 0.02, INPUT_RATE // 2).astype(np.float32)
-        self._encoded_silence = self._encode(hiss, _WINDOW_S)
+        self._start, self._end = self._special("startoftranscript"), self._special("endoftext")
+        self._no_speech = self._special("notimestamps") - 1
+        self._languages = slice(self._start + 1, self._special("translate"))
+        self._suppressed = [token for token in settings["suppressed"] if token < self._end]
+        self._blank = [self._end, *self._encoded(" ")]
 
     def check(self, options: TranscribeOptions) -> None:
-        if options.language and self._language_token(options.language) is None:
+        code = _code(options.language or "en")
+        plausible = code.isascii() and code.isalpha() and len(code) <= 3
+        if not plausible or self._tokenizer.token_to_id(f"<|{code}|>") is None:
             raise InvalidInput(
-                f"language {options.language[:20]!r} is not one that Whisper knows; "
+                f"language {(options.language or '')[:20]!r} is not one that Whisper knows; "
                 "use an ISO 639-1 code such as 'en'"
             )
 
     async def decode(
         self, audio: Samples, options: TranscribeOptions, due: Due
     ) -> AsyncGenerator[Recognition]:
+        """Each step is a job of its own, so a reading that is no longer wanted stops at once."""
         self.check(options)
-        seconds = len(audio) / INPUT_RATE
-        window = await self._compute.run(lambda: self._encode_window(audio), due)
-        yield await self._compute.run(lambda: self._read(window, seconds, options), due)
-
-    def _encode_window(self, audio: Samples) -> Any:
-        seconds = max(_SHORTEST_WINDOW_S, math.ceil(len(audio) / INPUT_RATE + _MARGIN_S))
-        heard = self._encode(audio, min(seconds, _WINDOW_S))
-        whole = np.concatenate([heard, self._encoded_silence[:, heard.shape[1] :]], axis=1)
-        return self._view(whole)
-
-    def _encode(self, audio: Samples, seconds: int) -> Samples:
-        mel = log_mel(audio, seconds, self._model.n_mels)
-        features = self._view(mel[None])
-        return np.array(self._model.encode(features, to_cpu=True), np.float32)
-
-    def _read(self, window: Any, seconds: float, options: TranscribeOptions) -> Recognition:
-        language = _code(options.language) if options.language else self._detect(window, seconds)
+        seconds, run = len(audio) / INPUT_RATE, self._compute.run
+        decoder = await run(lambda: self._runtime.listen(audio), due)
+        language = _code(options.language or "")
+        language = language or await run(lambda: self._detect(decoder, seconds), due)
         prompt = self._prompt(language, options.prompt)
         # Nobody speaks faster than this, so reaching the cap means a loop.
         cap = min(220, int(12 + seconds * (8 if language == "en" else 20)))
-        result = self._model.generate(
-            window,
-            [prompt],
-            beam_size=1,
-            max_length=max(2 * cap, cap + len(prompt)),  # CTranslate2 generates at most half
-            length_penalty=0,
-            return_scores=True,
-            return_no_speech_prob=True,
-        )[0]
-        tokens = result.sequences_ids[0]
-        log_probability = result.scores[0] / (len(tokens) + 1)
-        looped = len(tokens) >= cap
-        if result.no_speech_prob > 0.5 and (looped or log_probability < -0.8):
+        guess = self._encoded(f" {options.guess}") if options.guess else []
+        search = GreedySearch(guess, self._end, cap)
+        no_speech = await run(lambda: self._begin(decoder, prompt, search), due)
+        while not search.done:
+            await run(lambda: self._go_on(decoder, len(prompt), search), due)
+        yield self._judge(search, no_speech, language)
+
+    def _detect(self, decoder: Decoder, seconds: float) -> str:
+        if not self._multilingual:
+            return "en"
+        chances = softmax(decoder.forward(0, [self._start])[0, self._languages])
+        token = str(self._tokenizer.id_to_token(self._languages.start + int(chances.argmax())))
+        # One word sounds like some word of many languages.
+        return token[2:-2] if chances.max() > (0.9 if seconds < 2 else 0.5) else "en"
+
+    def _begin(self, decoder: Decoder, prompt: list[int], search: GreedySearch) -> float:
+        """Reads the prompt, and tells the probability that the audio holds no speech."""
+        logits = decoder.forward(0, prompt + search.proposal())
+        no_speech = float(softmax(logits[prompt.index(self._start)])[self._no_speech])
+        logits[len(prompt) - 1, self._blank] = -np.inf
+        search.accept(self._words_only(logits[len(prompt) - 1 :]))
+        return no_speech
+
+    def _go_on(self, decoder: Decoder, prompt_length: int, search: GreedySearch) -> None:
+        start = prompt_length + len(search.tokens) - 1
+        logits = decoder.forward(start, search.tokens[-1:] + search.proposal())
+        search.accept(self._words_only(logits))
+
+    def _words_only(self, logits: Samples) -> Samples:
+        logits[:, self._suppressed] = -np.inf
+        return logits[:, : self._end + 1]
+
+    def _judge(self, search: GreedySearch, no_speech: float, language: str) -> Recognition:
+        tokens, looped = search.tokens, not search.ended
+        log_probability = search.log_probability / (len(tokens) + 1)
+        if no_speech > 0.5 and (looped or log_probability < -0.8):
             return Recognition("", language)
         text = self._tokenizer.decode(without_loop(tokens) if looped else tokens)
         confidence = 0.0 if looped else math.exp(log_probability)
         return Recognition(text.replace("\ufffd", "").strip(), language, confidence)
 
-    def _detect(self, window: Any, seconds: float) -> str:
-        if not self._model.is_multilingual:
-            return "en"
-        token, probability = self._model.detect_language(window)[0][0]
-        # One word sounds like some word of many languages.
-        return str(token[2:-2]) if probability > (0.9 if seconds < 2 else 0.5) else "en"
-
     def _prompt(self, language: str, context: str | None) -> list[int]:
-        special: Callable[[str], Any] = self._tokenizer.token_to_id
         prompt = []
         if context and context.strip():
-            words = self._tokenizer.encode(" " + context.strip(), add_special_tokens=False)
-            prompt += [special("<|startofprev|>"), *words.ids[-_PROMPT_TOKENS:]]
-        prompt.append(special("<|startoftranscript|>"))
-        if self._model.is_multilingual:
-            prompt += [special(f"<|{language}|>"), special("<|transcribe|>")]
-        return [*prompt, special("<|notimestamps|>")]
+            words = self._encoded(" " + context.strip())
+            prompt += [self._special("startofprev"), *words[-_PROMPT_TOKENS:]]
+        prompt.append(self._start)
+        if self._multilingual:
+            prompt += [self._special(language), self._special("transcribe")]
+        return [*prompt, self._special("notimestamps")]
 
-    def _language_token(self, language: str) -> int | None:
-        code = _code(language)
-        known = code.isascii() and code.isalpha() and len(code) <= 3
-        return self._tokenizer.token_to_id(f"<|{code}|>") if known else None
+    def _special(self, name: str) -> int:
+        if (token := self._tokenizer.token_to_id(f"<|{name}|>")) is None:
+            raise SetupError(f"this Whisper model's tokenizer has no <|{name}|>")
+        return token
+
+    def _encoded(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
 
 def _code(language: str) -> str:

@@ -164,7 +164,8 @@ class Listener:
 
     def _start_reading(self, utterance: Utterance, reading: Reading, urgent: bool) -> None:
         clock = self._jobs.clock
-        options = replace(self.config.transcription, previous=utterance.finished)
+        guess = reading.segment.hypothesis
+        options = replace(self.config.transcription, previous=utterance.finished, guess=guess)
         due = due_in(clock, CALLER_WAITS_S if urgent else SPARE_TIME_S)
         utterance.reading_began = clock.now()
 

@@ -36,6 +36,8 @@ class Segment:
     """How many frames there are up to the last voiced one."""
     closed: bool = False
     words: Agreement = field(default_factory=Agreement)
+    hypothesis: str = ""
+    """The recognizer's latest text, which may differ from the words already confirmed."""
     confidence: float = 1.0
     read_to: int = 0
     settled_at: int = 0
@@ -140,6 +142,7 @@ class Utterance:
         # Words that a forced cut may yet move into the next segment cannot be confirmed in this.
         safe = len(reading.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
         segment.words.update(text, confirm=safe and not segment.closed)
+        segment.hypothesis = recognition.text
         segment.confidence, segment.read_to = recognition.confidence, reading.voiced_end
         self.read_s = max(self.read_s, (reading.voiced_end - _LEAD_IN) * FRAME_S)
         if reading.final:

@@ -29,19 +29,22 @@ STORY = (
 )
 
 
-class SlowCompute(InlineCompute):
-    """Each model call takes as much virtual time as Whisper's do on a laptop."""
+class SlowWhisper:
+    """Each reading takes as much virtual time as it does on a laptop."""
 
-    threads = 2
+    def __init__(self):
+        compute = InlineCompute()
+        compute.threads = 2
+        self._whisper = load_whisper("openai/whisper-base", default_cache_dir(), compute)
+        self.check, self.post_processor = self._whisper.check, self._whisper.post_processor
 
-    async def run(self, job, due):
-        await anyio.sleep(0.07)
-        return job()
+    async def decode(self, audio, options, due):
+        await anyio.sleep(0.14)
+        async for recognition in self._whisper.decode(audio, options, due):
+            yield recognition
 
 
-@functools.cache
-def _whisper():
-    return load_whisper("openai/whisper-base", default_cache_dir(), SlowCompute())
+_whisper = functools.cache(SlowWhisper)
 
 
 @functools.cache

@@ -137,6 +137,8 @@ async def test_unbroken_speech_of_any_length_is_heard_whole_in_bounded_pieces():
     assert caller.transcripts()[0].split() == words
     assert max(map(len, script.asr.heard)) < 20 * 16_000
     assert script.asr.options[-1].previous.startswith("alpha bravo")
+    assert script.asr.options[0].guess == ""
+    assert script.asr.options[1].guess.startswith("alpha bravo")
 
 
 @pytest.mark.parametrize("onset_s", [0, 0.19, 1.0])
