@@ -5,14 +5,14 @@ short job, only `lanes` of them run at once, and the one whose result is needed 
 """
 
 import asyncio
+import heapq
 import itertools
 import math
-import queue
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import anyio.to_thread
 
@@ -52,12 +52,20 @@ class Compute(Protocol):
         """Runs a job of a few milliseconds off the event loop, without waiting for a lane."""
 
 
+class _Job(NamedTuple):
+    deadline: float
+    arrival: int
+    work: Callable[[], Any] | None
+    """None ends the lane that takes it."""
+    result: Future[Any]
+
+
 class ComputePool:
-    def __init__(self, lanes: int = 1, threads: int = 1) -> None:
-        self.lanes, self.threads = lanes, threads
-        self._jobs: queue.PriorityQueue[tuple[float, int, Callable[[], Any] | None, Future[Any]]]
-        self._jobs = queue.PriorityQueue()
+    def __init__(self, lanes: int = 1, threads: int = 1, follow_up_s: float = 0.008) -> None:
+        self.lanes, self.threads, self._follow_up_s = lanes, threads, follow_up_s
+        self._jobs: list[_Job] = []
         self._arrival = itertools.count()
+        self._arrived = threading.Condition()
         self._workers = [
             threading.Thread(target=self._serve, name=f"antiphon-lane-{lane}", daemon=True)
             for lane in range(lanes)
@@ -67,11 +75,10 @@ class ComputePool:
 
     @property
     def waiting(self) -> int:
-        return self._jobs.qsize()
+        return len(self._jobs)
 
     async def run(self, job: Callable[[], T], due: Due) -> T:
-        result: Future[T] = Future()
-        self._jobs.put((due(), next(self._arrival), job, result))
+        result: Future[T] = self._submit(due(), job)
         return await asyncio.wrap_future(result)
 
     async def run_light(self, job: Callable[[], T]) -> T:
@@ -80,22 +87,37 @@ class ComputePool:
     def close(self) -> None:
         """Waits for running jobs, since a runtime torn down in mid-call aborts the process."""
         for _ in self._workers:
-            self._jobs.put((-math.inf, next(self._arrival), None, Future()))
+            self._submit(-math.inf, None)
         for lane in self._workers:
             lane.join(timeout=5)
 
-    def _serve(self) -> None:
-        while self._serve_one():
-            pass
+    def _submit(self, deadline: float, work: Callable[[], Any] | None) -> Future[Any]:
+        job = _Job(deadline, next(self._arrival), work, Future())
+        with self._arrived:
+            heapq.heappush(self._jobs, job)
+            self._arrived.notify_all()
+        return job.result
 
-    def _serve_one(self) -> bool:
+    def _serve(self) -> None:
+        served: float | None = math.inf
+        while served is not None:
+            served = self._serve_one(served)
+
+    def _serve_one(self, last_deadline: float) -> float | None:
         # A frame of its own, so an idle lane keeps no reference to the last caller's data.
-        _, _, job, result = self._jobs.get()
-        if job is None:
-            return False
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(job())
-            except Exception as error:
-                result.set_exception(error)
-        return True
+        with self._arrived:
+            # Urgent work is a chain of jobs, and each is submitted a moment after the last ends.
+            # A lane that did not wait for it would slip a job that can wait between every two.
+            if self._jobs and self._jobs[0].deadline > last_deadline:
+                self._arrived.wait(self._follow_up_s)
+            self._arrived.wait_for(lambda: self._jobs)
+            job = heapq.heappop(self._jobs)
+        if job.work is None:
+            return None
+        if not job.result.set_running_or_notify_cancel():
+            return math.inf
+        try:
+            job.result.set_result(job.work())
+        except Exception as error:
+            job.result.set_exception(error)
+        return job.deadline

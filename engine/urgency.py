@@ -5,8 +5,10 @@ from antiphon.engine.compute import Due
 
 CALLER_WAITS_S = 0.1
 """Work between a caller's last word and the reply's first. A gap in playback is worse still."""
-PLAYBACK_MARGIN_S = 0.6
+PLAYBACK_MARGIN_S = 0.9
 """More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
+PRESSED_AFTER_S = 0.45
+"""Once more of a reply is this far overdue, the voice speaks what words it has."""
 SPARE_TIME_S = 2.0
 """Partial transcripts and prefills, which only save time later."""
 

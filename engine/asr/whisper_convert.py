@@ -49,7 +49,7 @@ class Layers(Graph):
 
     def __init__(self, model: Any, multiply: Callable[[Graph, Value, Any], Value]) -> None:
         super().__init__()
-        self._multiply = multiply
+        self.multiply = multiply
         self._weights = {name: each.float().numpy() for name, each in model.state_dict().items()}
         self._heads = model.config.decoder_attention_heads
         self._head_size = model.config.d_model // self._heads
@@ -58,7 +58,7 @@ class Layers(Graph):
         return self._weights[f"model.{name}"]
 
     def linear(self, x: Value, name: str) -> Value:
-        product = self._multiply(self, x, self.weight(f"{name}.weight"))
+        product = self.multiply(self, x, self.weight(f"{name}.weight"))
         bias = self._weights.get(f"model.{name}.bias")
         return product if bias is None else self.op("Add", product, bias)
 
@@ -117,6 +117,8 @@ def write_encoder(model: Any, path: Path) -> None:
         x = net.op("Add", x, net.attend_to_itself(normed, f"{layer}.self_attn"))
         x = net.feed_forward(x, layer)
     x, outputs = net.norm(x, "encoder.layer_norm"), list[Value]()
+    # An error in a key shifts every token's attention, so these get all eight bits.
+    net.multiply = multiply_by_blocks
     for index in range(model.config.decoder_layers):
         outputs += net.keys_and_values(x, f"decoder.layers.{index}.encoder_attn")
     net.save(path, outputs)

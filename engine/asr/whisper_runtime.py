@@ -18,8 +18,8 @@ from antiphon.engine.onnx_session import open_session
 
 _WINDOW_S = 30
 _FRAMES_PER_S = 50
-_MARGIN_S = 2
-_SHORTEST_WINDOW_S = 8
+_MARGIN_S = 1
+_SHORTEST_WINDOW_S = 5
 
 Memory = list[Samples]
 """Each layer's keys, (heads, size, time), and then its values, (heads, time, size)."""

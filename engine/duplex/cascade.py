@@ -90,7 +90,7 @@ class CascadeSession:
             evidence = Evidence(
                 heard.text,
                 await self._chat.completeness(request, due),
-                await compute.run_light(lambda: cadence(audio)),
+                await compute.run(lambda: cadence(audio), due),
                 await compute.run(lambda: smart_turn.probability(audio), due)
                 if smart_turn
                 else None,

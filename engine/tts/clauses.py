@@ -35,6 +35,7 @@ class _Limits:
 
 _OPENING = (_Limits(1, 6), _Limits(2, 12), _Limits(3, 18))
 _RELAXED = _Limits(8, 28)
+_PRESSED = _Limits(1, 4)
 _PATIENCE = 4
 """How many more words to wait for when there is no good place to cut."""
 
@@ -59,9 +60,11 @@ class ClauseSplitter:
         self._words: list[str] = []
         self._unread = ""
         self._at_start = True
+        self._pressed = False
 
-    def push(self, text: str) -> Iterator[Clause]:
-        self._unread += text
+    def push(self, text: str, pressed: bool = False) -> Iterator[Clause]:
+        """When `pressed`, playback is about to run dry, and a few words now beat a whole phrase."""
+        self._unread, self._pressed = self._unread + text, pressed
         return self._read(last=False)
 
     def flush(self) -> Iterator[Clause]:
@@ -83,7 +86,7 @@ class ClauseSplitter:
             ending = _ending(word, rest, opens_line=self._at_start or "\n" in word)
             self._words.append(word)
             self._at_start = False
-            limits = self._opening[0] if self._opening else _RELAXED
+            limits = _PRESSED if self._pressed else self._opening[0] if self._opening else _RELAXED
             count = len(self._words)
             if ending is Ending.SENTENCE or (ending and count >= limits.comma_after):
                 yield self._take(count, ending)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -19,6 +19,7 @@ from antiphon.engine.tts.settings import TtsSettings
 from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions, Word
 from antiphon.engine.tts.trim import SilenceTrimmer
 from antiphon.engine.tts.voice import Segment, Voice
+from antiphon.engine.urgency import PRESSED_AFTER_S
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +77,13 @@ class Speaker:
             raise InvalidInput("speed must be between 0.25 and 4")
         voice = self.cast(options).voice
         position_s = pause_s = 0.0
+
+        def pressed() -> bool:
+            return position_s > 0 and self._clock.now() > due() + PRESSED_AFTER_S
+
         self._streams += 1
         try:
-            async with aclosing(_clauses(text)) as clauses:
+            async with aclosing(_clauses(text, pressed)) as clauses:
                 async for clause in clauses:
                     script = _script(clause, voice.language)
                     if not any(script):
@@ -155,14 +160,16 @@ class Speaker:
         log.debug("segment: chunks of %s frames, underrun %.0f ms", sizes, cursor.underrun_s * 1000)
 
 
-async def _clauses(text: str | AsyncIterable[str]) -> AsyncGenerator[Clause]:
+async def _clauses(
+    text: str | AsyncIterable[str], pressed: Callable[[], bool]
+) -> AsyncGenerator[Clause]:
     splitter = ClauseSplitter(hurry=not isinstance(text, str))
     if isinstance(text, str):
         for clause in splitter.push(text):
             yield clause
     else:
         async for piece in text:
-            for clause in splitter.push(piece):
+            for clause in splitter.push(piece, pressed()):
                 yield clause
     for clause in splitter.flush():
         yield clause

@@ -62,6 +62,25 @@ def test_the_voice_gets_spoken_words_and_the_transcript_keeps_the_original(text,
     assert "".join(word.text for chunk in chunks for word in chunk.words) == text
 
 
+@pytest.mark.parametrize(
+    ("overdue_s", "scripts"),
+    [
+        (0, ["We walked all day long,", "in the hills and woods above the town."]),
+        (1, ["We walked all day long,", "in the hills,", "and woods above,", "the town."]),
+    ],
+)
+def test_clauses_after_the_first_are_cut_short_when_playback_runs_dry(overdue_s, scripts):
+    voice, text = HummingVoice(), "We walked all day long in the hills and woods above the town."
+
+    async def read():
+        speaker = Speaker([voice], TtsSettings(), voice.clock)
+        async for _ in speaker.speak(typed(text), due=lambda: voice.clock.now() - overdue_s):
+            pass
+
+    asyncio.run(read())
+    assert voice.scripts == scripts
+
+
 def test_words_come_in_order_and_no_later_than_their_sound():
     position_s, starts = 0.0, []
     for chunk in speak(HummingVoice(), typed("Yes, it is. 🙂 Come on in!")):
