@@ -27,7 +27,7 @@ class TtsSettings(BaseModel):
         "frames again. Unset: context if --code2wav-context is set.",
     )
     chunk_policy: ChunkPolicyName = Field(
-        "first", description="How speech is cut into chunks: first, ramp or adaptive."
+        "adaptive", description="How speech is cut into chunks: first, ramp or adaptive."
     )
     chunk_frames: PositiveInt | None = Field(
         None, description="Frames in a steady chunk. Unset: the voice's own size."
