@@ -5,6 +5,8 @@ from typing import Any
 
 import onnxruntime
 
+from antiphon.engine.errors import SetupError
+
 
 def open_session(path: Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
@@ -15,4 +17,7 @@ def open_session(path: Path, threads: int) -> Any:
     # Input lengths differ from call to call, so plans made for one shape would only pile up.
     options.enable_mem_pattern = False
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no narrower base.
+        raise SetupError(f"cannot load {path}: {error}") from error

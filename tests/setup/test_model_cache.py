@@ -4,6 +4,7 @@ import pytest
 
 from antiphon.engine import hub
 from antiphon.engine.errors import SetupError
+from antiphon.engine.onnx_session import open_session
 
 
 class Converter:
@@ -45,3 +46,9 @@ def test_a_folder_is_converted_again_when_its_files_change(tmp_path):
 def test_a_mistyped_folder_is_not_taken_for_a_hub_id(tmp_path):
     with pytest.raises(SetupError, match="neither a folder nor a hub id"):
         hub.fetch(str(tmp_path / "missing"))
+
+
+def test_a_damaged_model_file_is_named(tmp_path):
+    (tmp_path / "decoder.onnx").write_text("junk")
+    with pytest.raises(SetupError, match=r"cannot load .*decoder\.onnx"):
+        open_session(tmp_path / "decoder.onnx", 1)
