@@ -17,8 +17,7 @@ from tokenizers import Tokenizer
 
 from antiphon.clients.audio import audible_times
 from antiphon.clients.evaluation.clips import Clip
-from antiphon.engine import hub
-from antiphon.engine.asr import whisper
+from antiphon.engine.asr.whisper import recognizer as whisper
 from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME, FRAME_S, SileroVad
@@ -27,8 +26,9 @@ from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.llm.embedded import EmbeddedModel
 from antiphon.engine.llm.onnx_runtime import OnnxRuntime, converted_llm
 from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.tts.piper import load_piper
+from antiphon.engine.tts.piper.voice import load_piper
 
 _SILENCE_S = 0.5
 _ALL_AT_ONCE = 2048

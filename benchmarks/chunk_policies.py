@@ -16,10 +16,10 @@ import click
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE
 from antiphon.engine.compute import ComputePool
-from antiphon.engine.hub import default_cache_dir
+from antiphon.engine.runtime.hub import default_cache_dir
+from antiphon.engine.settings.speech import ChunkPolicyName, TtsSettings
 from antiphon.engine.tts.chunking import PlaybackCursor
-from antiphon.engine.tts.piper import load_piper
-from antiphon.engine.tts.settings import ChunkPolicyName, TtsSettings
+from antiphon.engine.tts.piper.voice import load_piper
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 

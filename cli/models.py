@@ -8,8 +8,8 @@ import click
 
 from antiphon.cli.options import PREFIX, load_settings
 from antiphon.engine.errors import SetupError
-from antiphon.engine.profiles import PROFILES
 from antiphon.engine.settings import EngineSettings
+from antiphon.engine.settings.profiles import PROFILES
 from antiphon.engine.workers.environments import ENVIRONMENTS
 
 _config = click.option(
@@ -34,7 +34,7 @@ def models(context: click.Context, /, **flags: Any) -> None:
     context.obj = flags
     if context.invoked_subcommand:
         return
-    from antiphon.engine.inventory import models_of
+    from antiphon.engine.loading.inventory import models_of
 
     cache_dir = load_settings(_Cache, flags).cache_dir
     for name, profile in PROFILES.items():

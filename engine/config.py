@@ -5,11 +5,8 @@ from typing import Literal
 
 from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.llm.base import ChatRequest, Message, Tool
+from antiphon.engine.settings import DEFAULT_INSTRUCTIONS as DEFAULT_INSTRUCTIONS
 from antiphon.engine.tts.speech import SpeechOptions
-
-DEFAULT_INSTRUCTIONS = (
-    "This is a friendly spoken conversation. Give short, direct, helpful answers."
-)
 
 
 def _listed(phrases: str) -> tuple[str, ...]:

@@ -1,23 +1,3 @@
-"""ONNX Runtime sessions that keep to the shared CPU budget."""
+"""Forwards to `runtime.onnx_session` for `llm/`."""
 
-from pathlib import Path
-from typing import Any
-
-import onnxruntime
-
-from antiphon.engine.errors import SetupError
-
-
-def open_session(path: Path, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.inter_op_num_threads = 1
-    # Helper threads spin within a call and sleep between calls, leaving the cores to other stages.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Input lengths differ from call to call, so plans made for one shape would only pile up.
-    options.enable_mem_pattern = False
-    options.log_severity_level = 3
-    try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # Its errors share no narrower base.
-        raise SetupError(f"cannot load {path}: {error}") from error
+from antiphon.engine.runtime.onnx_session import *  # noqa: F403

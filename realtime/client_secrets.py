@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, SecretStr
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from antiphon.engine.session.items import new_id
+from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.dialect import Dialect
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.rest.errors import Refusal, error_response, validate

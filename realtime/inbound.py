@@ -5,7 +5,7 @@ from collections.abc import Callable
 from antiphon.engine.audio.pcm import INPUT_RATE, PcmDecoder, Samples
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.session import commands
-from antiphon.engine.session.items import Item, new_id
+from antiphon.engine.session.history.items import Item, new_id
 from antiphon.engine.session.runner import Session
 from antiphon.engine.stages import Stages
 from antiphon.realtime import events

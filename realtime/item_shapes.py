@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from antiphon.engine.session.items import Item, new_id
+from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.dialect import Dialect
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.events import MAX_TEXT, WireItem

@@ -7,7 +7,7 @@ from typing import Any
 from antiphon.engine.audio.pcm import silence
 from antiphon.engine.llm.base import Usage
 from antiphon.engine.session import outputs
-from antiphon.engine.session.items import Item
+from antiphon.engine.session.history.items import Item
 from antiphon.realtime.audio_formats import DeltaEncoder
 from antiphon.realtime.dialect import Dialect, Event
 from antiphon.realtime.item_shapes import render_item

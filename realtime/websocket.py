@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from antiphon.engine.session.items import new_id
+from antiphon.engine.session.history.items import new_id
 from antiphon.realtime import events, logs
 from antiphon.realtime.call import Call
 from antiphon.realtime.dialect import Dialect, Event

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.audio.vad import SileroVad, Vad, VadStream
 from antiphon.engine.duplex.cascade import Cascade
-from antiphon.engine.duplex.native_duplex import NativeDuplex
+from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.loading import open_compute
 from antiphon.engine.stages import Stages
 from antiphon.realtime.settings import ServerSettings

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
-from antiphon.engine.onnx_session import open_session
+from antiphon.engine.runtime.onnx_session import open_session
 
 FRAME = 512
 FRAME_S = FRAME / INPUT_RATE

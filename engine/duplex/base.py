@@ -5,18 +5,29 @@ The model decides when to listen and when to speak. Responses, playback and hist
 runner.
 """
 
-import math
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Protocol
 
-from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.jobs import Jobs
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.tts.speech import SpeechChunk
+from antiphon.engine.turns.signals import Decision, Floor, Heard, OnInterruption, Step, Unit
+
+__all__ = [
+    "Capabilities",
+    "Decision",
+    "DuplexModel",
+    "DuplexSession",
+    "Floor",
+    "Heard",
+    "OnInterruption",
+    "ReplyPart",
+    "Step",
+    "Unit",
+]
 
 ReplyPart = str | SpeechChunk | ToolCall | Usage
 
@@ -29,84 +40,6 @@ class Capabilities:
     rewind: bool = True
     """Whether the model forgets the part of a reply that was never heard."""
     tools: bool = False
-
-
-@dataclass(frozen=True)
-class Heard:
-    """The caller's open utterance."""
-
-    speaking: bool
-    quiet_s: float
-    length_s: float
-    read_s: float
-    """How much of it the recognizer has been through."""
-    text: str
-    confidence: float
-    settled: bool
-    """`text` covers every sound so far."""
-    recent_audio: Callable[[], Samples]
-
-
-class OnInterruption(Enum):
-    YIELD = auto()
-    SPEAK_ON = auto()
-    """The turn is taken, and it is up to the client to cancel the reply."""
-    DEFER = auto()
-    """The turn waits for the reply to end."""
-
-
-@dataclass(frozen=True)
-class Floor:
-    """The assistant's side of the call."""
-
-    replying: bool = False
-    """A response is open, or its audio is still playing."""
-    on_interruption: OnInterruption = OnInterruption.YIELD
-    question_ends_in_s: float = math.inf
-    """How much is left to play of a reply that ends in a question."""
-    may_echo: str = ""
-    """The assistant's latest words, if the microphone may be hearing them."""
-    writing: bool = False
-    """The model is at work on a reply or a draft."""
-    draft_ready: bool = False
-    answer_due: bool = False
-    unanswered: str | None = None
-    """The words of the turn that is due an answer, once they are known."""
-    can_pick_up: bool = False
-
-
-@dataclass(frozen=True)
-class Unit:
-    audio: Samples
-    """At 16 kHz. Empty when the step only brings news from a stage."""
-    heard: Heard | None
-    floor: Floor
-    injected: bool = False
-    """One period of silence that the runner made, and the client never sent."""
-
-
-class Decision(Enum):
-    LISTEN = auto()
-    """The caller has the floor."""
-    DRAFT = auto()
-    """Start a reply that nobody sees yet."""
-    WITHDRAW = auto()
-    END_TURN = auto()
-    DISMISS = auto()
-    """The utterance was no turn."""
-    SPEAK = auto()
-    PICK_UP = auto()
-    """Go on with the reply that was interrupted."""
-    STAY_SILENT = auto()
-    HOLD = auto()
-    RESUME = auto()
-    YIELD = auto()
-
-
-@dataclass(frozen=True)
-class Step:
-    reason: str
-    decisions: tuple[Decision, ...] = ()
 
 
 class DuplexSession(Protocol):

@@ -7,14 +7,14 @@ from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import Capabilities, Heard, ReplyPart, Step, Unit
-from antiphon.engine.duplex.endpoint import DOUBTFUL_S, Evidence, semantic_wait
-from antiphon.engine.duplex.prosody import cadence
-from antiphon.engine.duplex.smart_turn import SmartTurn
-from antiphon.engine.duplex.turn_table import State
-from antiphon.engine.duplex.turn_taker import TurnTaker
 from antiphon.engine.jobs import Job, Jobs
 from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, with_user_turn
-from antiphon.engine.urgency import CALLER_WAITS_S, SPARE_TIME_S, due_in
+from antiphon.engine.runtime.urgency import CALLER_WAITS_S, SPARE_TIME_S, due_in
+from antiphon.engine.turns.end_of_turn import DOUBTFUL_S, Evidence, semantic_wait
+from antiphon.engine.turns.prosody import cadence
+from antiphon.engine.turns.smart_turn import SmartTurn
+from antiphon.engine.turns.table import State
+from antiphon.engine.turns.taker import TurnTaker
 
 
 @dataclass(frozen=True)

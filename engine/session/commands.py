@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from antiphon.engine.audio.pcm import AudioFormat, Samples
 from antiphon.engine.config import ReplySettings, SessionConfig
-from antiphon.engine.session.items import Item
+from antiphon.engine.session.history.items import Item
 
 
 class Cause(Enum):

@@ -7,7 +7,7 @@ from typing import Literal
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.jobs import Failure
 from antiphon.engine.llm.base import Usage
-from antiphon.engine.session.items import Item
+from antiphon.engine.session.history.items import Item
 from antiphon.engine.tts.speech import Word
 
 Outcome = Literal["completed", "interrupted", "cancelled", "too_long", "failed"]

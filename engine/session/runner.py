@@ -27,11 +27,11 @@ from antiphon.engine.llm.base import with_user_turn
 from antiphon.engine.session import commands, outputs
 from antiphon.engine.session.commands import Cause, Command, Refused
 from antiphon.engine.session.continuation import SilenceChain
-from antiphon.engine.session.conversation import Conversation
-from antiphon.engine.session.front_end import Frame, FrontEnd
-from antiphon.engine.session.listener import Listener
-from antiphon.engine.session.responder import Responder
-from antiphon.engine.session.timing import stage_times
+from antiphon.engine.session.hearing.front_end import Frame, FrontEnd
+from antiphon.engine.session.hearing.listener import Listener
+from antiphon.engine.session.history.conversation import Conversation
+from antiphon.engine.session.speaking.responder import Responder
+from antiphon.engine.session.speaking.timing import stage_times
 from antiphon.engine.session.turns import CLIENT_FIRST_S, Turns
 from antiphon.engine.stages import Stages
 

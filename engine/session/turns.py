@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Cause, Refused, Respond
-from antiphon.engine.session.conversation import Conversation
-from antiphon.engine.session.items import Item, new_id
-from antiphon.engine.session.utterance import Utterance
+from antiphon.engine.session.hearing.utterance import Utterance
+from antiphon.engine.session.history.conversation import Conversation
+from antiphon.engine.session.history.items import Item, new_id
 
 # Many clients follow a commit or a tool's result with a request for a response. The server's own
 # answer waits this long for theirs, which would otherwise be refused as a second one.

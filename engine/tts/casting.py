@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from antiphon.engine.languages import language_code
+from antiphon.engine.language.codes import language_code
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.voice import Voice
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.voice import Framing
 
 Frame = TypeVar("Frame")

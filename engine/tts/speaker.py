@@ -11,19 +11,19 @@ from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.compute import Due, at_once
 from antiphon.engine.errors import InvalidInput
+from antiphon.engine.runtime.urgency import RUNNING_DRY_AFTER_S
+from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.casting import Casting, cast
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
-from antiphon.engine.tts.clauses import Clause, ClauseSplitter, Ending
-from antiphon.engine.tts.normalize import spoken_words
-from antiphon.engine.tts.settings import TtsSettings
 from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions, Word
+from antiphon.engine.tts.text.clauses import Boundary, Clause, ClauseSplitter
+from antiphon.engine.tts.text.normalize import spoken_words
 from antiphon.engine.tts.trim import SilenceTrimmer
 from antiphon.engine.tts.voice import Segment, Voice
-from antiphon.engine.urgency import PRESSED_AFTER_S
 
 log = logging.getLogger(__name__)
 
-_PAUSE_S = {Ending.SENTENCE: 0.26, Ending.COMMA: 0.1, Ending.CUT: 0.0}
+_PAUSE_S = {Boundary.SENTENCE: 0.26, Boundary.COMMA: 0.1, Boundary.CUT: 0.0}
 _LONGEST_PAUSE_S = 0.4
 _WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
 
@@ -78,12 +78,12 @@ class Speaker:
         voice = self.cast(options).voice
         position_s = pause_s = 0.0
 
-        def pressed() -> bool:
-            return position_s > 0 and self._clock.now() > due() + PRESSED_AFTER_S
+        def running_dry() -> bool:
+            return position_s > 0 and self._clock.now() > due() + RUNNING_DRY_AFTER_S
 
         self._streams += 1
         try:
-            async with aclosing(_clauses(text, pressed)) as clauses:
+            async with aclosing(_clauses(text, running_dry)) as clauses:
                 async for clause in clauses:
                     script = _script(clause, voice.language)
                     if not any(script):
@@ -161,7 +161,7 @@ class Speaker:
 
 
 async def _clauses(
-    text: str | AsyncIterable[str], pressed: Callable[[], bool]
+    text: str | AsyncIterable[str], running_dry: Callable[[], bool]
 ) -> AsyncGenerator[Clause]:
     splitter = ClauseSplitter(hurry=not isinstance(text, str))
     if isinstance(text, str):
@@ -169,7 +169,7 @@ async def _clauses(
             yield clause
     else:
         async for piece in text:
-            for clause in splitter.push(piece, pressed()):
+            for clause in splitter.push(piece, running_dry()):
                 yield clause
     for clause in splitter.flush():
         yield clause
@@ -181,5 +181,5 @@ def _script(clause: Clause, language: str | None) -> list[str]:
     last = max((at for at, word in enumerate(script) if word), default=None)
     if last is not None and not re.search(r"[.,;:!?。！？，、；]$", script[last]):
         # Without a comma, a voice lets its pitch fall as if the sentence were over.
-        script[last] += "." if clause.ending is Ending.SENTENCE else ","
+        script[last] += "." if clause.ending is Boundary.SENTENCE else ","
     return script

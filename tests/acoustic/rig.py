@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager
 import anyio
 import numpy as np
 
-from antiphon.engine.asr.whisper import load_whisper
+from antiphon.engine.asr.whisper.recognizer import load_whisper
 from antiphon.engine.audio.vad import SileroVad
-from antiphon.engine.hub import default_cache_dir
-from antiphon.engine.tts.piper import load_piper
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.runtime.hub import default_cache_dir
+from antiphon.engine.settings.speech import TtsSettings
+from antiphon.engine.tts.piper.voice import load_piper
 from tests.doubles.caller import calling
 from tests.doubles.stages import Script, ScriptedLlm
 from tests.doubles.virtual_time import InlineCompute

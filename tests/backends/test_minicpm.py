@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from antiphon.engine.audio.wav import wav_bytes
-from antiphon.engine.duplex.minicpmo import open_minicpmo
+from antiphon.engine.duplex.minicpmo.model import open_minicpmo
 from antiphon.engine.duplex.native import NativeInput
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
 from antiphon.engine.settings import EngineSettings

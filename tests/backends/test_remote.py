@@ -9,15 +9,15 @@ import pytest
 from pydantic import SecretStr
 
 from antiphon.engine.asr.base import TranscribeOptions, recognize
-from antiphon.engine.asr.remote import RemoteRecognizer
+from antiphon.engine.asr.remote.recognizer import RemoteRecognizer
 from antiphon.engine.audio.pcm import encode, silence
 from antiphon.engine.audio.resample import resample
-from antiphon.engine.audio_endpoint import AudioEndpoint, open_endpoint
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.loading import open_stages
+from antiphon.engine.runtime.audio_service import AudioService, open_service
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.tts.remote import RemoteVoice
+from antiphon.engine.tts.remote.voice import RemoteVoice
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from tests.backends.calls import PATIENT, client_of, spoken_turn
@@ -32,7 +32,7 @@ def answering(stage, response, requests):
         return response
 
     client = httpx.AsyncClient(base_url="http://mock/v1", transport=httpx.MockTransport(answer))
-    return AudioEndpoint(stage, client, "their-model")
+    return AudioService(stage, client, "their-model")
 
 
 async def spoken(endpoint, text, options, rate=24_000):
@@ -48,7 +48,7 @@ async def test_a_call_runs_on_a_second_servers_asr_and_tts(real_server, voiced):
             heard, response = await spoken_turn(client, voiced("What is the capital of France?"))
         assert "France" in heard and "Paris" in response.transcript
         assert "hush-hush" not in server.log
-    async with open_endpoint("asr", real_server.http_url, None, None, 120) as endpoint:
+    async with open_service("asr", real_server.http_url, None, None, 120) as endpoint:
         audio = resample(response.samples, 24_000, 16_000)
         again = await recognize(RemoteRecognizer(endpoint), audio, TranscribeOptions(), at_once)
     assert "Paris" in again.text
@@ -100,7 +100,7 @@ async def test_a_bad_answer_is_an_error_and_not_noise(response, cause):
 
 async def test_the_key_is_sent_as_a_bearer_token():
     url = "http://127.0.0.1/api/v1/audio/speech"
-    async with open_endpoint("tts", url, None, SecretStr("hush\n"), 1) as endpoint:
+    async with open_service("tts", url, None, SecretStr("hush\n"), 1) as endpoint:
         request = endpoint.client.build_request("POST", "audio/speech")
     assert (str(request.url), request.headers["authorization"]) == (url, "Bearer hush")
 

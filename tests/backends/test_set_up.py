@@ -10,10 +10,10 @@ from click.testing import CliRunner
 
 from antiphon.cli.main import main
 from antiphon.cli.options import load_settings
-from antiphon.engine.backends import Backends, choose_backends
-from antiphon.engine.duplex.native_duplex import NativeDuplex
+from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
+from antiphon.engine.loading.registry import Backends, choose_backends
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.workers.environments import Environment
 from antiphon.realtime.settings import ServerSettings
@@ -54,7 +54,7 @@ def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
     ],
 )
 def test_a_bad_set_up_says_what_mends_it(arguments, remedy, tmp_path, monkeypatch):
-    monkeypatch.setattr("antiphon.engine.gpu.gpu_count", lambda: 0)
+    monkeypatch.setattr("antiphon.engine.runtime.gpu.gpu_count", lambda: 0)
     flags = [*arguments.split(), "--cache-dir", str(tmp_path)]
     result = CliRunner().invoke(main, ["say", "Hi", "-o", str(tmp_path / "a.wav"), *flags])
     assert result.exit_code == 1 and remedy in result.stderr

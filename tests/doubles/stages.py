@@ -11,7 +11,7 @@ import numpy as np
 from antiphon.engine.asr.base import PostProcessor, Recognition
 from antiphon.engine.duplex.cascade import Cascade
 from antiphon.engine.duplex.native import NativeOutput
-from antiphon.engine.duplex.native_duplex import NativeDuplex
+from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm.base import Usage
 from antiphon.engine.stages import Limits, Stages

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from antiphon.engine.asr.qwen3_header import Qwen3Header
+from antiphon.engine.asr.qwen3.header import Qwen3Header
 
 
 def clean(raw, cuts):

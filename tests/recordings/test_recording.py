@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from antiphon.engine.asr.base import Recognition
 from antiphon.engine.asr.pauses import split_at_pauses
-from antiphon.engine.asr.qwen3_header import Qwen3Header
+from antiphon.engine.asr.qwen3.header import Qwen3Header
 from antiphon.engine.asr.recording import Passage, merge_deltas, transcribe_recording
 from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.audio.resample import resample

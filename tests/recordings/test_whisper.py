@@ -8,14 +8,14 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from antiphon.engine import hub
-from antiphon.engine.asr import whisper
 from antiphon.engine.asr.base import TranscribeOptions, recognize
-from antiphon.engine.asr.greedy import GreedySearch
-from antiphon.engine.asr.whisper_runtime import WhisperRuntime
+from antiphon.engine.asr.whisper import recognizer as whisper
+from antiphon.engine.asr.whisper.greedy import GreedySearch
+from antiphon.engine.asr.whisper.runtime import WhisperRuntime
 from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.compute import at_once
 from antiphon.engine.llm.kv_cache import softmax
+from antiphon.engine.runtime import hub
 from tests.doubles.virtual_time import InlineCompute
 from tests.tts import real
 

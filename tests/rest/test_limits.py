@@ -8,7 +8,7 @@ import httpx
 import numpy as np
 import pytest
 
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.speaker import Speaker
 from tests.recordings.media import with_soundfile
 from tests.tts import real

@@ -7,7 +7,7 @@ import anyio
 import numpy as np
 import pytest
 
-from antiphon.engine.duplex.turn_table import TABLE
+from antiphon.engine.turns.table import TABLE
 from tests.doubles.caller import (
     AUDIO,
     DONE,

@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from antiphon.engine import hub
 from antiphon.engine.errors import SetupError
-from antiphon.engine.onnx_session import open_session
+from antiphon.engine.runtime import hub
+from antiphon.engine.runtime.onnx_session import open_session
 
 
 class Converter:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from openai import OpenAI
 
-from antiphon.engine.duplex.smart_turn import SmartTurn
+from antiphon.engine.turns.smart_turn import SmartTurn
 from tests.server_process import server_process
 from tests.stock.environments import run_program
 from tests.stock.test_openai_sdk import joined, spoken_turn

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from antiphon.engine.asr.whisper import load_whisper
+from antiphon.engine.asr.whisper.recognizer import load_whisper
 from antiphon.engine.compute import ComputePool
-from antiphon.engine.hub import default_cache_dir
-from antiphon.engine.tts.piper import load_piper
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.runtime.hub import default_cache_dir
+from antiphon.engine.settings.speech import TtsSettings
+from antiphon.engine.tts.piper.voice import load_piper
 from antiphon.engine.tts.speech import SpeechOptions
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy, first_chunk
-from antiphon.engine.tts.settings import TtsSettings
 from antiphon.engine.tts.voice import Framing
 
 CODEC = Framing(frame_s=0.08, smallest=2, steady=25)

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from antiphon.engine import hub
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError
-from antiphon.engine.onnx_session import open_session
-from antiphon.engine.tts.piper import load_piper
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.runtime import hub
+from antiphon.engine.runtime.onnx_session import open_session
+from antiphon.engine.settings.speech import TtsSettings
+from antiphon.engine.tts.piper.voice import load_piper
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from tests.tts import real

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.errors import InvalidInput
-from antiphon.engine.tts.settings import TtsSettings
+from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.trim import SilenceTrimmer

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from antiphon.engine.tts.clauses import ClauseSplitter, Ending
-from antiphon.engine.tts.normalize import spoken_words
+from antiphon.engine.tts.text.clauses import Boundary, ClauseSplitter
+from antiphon.engine.tts.text.normalize import spoken_words
 
 
 def split(pieces, hurry=False):
@@ -69,7 +69,7 @@ def test_the_first_clause_waits_for_no_more_text_than_it_needs(written, first):
 def test_a_long_run_breaks_by_length(hurry):
     clauses = split("word " * 80, hurry)
     assert max(len(clause.words) for clause in clauses) <= 32
-    assert {clause.ending for clause in clauses[:-1]} == {Ending.CUT}
+    assert {clause.ending for clause in clauses[:-1]} == {Boundary.CUT}
 
 
 fragments = st.text(max_size=4) | st.sampled_from(

@@ -11,7 +11,7 @@ import anyio
 import psutil
 import pytest
 
-from antiphon.engine.session import conversation
+from antiphon.engine.session.history import conversation
 from antiphon.engine.session.runner import Session
 from antiphon.realtime import transport
 from antiphon.realtime.inbound import Inbound

@@ -1,0 +1,133 @@
+"""Whisper as a recognizer: its prompt, its languages, and when not to believe it."""
+
+import json
+import math
+from collections.abc import AsyncGenerator
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions
+from antiphon.engine.asr.loops import without_loop
+from antiphon.engine.asr.whisper.greedy import GreedySearch
+from antiphon.engine.asr.whisper.runtime import Decoder, WhisperRuntime
+from antiphon.engine.audio.pcm import INPUT_RATE, Samples
+from antiphon.engine.compute import Compute, Due
+from antiphon.engine.errors import InvalidInput, SetupError
+from antiphon.engine.runtime import hub
+from antiphon.engine.runtime.logits import softmax
+
+RECIPE = "whisper-onnx-int8"
+CHECKPOINT_FILES = ("*.json", "*.txt", "model*.safetensors")
+
+_PROMPT_TOKENS = 64
+
+
+def load_whisper(source: str, cache_dir: Path, compute: Compute) -> "Whisper":
+    def convert(target: Path) -> None:
+        checkpoint = hub.fetch(source, CHECKPOINT_FILES)
+        hub.run_converter(source, "antiphon.engine.asr.whisper.convert", checkpoint, target)
+
+    return Whisper(hub.converted(cache_dir, RECIPE, source, convert), compute)
+
+
+class Whisper:
+    post_processor = PostProcessor
+
+    def __init__(self, folder: Path, compute: Compute) -> None:
+        settings = json.loads((folder / "whisper.json").read_text("utf-8"))
+        self._compute, self._multilingual = compute, settings["multilingual"]
+        self._runtime = WhisperRuntime(folder, settings["bands"], compute.threads)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.encode_special_tokens = True
+        self._start, self._end = self._special("startoftranscript"), self._special("endoftext")
+        self._no_speech = self._special("notimestamps") - 1
+        self._languages = slice(self._start + 1, self._special("translate"))
+        self._suppressed = [token for token in settings["suppressed"] if token < self._end]
+        self._blank = [self._end, *self._encoded(" ")]
+
+    def check(self, options: TranscribeOptions) -> None:
+        code = _code(options.language or "en")
+        plausible = code.isascii() and code.isalpha() and len(code) <= 3
+        if not plausible or self._tokenizer.token_to_id(f"<|{code}|>") is None:
+            raise InvalidInput(
+                f"language {(options.language or '')[:20]!r} is not one that Whisper knows; "
+                "use an ISO 639-1 code such as 'en'"
+            )
+
+    async def decode(
+        self, audio: Samples, options: TranscribeOptions, due: Due
+    ) -> AsyncGenerator[Recognition]:
+        """Each step is a job of its own, so a reading that is no longer wanted stops at once."""
+        self.check(options)
+        seconds, run = len(audio) / INPUT_RATE, self._compute.run
+        decoder = await run(lambda: self._runtime.listen(audio), due)
+        language = _code(options.language or "")
+        language = language or await run(lambda: self._detect(decoder, seconds), due)
+        prompt = self._prompt(language, options.prompt)
+        # Nobody speaks faster than this, so reaching the cap means a loop.
+        cap = min(220, int(12 + seconds * (8 if language == "en" else 20)))
+        guess = self._encoded(f" {options.guess}") if options.guess else []
+        search = GreedySearch(guess, self._end, cap)
+        no_speech = await run(lambda: self._begin(decoder, prompt, search), due)
+        while not search.done:
+            await run(lambda: self._go_on(decoder, len(prompt), search), due)
+        yield self._judge(search, no_speech, language)
+
+    def _detect(self, decoder: Decoder, seconds: float) -> str:
+        if not self._multilingual:
+            return "en"
+        chances = softmax(decoder.forward(0, [self._start])[0, self._languages])
+        token = str(self._tokenizer.id_to_token(self._languages.start + int(chances.argmax())))
+        # One word sounds like some word of many languages.
+        return token[2:-2] if chances.max() > (0.9 if seconds < 2 else 0.5) else "en"
+
+    def _begin(self, decoder: Decoder, prompt: list[int], search: GreedySearch) -> float:
+        """Reads the prompt, and tells the probability that the audio holds no speech."""
+        logits = decoder.forward(0, prompt + search.proposal())
+        no_speech = float(softmax(logits[prompt.index(self._start)])[self._no_speech])
+        logits[len(prompt) - 1, self._blank] = -np.inf
+        search.accept(self._words_only(logits[len(prompt) - 1 :]))
+        return no_speech
+
+    def _go_on(self, decoder: Decoder, prompt_length: int, search: GreedySearch) -> None:
+        start = prompt_length + len(search.tokens) - 1
+        logits = decoder.forward(start, search.tokens[-1:] + search.proposal())
+        search.accept(self._words_only(logits))
+
+    def _words_only(self, logits: Samples) -> Samples:
+        logits[:, self._suppressed] = -np.inf
+        return logits[:, : self._end + 1]
+
+    def _judge(self, search: GreedySearch, no_speech: float, language: str) -> Recognition:
+        tokens, looped = search.tokens, not search.ended
+        log_probability = search.log_probability / (len(tokens) + 1)
+        if no_speech > 0.5 and (looped or log_probability < -0.8):
+            return Recognition("", language)
+        text = self._tokenizer.decode(without_loop(tokens) if looped else tokens)
+        confidence = 0.0 if looped else math.exp(log_probability)
+        return Recognition(text.replace("\ufffd", "").strip(), language, confidence)
+
+    def _prompt(self, language: str, context: str | None) -> list[int]:
+        prompt = []
+        if context and context.strip():
+            words = self._encoded(" " + context.strip())
+            prompt += [self._special("startofprev"), *words[-_PROMPT_TOKENS:]]
+        prompt.append(self._start)
+        if self._multilingual:
+            prompt += [self._special(language), self._special("transcribe")]
+        return [*prompt, self._special("notimestamps")]
+
+    def _special(self, name: str) -> int:
+        if (token := self._tokenizer.token_to_id(f"<|{name}|>")) is None:
+            raise SetupError(f"this Whisper model's tokenizer has no <|{name}|>")
+        return token
+
+    def _encoded(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+
+def _code(language: str) -> str:
+    """'en-US' is 'en'."""
+    return language.replace("_", "-").split("-")[0].lower()

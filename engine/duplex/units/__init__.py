@@ -1,0 +1,1 @@
+"""Runs a native duplex model that hears whole units of audio and makes its own speech."""

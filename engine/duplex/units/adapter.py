@@ -1,0 +1,176 @@
+"""Puts a native duplex model behind the runner's interface.
+
+The model alone decides when to speak. The turn table runs beside it on the ASR's transcript, for
+what a model with one-second units is too slow to do: marking the caller's turns for the client,
+and holding the reply at a speech onset.
+"""
+
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
+from antiphon.engine.compute import Due
+from antiphon.engine.config import SessionConfig
+from antiphon.engine.duplex.base import Capabilities, Decision, ReplyPart, Step, Unit
+from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
+from antiphon.engine.duplex.units.pump import NativePump
+from antiphon.engine.duplex.units.turn import NativeTurn
+from antiphon.engine.jobs import Failure, Jobs
+from antiphon.engine.llm.base import ChatRequest, Message
+from antiphon.engine.turns.end_of_turn import UNFINISHED_S
+from antiphon.engine.turns.intent import Intent, intent_of
+from antiphon.engine.turns.table import State
+from antiphon.engine.turns.taker import TurnTaker
+
+_PATIENCE_S = 8.0
+"""How long the model may listen on when an answer is due, before that counts as a failure."""
+_STALE_S = 2.5
+"""Speech that the caller has talked over for this long is no answer any more."""
+
+
+@dataclass(frozen=True)
+class NativeDuplex:
+    model: NativeModel
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(self.model.period_s, own_audio=True, rewind=False)
+
+    def open(self, jobs: Jobs, config: SessionConfig) -> "NativeSession":
+        return NativeSession(self.model, jobs, config)
+
+
+class NativeSession:
+    def __init__(self, model: NativeModel, jobs: Jobs, config: SessionConfig) -> None:
+        self._period_s, self._unit = model.period_s, round(model.period_s * INPUT_RATE)
+        self._turns = TurnTaker(config, drafts=False)
+        self._pump = NativePump(model, jobs, self._stepped, self._failed)
+        self._speech: deque[NativeTurn] = deque()
+        self._audio, self._typed = silence(), ""
+        self._submitted = 0
+        self._has_history = self._interrupting = self._hushed = self._answer_due = False
+        self._listened_s = 0.0
+
+    @property
+    def wants_silence(self) -> bool:
+        speaking = any(not turn.ended for turn in self._speech)
+        return speaking or self._answer_due or self._turns.awaits_audio
+
+    @property
+    def buffered_s(self) -> float:
+        return len(self._audio) / INPUT_RATE
+
+    @property
+    def backlog_s(self) -> float:
+        return self._pump.waiting * self._period_s
+
+    def configure(self, config: SessionConfig) -> None:
+        old, new = self._turns.config.reply, config.reply
+        changed = old.instructions != new.instructions
+        changed = changed or old.speech.ref_audio is not new.speech.ref_audio
+        # The prompt and the voice are fixed when the model starts, and starting again forgets all.
+        if changed and not self._has_history:
+            self._pump.close()
+        self._turns.config = config
+
+    def remember(self, history: tuple[Message, ...]) -> None:
+        self._has_history = self._has_history or bool(history)
+
+    def add_text(self, text: str) -> None:
+        self._typed = f"{self._typed} {text}".strip()
+
+    def interrupt(self) -> None:
+        self._speech.clear()
+        self._pump.disown_submitted()
+        self._interrupting = True
+
+    def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
+        return self._claim().parts()
+
+    def step(self, unit: Unit) -> Step | None:
+        floor = unit.floor
+        if floor.writing:
+            self._claim()
+        elif self._speech and self._speech[0].claimed:
+            self._speech.popleft()
+        claimed = bool(self._speech) and self._speech[0].claimed
+        self._answer_due = floor.answer_due or (claimed and not self._speech[0].begun)
+        if not self._answer_due or unit.heard:
+            self._listened_s = 0.0
+        if self._turns.has_turn or claimed:
+            self._hushed = False
+        self._hear(unit, may_speak=self._turns.config.answers_turns or self._answer_due or claimed)
+        unasked = replace(unit, floor=replace(floor, unanswered=None))
+        return self._turns.step(unasked, UNFINISHED_S) or self._decide(unit)
+
+    def _decide(self, unit: Unit) -> Step | None:
+        floor, heard = unit.floor, unit.heard if self._turns.has_turn else None
+        if floor.replying:
+            return None
+        if floor.unanswered is not None and self._turns.state is State.IDLE:
+            intent = intent_of(floor.unanswered, self._turns.config.phrases, can_pick_up=False)
+            if intent is not Intent.REQUEST:
+                self.interrupt()
+                self._hushed = True
+                reason = "stop" if intent is Intent.STOP else "no_speech"
+                return Step(reason, (Decision.STAY_SILENT,))
+        if not self._speech:
+            return None
+        if heard is None:
+            return Step("model", (Decision.SPEAK,))
+        if not heard.speaking and heard.settled:
+            intent = intent_of(heard.text, self._turns.config.phrases, can_pick_up=False)
+            if intent is Intent.STOP:
+                return Step("turn_over", (Decision.END_TURN,))
+            ending = Decision.DISMISS if intent is Intent.NOTHING else Decision.END_TURN
+            return Step("model", (ending, Decision.SPEAK))
+        if self._speech[0].spoken_s > _STALE_S:
+            self.interrupt()
+        return None
+
+    def _hear(self, unit: Unit, may_speak: bool) -> None:
+        # Silence is only there to keep the model going, which one that is behind does not need.
+        if self._turns.config.transcribe_only or (unit.injected and self._pump.waiting):
+            return
+        audio = np.concatenate([self._audio, unit.audio]) if len(unit.audio) else self._audio
+        if unit.injected:
+            audio = audio[: self._unit]
+        while len(audio) >= self._unit:
+            self._submit(audio[: self._unit], may_speak)
+            audio = audio[self._unit :]
+        self._audio = audio
+
+    def _submit(self, audio: Samples, may_speak: bool) -> None:
+        config = self._turns.config
+        muted = self._hushed or self._interrupting or self._submitted < config.force_listen_units
+        unit = NativeInput(audio, muted or not may_speak, self._interrupting, self._typed)
+        self._pump.submit(unit, config.reply)
+        self._submitted, self._interrupting, self._typed = self._submitted + 1, False, ""
+
+    def _claim(self) -> NativeTurn:
+        if not self._speech:
+            self._speech.append(NativeTurn())
+        self._speech[0].claimed = True
+        return self._speech[0]
+
+    def _open_turn(self) -> NativeTurn:
+        if not self._speech or self._speech[-1].ended:
+            self._speech.append(NativeTurn())
+        return self._speech[-1]
+
+    def _stepped(self, output: NativeOutput) -> None:
+        if not output.listen and (output.text or output.audio is not None):
+            self._open_turn().add(output.text, output.audio)
+        if self._speech and self._speech[-1].begun and (output.listen or output.end_of_turn):
+            self._speech[-1].end()
+        elif self._answer_due and not self._pump.waiting:
+            self._listened_s += self._period_s
+            if self._listened_s >= _PATIENCE_S and not (self._speech and self._speech[-1].begun):
+                self._open_turn().end(f"the model chose to listen for {_PATIENCE_S:g} s")
+
+    def _failed(self, failure: Failure) -> None:
+        if self._answer_due or (self._speech and not self._speech[-1].ended):
+            self._open_turn().end(failure.message)

@@ -1,0 +1,1 @@
+"""Facts about languages and text that several stages need."""

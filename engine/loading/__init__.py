@@ -1,0 +1,120 @@
+"""Loads the stages that the settings name. A back end is imported only if it is chosen."""
+
+import os
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any
+
+from antiphon.engine.asr.base import Recognizer, TranscribeOptions, recognize
+from antiphon.engine.audio.pcm import INPUT_RATE, silence
+from antiphon.engine.audio.vad import SileroVad
+from antiphon.engine.compute import Compute, ComputePool, at_once
+from antiphon.engine.duplex.base import DuplexModel
+from antiphon.engine.duplex.cascade import Cascade
+from antiphon.engine.duplex.native import NativeModel
+from antiphon.engine.duplex.units.adapter import NativeDuplex
+from antiphon.engine.errors import InvalidInput, SetupError, StageError
+from antiphon.engine.llm.base import ChatModel
+from antiphon.engine.loading.plugins import checked, open_plugin
+from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
+from antiphon.engine.runtime.gpu import require_device
+from antiphon.engine.settings import EngineSettings
+from antiphon.engine.stages import Limits, Stages
+from antiphon.engine.tts.speaker import Speaker
+from antiphon.engine.tts.voice import Voice
+from antiphon.engine.turns.smart_turn import SmartTurn
+
+
+@asynccontextmanager
+async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
+    """Loads and warms every stage, or raises SetupError."""
+    require_device(settings.device)
+    async with AsyncExitStack() as stack:
+        compute = stack.enter_context(open_compute(settings))
+        # Workers go first: a missing environment should be found before gigabytes are fetched.
+        speaker = await stack.enter_async_context(open_speaker(settings, compute))
+        duplex = await stack.enter_async_context(_open_duplex(settings, compute))
+        recognizer = await stack.enter_async_context(open_recognizer(settings, compute))
+        try:
+            await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions(), at_once)
+            await speaker.warm_up()
+        except (StageError, InvalidInput) as error:
+            raise SetupError(str(error)) from error
+        names = _model_names(settings, speaker)
+        limits = Limits(settings.stage_timeout_s, settings.max_reply_s)
+        yield Stages(compute, SileroVad(), recognizer, duplex, speaker, names, limits)
+
+
+@contextmanager
+def open_compute(settings: EngineSettings) -> Iterator[Compute]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = settings.threads or min(cores or 1, 4)
+    pool = ComputePool(settings.lanes or max(1, (cores or 1) // threads), threads)
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+@asynccontextmanager
+async def open_speaker(settings: EngineSettings, compute: Compute) -> AsyncIterator[Speaker]:
+    name = choose_backends(settings).tts
+    async with _open_backend("tts", name, settings, compute) as made:
+        if isinstance(made, Speaker):
+            yield made
+        else:
+            voices = made if isinstance(made, Sequence) and made else [made]
+            yield Speaker([checked(name, voice, Voice) for voice in voices], settings)
+
+
+@asynccontextmanager
+async def open_recognizer(settings: EngineSettings, compute: Compute) -> AsyncIterator[Recognizer]:
+    name = choose_backends(settings).asr
+    async with _open_backend("asr", name, settings, compute) as made:
+        yield checked(name, made, Recognizer)
+
+
+@asynccontextmanager
+async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncIterator[DuplexModel]:
+    chosen = choose_backends(settings)
+    if chosen.duplex == CASCADE:
+        file = settings.smart_turn
+        smart_turn = SmartTurn(file, compute.threads) if file else None
+        async with _open_backend("llm", chosen.llm, settings, compute) as llm:
+            yield Cascade(checked(chosen.llm, llm, ChatModel), compute, smart_turn)
+        return
+    async with _open_backend("duplex", chosen.duplex, settings, compute) as made:
+        if hasattr(made, "converse"):
+            yield NativeDuplex(checked(chosen.duplex, made, NativeModel))
+        else:
+            yield checked(chosen.duplex, made, DuplexModel)
+
+
+@asynccontextmanager
+async def _open_backend(
+    stage: str, name: str, settings: EngineSettings, compute: Compute
+) -> AsyncIterator[Any]:
+    async with AsyncExitStack() as stack:
+        if package := built_in(stage, name):
+            yield await stack.enter_async_context(package.open_backend(settings, compute))
+        else:
+            yield await open_plugin(name, settings, compute, stack)
+
+
+def _model_names(settings: EngineSettings, speaker: Speaker) -> tuple[str, ...]:
+    """The names that the server lists: what replies, what transcribes, and the voice."""
+    chosen = choose_backends(settings)
+
+    def local_model(stage: str, name: str) -> str | None:
+        package = built_in(stage, name)
+        files = package.model_files(settings) if package else ()
+        return files[0].source if files else None
+
+    if chosen.duplex != CASCADE:
+        replying = local_model("duplex", chosen.duplex) or chosen.duplex
+    elif ":" in chosen.llm:
+        replying = chosen.llm
+    else:
+        replying = settings.llm_model or settings.llm
+    transcribing = local_model("asr", chosen.asr) or settings.asr_model or chosen.asr
+    return replying, transcribing, speaker.voices[0].name

@@ -1,0 +1,92 @@
+"""The built-in back ends, and which one the settings choose for each stage.
+
+To add one, write a package with the two functions of `backend.BackendPackage` and give it a row
+in BUILT_IN. The cascade has no row: it is made of the other stages.
+"""
+
+import importlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from antiphon.engine.backend import BackendPackage
+from antiphon.engine.errors import SetupError
+from antiphon.engine.settings import EngineSettings
+
+CASCADE = "cascade"
+
+
+@dataclass(frozen=True)
+class Entry:
+    stage: str
+    name: str
+    package: str
+    """Its import path below `antiphon.engine`."""
+    implied_by: Callable[[EngineSettings], object] = lambda settings: False
+    """Whether other settings ask for this back end, when none is named."""
+
+
+def _names_qwen3_asr(settings: EngineSettings) -> bool:
+    try:
+        config = json.loads((Path(settings.asr).expanduser() / "config.json").read_bytes())
+        return bool(config["model_type"] == "qwen3_asr")
+    except (OSError, ValueError, KeyError, TypeError):
+        return "qwen3-asr" in settings.asr.lower()
+
+
+# A stage's first row is its default. Where the settings imply several rows, the last one wins.
+BUILT_IN = (
+    Entry("asr", "whisper", "asr.whisper"),
+    Entry("asr", "qwen3", "asr.qwen3", _names_qwen3_asr),
+    Entry("asr", "remote", "asr.remote", lambda settings: settings.asr_url),
+    Entry("llm", "onnx", "loading.llm"),
+    Entry("llm", "torch", "loading.llm", lambda settings: settings.device == "cuda"),
+    Entry("tts", "piper", "tts.piper"),
+    Entry("tts", "qwen3", "tts.qwen3", lambda settings: settings.tts),
+    Entry("tts", "remote", "tts.remote", lambda settings: settings.tts_url),
+    Entry("duplex", "minicpmo", "duplex.minicpmo"),
+)
+
+
+@dataclass(frozen=True)
+class Backends:
+    """For each stage, a built-in's name or a plugin's `package.module:factory`."""
+
+    asr: str
+    llm: str
+    tts: str
+    duplex: str
+
+
+def choose_backends(settings: EngineSettings) -> Backends:
+    return Backends(
+        _choose("asr", settings.asr_backend, settings),
+        _choose("llm", settings.llm_backend, settings),
+        _choose("tts", settings.tts_backend, settings),
+        _choose("duplex", settings.duplex_backend or CASCADE, settings),
+    )
+
+
+def built_in(stage: str, name: str) -> BackendPackage | None:
+    """Imports a built-in back end's package. Any other name gives None."""
+    for entry in BUILT_IN:
+        if entry.stage == stage and entry.name == name:
+            return cast(BackendPackage, importlib.import_module(f"antiphon.engine.{entry.package}"))
+    return None
+
+
+def _choose(stage: str, named: str | None, settings: EngineSettings) -> str:
+    entries = [entry for entry in BUILT_IN if entry.stage == stage]
+    if not named:
+        implied = (entry for entry in reversed(entries) if entry.implied_by(settings))
+        return next(implied, entries[0]).name
+    names = [CASCADE] if stage == "duplex" else []
+    names += [entry.name for entry in entries]
+    if named not in names and ":" not in named:
+        raise SetupError(
+            f"--{stage}-backend is {named!r}, but must be {', '.join(names)} "
+            "or package.module:factory"
+        )
+    return named

@@ -1,0 +1,19 @@
+"""How soon each kind of work in a live call is due, which sets its place in the compute queue."""
+
+from antiphon.engine.clock import Clock
+from antiphon.engine.compute import Due
+
+CALLER_WAITS_S = 0.1
+"""Work between a caller's last word and the reply's first. A gap in playback is worse still."""
+PLAYBACK_MARGIN_S = 0.9
+"""More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
+RUNNING_DRY_AFTER_S = 0.45
+"""Once more of a reply is this far overdue, the voice speaks what words it has."""
+SPARE_TIME_S = 2.0
+"""Partial transcripts and prefills, which only save time later."""
+
+
+def due_in(clock: Clock, seconds: float) -> Due:
+    """One deadline for all the jobs of a piece of work, so that it is not overtaken for ever."""
+    deadline = clock.now() + seconds
+    return lambda: deadline

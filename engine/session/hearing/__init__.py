@@ -1,0 +1,1 @@
+"""The caller's side of a session: from bytes to transcribed turns."""

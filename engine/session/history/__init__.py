@@ -1,0 +1,1 @@
+"""What has been said, and the prompt that it makes."""

@@ -1,0 +1,139 @@
+"""A session's items, and the prompt that they make."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import anyio
+
+from antiphon.engine.llm.base import Message, ToolCall, with_user_turn
+from antiphon.engine.session.commands import Cause, Refused
+from antiphon.engine.session.history.items import Item, heard_text
+
+# The oldest items go when either is passed. No model's context reaches back that far.
+MOST_ITEMS, MOST_CHARACTERS = 1000, 500_000
+
+
+class Conversation:
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self._items: list[Item] = []
+        self._changed = changed
+        self.result_count = 0
+        self.transcripts_in = anyio.Event()
+        """Set while no turn awaits its transcript."""
+        self.transcripts_in.set()
+
+    @property
+    def awaits_transcript(self) -> bool:
+        return not self.transcripts_in.is_set()
+
+    @property
+    def last_id(self) -> str | None:
+        return self._items[-1].id if self._items else None
+
+    def awaits_sibling(self, call_id: str) -> bool:
+        """Whether a call that was made together with this one still lacks its result."""
+        answered = {item.call_id for item in self._items if item.kind == "result"}
+        for are_calls, run in groupby(self._items, lambda item: item.kind == "call"):
+            if are_calls and call_id in (together := {item.call_id for item in run}):
+                return not together <= answered
+        return False
+
+    def find(self, item_id: str) -> Item | None:
+        return next((item for item in reversed(self._items) if item.id == item_id), None)
+
+    def get(self, item_id: str) -> Item:
+        if item := self.find(item_id):
+            return item
+        raise Refused(Cause.UNKNOWN_ITEM, f"there is no item with id {item_id!r}")
+
+    def latest_speech(self) -> Item:
+        for item in reversed(self._items):
+            if item.kind == "assistant" and item.spoken:
+                return item
+        raise Refused(Cause.UNKNOWN_ITEM, "the assistant has not spoken yet")
+
+    def previous_id(self, item_id: str) -> str | None:
+        ids = [item.id for item in self._items]
+        index = ids.index(item_id) if item_id in ids else len(ids)
+        return ids[index - 1] if index else None
+
+    def add(self, item: Item, after: str | None = None) -> str | None:
+        """Returns the id of the item before it."""
+        if self.find(item.id):
+            raise Refused(Cause.DUPLICATE_ITEM, f"an item with id {item.id!r} already exists")
+        index = len(self._items)
+        if after:
+            index = 0 if after == "root" else self._items.index(self.get(after)) + 1
+        self._items.insert(index, item)
+        self.result_count += item.kind == "result"
+        previous_id = self.previous_id(item.id)
+        size = sum(len(each.text) for each in self._items)
+        while len(self._items) > MOST_ITEMS or (size > MOST_CHARACTERS and len(self._items) > 1):
+            size -= len(self._items.pop(0).text)
+        self._notify()
+        return previous_id
+
+    def update(self, item: Item) -> Item:
+        """Does nothing if the client has deleted the item meanwhile."""
+        self._items = [item if each.id == item.id else each for each in self._items]
+        if item.status != "in_progress":
+            self._notify()
+        return item
+
+    def delete(self, item_id: str) -> None:
+        self._items.remove(self.get(item_id))
+        self._notify()
+
+    def cut(self, item_id: str, heard_s: float) -> Item:
+        """Keeps the words that were heard. A better figure that comes later can restore some."""
+        item = self.get(item_id)
+        whole = heard_s > 0 and heard_s >= item.duration_s - 0.002 and item.status == "completed"
+        text = heard_text(item.words, float("inf") if whole else heard_s)
+        return self.update(replace(item, text=text, was_cut=True))
+
+    def acknowledge(self, item_id: str, played_s: float) -> Item:
+        """The client's word on playback corrects a cut that was made from pacing alone."""
+        item = self.get(item_id)
+        item = self.update(replace(item, acknowledged_s=max(item.acknowledged_s, played_s)))
+        return self.cut(item_id, item.acknowledged_s) if item.was_cut else item
+
+    def messages(self) -> tuple[Message, ...]:
+        return as_messages(self._items)
+
+    def _notify(self) -> None:
+        if not any(item.kind == "user" and item.status == "in_progress" for item in self._items):
+            self.transcripts_in.set()
+        elif self.transcripts_in.is_set():
+            self.transcripts_in = anyio.Event()
+        self._changed()
+
+
+def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
+    calls = {item.call_id: item for item in items if item.kind == "call"}
+    results = {item.call_id: item for item in items if item.kind == "result"}
+    messages: tuple[Message, ...] = ()
+    for item in items:
+        text = item.text.strip() or item.cue
+        if item.kind == "user" and text:
+            messages = with_user_turn(messages, text, item.id)
+        elif item.kind in ("assistant", "system") and text:
+            messages += (Message(item.kind, text, key=item.id),)
+        # Chat models want a call and its result side by side. The pair stands where the result
+        # came in, so that one which arrives turns later is still the news to speak about.
+        elif item.kind == "call" and item.call_id not in results:
+            messages = _with_call(messages, item, "No result yet.")
+        elif item.kind == "result" and results[item.call_id] is item:
+            if call := calls.get(item.call_id):
+                messages = _with_call(messages, call, item.text)
+            else:
+                messages = with_user_turn(messages, f"(A tool returned: {item.text})", item.id)
+    return messages
+
+
+def _with_call(messages: tuple[Message, ...], call: Item, result: str) -> tuple[Message, ...]:
+    asking = Message("assistant", "", key=call.id)
+    if messages and messages[-1].role == "assistant":
+        messages, asking = messages[:-1], messages[-1]
+    asking = replace(asking, calls=(ToolCall(call.call_id, call.name, call.text or "{}"),))
+    return (*messages, asking, Message("tool", result, call_id=call.call_id, key=call.call_id))

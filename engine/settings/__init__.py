@@ -1,0 +1,138 @@
+"""What an operator can set about the models and the machine."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, SecretStr, model_validator
+
+from antiphon.engine.runtime.hub import default_cache_dir
+from antiphon.engine.settings.profiles import PROFILES
+from antiphon.engine.settings.speech import TtsSettings
+
+DEFAULT_INSTRUCTIONS = (
+    "This is a friendly spoken conversation. Give short, direct, helpful answers."
+)
+
+
+class EngineSettings(TtsSettings):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    profile: str = Field(
+        "cpu", description=f"A whole set-up: {', '.join(PROFILES)}. Other settings win over it."
+    )
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Where models run: cpu or cuda.")
+    instructions: str = Field(
+        DEFAULT_INSTRUCTIONS, description="The system prompt, unless a session sets its own."
+    )
+
+    asr: str = Field(
+        "openai/whisper-base", description="A Whisper or Qwen3-ASR model: a hub id or a folder."
+    )
+    asr_backend: str | None = Field(
+        None,
+        description="whisper, qwen3, remote or package.module:factory. Unset: told from --asr-url "
+        "and --asr.",
+    )
+    asr_device: Literal["cpu", "cuda"] | None = Field(
+        None, description="Where Qwen3-ASR runs. Unset: on --device."
+    )
+    asr_url: str | None = Field(None, description="An OpenAI-compatible transcription endpoint.")
+    asr_model: str | None = Field(None, description="The model to ask that endpoint for.")
+    asr_api_key: SecretStr | None = Field(None, description="That endpoint's key.")
+
+    llm: str = Field(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        description="The embedded chat model: a hub id or a folder. With --llm-url it only "
+        "judges whether the caller has finished.",
+    )
+    llm_backend: str | None = Field(
+        None, description="onnx, torch or package.module:factory. Unset: torch on cuda, else onnx."
+    )
+    llm_url: str | None = Field(
+        None, description="An OpenAI-compatible chat endpoint that writes the replies."
+    )
+    llm_model: str | None = Field(None, description="The model to ask that endpoint for.")
+    llm_api_key: SecretStr | None = Field(None, description="That endpoint's key.")
+    llm_context: int | None = Field(
+        None,
+        ge=128,
+        description="Tokens of conversation to keep. Unset: 2048 embedded, 8192 with --llm-url.",
+    )
+
+    tts: tuple[str, ...] = Field(
+        (), description="Qwen3-TTS checkpoints, one for each task type: hub ids or folders."
+    )
+    tts_backend: str | None = Field(
+        None,
+        description="piper, qwen3, remote or package.module:factory. Unset: told from --tts-url "
+        "and --tts.",
+    )
+    tts_python: str | None = Field(
+        None, description="An interpreter with qwen-tts. Unset: that of `antiphon models install`."
+    )
+    tts_url: str | None = Field(None, description="An OpenAI-compatible speech endpoint.")
+    tts_model: str | None = Field(None, description="The model to ask that endpoint for.")
+    tts_api_key: SecretStr | None = Field(None, description="That endpoint's key.")
+    tts_sample_rate: int = Field(
+        24_000, ge=8000, le=96_000, description="The rate of that endpoint's PCM."
+    )
+    ref_audio: Path | None = Field(
+        None, description="A recording of the voice to clone, unless a session sends its own."
+    )
+    ref_text: str | None = Field(None, description="The words of that recording, for Qwen3-TTS.")
+    voice_design: str | None = Field(
+        None, description="A description of a voice, for Qwen3-TTS VoiceDesign."
+    )
+
+    duplex_backend: str = Field(
+        "cascade", description="cascade (ASR, LLM and TTS), minicpmo or package.module:factory."
+    )
+    duplex: str = Field(
+        "openbmb/MiniCPM-o-4_5", description="The MiniCPM-o model: a hub id or a folder."
+    )
+    duplex_revision: str | None = Field(
+        None, description="The hub commit of that model and its code. Unset: the newest."
+    )
+    trust_remote_code: bool = Field(False, description="Run the code that comes with that model.")
+    duplex_python: str | None = Field(
+        None, description="An interpreter for MiniCPM-o. Unset: that of `antiphon models install`."
+    )
+    duplex_workers: int = Field(
+        1, ge=1, description="Copies of MiniCPM-o to load. Each serves one call at a time."
+    )
+    duplex_gpus: tuple[int, ...] = Field(
+        (), description="The GPUs over which those copies are dealt, such as 0,1."
+    )
+    duplex_window: Literal["basic", "context", "off"] = Field(
+        "basic", description="How MiniCPM-o forgets in a long call: basic, context or off."
+    )
+    worker_start_timeout_s: float = Field(
+        600, gt=0, description="How long a worker process may take to load its model."
+    )
+
+    smart_turn: Path | None = Field(
+        None, description="A Smart Turn v3 ONNX file, as further evidence for the end of a turn."
+    )
+    cache_dir: Path = Field(
+        default_factory=default_cache_dir, description="Where converted models are kept."
+    )
+    threads: int | None = Field(
+        None, ge=1, description="Threads for one model call. Unset: the cores, at most 4."
+    )
+    lanes: int | None = Field(
+        None, ge=1, description="Model calls that run at once. Unset: cores divided by threads."
+    )
+    stage_timeout_s: float = Field(
+        20, gt=0, description="How long a stage may take over one result before it counts as hung."
+    )
+    max_reply_s: float = Field(300, gt=0, description="The longest spoken reply, in seconds.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_profile(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        name = str(values.get("profile", "cpu"))
+        if name not in PROFILES:
+            raise ValueError(f"there is no profile {name!r}; choose from {', '.join(PROFILES)}")
+        return {**PROFILES[name].settings, **values}

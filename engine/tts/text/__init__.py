@@ -1,0 +1,1 @@
+"""Prepares written text for a voice: clauses, and words as they are spoken."""

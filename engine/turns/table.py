@@ -1,0 +1,123 @@
+"""Who has the floor: every transition of turn-taking, as one table.
+
+The machine reacts to facts and not to events, so it cannot miss one or get them in the wrong
+order. In each state the first row whose condition holds is taken; the runner carries out the row's
+decisions, which changes the facts, and asks again until no row applies.
+
+While the assistant is quiet, the caller's pauses move between LISTENING and DRAFTING until one is
+long enough. While it replies, any voice first only holds the reply (HOLDING), which is fast and
+can be undone; the words then decide between yielding and resuming. OVERHEARING is the same wait
+for words with the reply playing on. docs/turn-taking.md draws the table.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from antiphon.engine.turns.end_of_turn import Pause
+from antiphon.engine.turns.intent import Intent
+from antiphon.engine.turns.overlap import Overlap
+from antiphon.engine.turns.signals import Decision, OnInterruption, Step
+
+
+class State(Enum):
+    IDLE = auto()
+    LISTENING = auto()
+    DRAFTING = auto()
+    REPLYING = auto()
+    HOLDING = auto()
+    OVERHEARING = auto()
+
+
+@dataclass(frozen=True)
+class Facts:
+    voice: bool = False
+    """An utterance is open."""
+    ending: Pause = Pause.OPEN
+    overlap: Overlap = Overlap.UNCLEAR
+    replying: bool = False
+    on_interruption: OnInterruption = OnInterruption.YIELD
+    unanswered: Intent | None = None
+
+
+Condition = Callable[[Facts], bool]
+
+
+def _all_of(*conditions: Condition) -> Condition:
+    return lambda facts: all(condition(facts) for condition in conditions)
+
+
+def _voice(present: bool) -> Condition:
+    return lambda facts: facts.voice is present
+
+
+def _reply(present: bool) -> Condition:
+    return lambda facts: facts.replying is present
+
+
+def _is(value: Pause | Overlap | OnInterruption | Intent) -> Condition:
+    return lambda facts: (
+        value in (facts.ending, facts.overlap, facts.on_interruption, facts.unanswered)
+    )
+
+
+S, D = State, Decision
+_contested = _all_of(_voice(True), _reply(True), _is(OnInterruption.YIELD))
+_interrupts = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.YIELD))
+_talks_over = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.SPEAK_ON))
+
+# fmt: off
+TABLE: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
+    S.IDLE: [
+        ("reply",        _reply(True),             S.REPLYING,    ()),
+        ("speech",       _voice(True),             S.LISTENING,   (D.LISTEN,)),
+        ("request",      _is(Intent.REQUEST),      S.IDLE,        (D.SPEAK,)),
+        ("go_on",        _is(Intent.GO_ON),        S.IDLE,        (D.PICK_UP,)),
+        ("stop",         _is(Intent.STOP),         S.IDLE,        (D.STAY_SILENT,)),
+        ("no_speech",    _is(Intent.NOTHING),      S.IDLE,        (D.STAY_SILENT,)),
+    ],
+    S.LISTENING: [
+        ("closed",       _voice(False),            S.IDLE,        ()),
+        ("speech_onset", _contested,               S.HOLDING,     (D.HOLD,)),
+        ("no_speech",    _is(Pause.WORDLESS),     S.IDLE,        (D.DISMISS,)),
+        ("turn_over",    _is(Pause.OVER),         S.IDLE,        (D.END_TURN,)),
+        ("pause",        _is(Pause.NEAR),         S.DRAFTING,    (D.DRAFT,)),
+    ],
+    S.DRAFTING: [
+        ("closed",       _voice(False),            S.IDLE,        ()),
+        ("reply",        _reply(True),             S.LISTENING,   (D.WITHDRAW,)),
+        ("turn_over",    _is(Pause.OVER),         S.IDLE,        (D.END_TURN,)),
+        ("went_on",      _is(Pause.OPEN),         S.LISTENING,   (D.WITHDRAW,)),
+    ],
+    S.REPLYING: [
+        ("reply_over",   _reply(False),            S.IDLE,        ()),
+        ("speech_onset", _contested,               S.HOLDING,     (D.HOLD,)),
+        ("speech_onset", _voice(True),             S.OVERHEARING, ()),
+    ],
+    S.HOLDING: [
+        ("reply_over",   _reply(False),            S.IDLE,        ()),
+        ("closed",       _voice(False),            S.REPLYING,    (D.RESUME,)),
+        ("interruption", _interrupts,              S.LISTENING,   (D.YIELD,)),
+        ("backchannel",  _is(Overlap.BACKCHANNEL), S.REPLYING,    (D.DISMISS, D.RESUME)),
+        ("noise",        _is(Overlap.NOISE),       S.REPLYING,    (D.DISMISS, D.RESUME)),
+        ("answer",       _is(Overlap.ANSWER),      S.OVERHEARING, (D.RESUME,)),
+        ("noise",        _is(Overlap.DRAGGING),    S.OVERHEARING, (D.RESUME,)),
+        ("protected",    lambda f: not _contested(f), S.OVERHEARING, (D.RESUME,)),
+    ],
+    S.OVERHEARING: [
+        ("reply_over",   _reply(False),            S.IDLE,        ()),
+        ("closed",       _voice(False),            S.REPLYING,    ()),
+        ("interruption", _interrupts,              S.LISTENING,   (D.YIELD,)),
+        ("speech",       _talks_over,              S.LISTENING,   (D.LISTEN,)),
+        ("backchannel",  _is(Overlap.BACKCHANNEL), S.REPLYING,    (D.DISMISS,)),
+        ("noise",        _is(Overlap.NOISE),       S.REPLYING,    (D.DISMISS,)),
+    ],
+}
+# fmt: on
+
+
+def transition(state: State, facts: Facts) -> tuple[State, Step | None]:
+    for reason, condition, following, decisions in TABLE[state]:
+        if condition(facts):
+            return following, Step(reason, decisions)
+    return state, None
