@@ -15,7 +15,8 @@ from antiphon.realtime.settings import ServerSettings
 def serve(**flags: Any) -> None:
     """Run the voice server."""
     settings = load_settings(ServerSettings, flags)
-    from antiphon.realtime import logs, server
+    from antiphon.realtime import server
+    from antiphon.realtime.telemetry import logs
 
     logs.configure(settings.log_level, settings.log_format)
     try:

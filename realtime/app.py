@@ -15,14 +15,14 @@ from starlette.routing import Route, WebSocketRoute
 
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
-from antiphon.realtime.access import Access
-from antiphon.realtime.client_secrets import ClientSecrets, create_client_secret
-from antiphon.realtime.metrics import Metrics
-from antiphon.realtime.page import page_routes
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.http.access import Access
+from antiphon.realtime.http.page import page_routes
+from antiphon.realtime.openai.client_secrets import ClientSecrets, create_client_secret
+from antiphon.realtime.openai.websocket import serve_socket
 from antiphon.realtime.rest.routes import ROUTES
 from antiphon.realtime.settings import ServerSettings
-from antiphon.realtime.switchboard import Switchboard
-from antiphon.realtime.websocket import serve_socket
+from antiphon.realtime.telemetry.metrics import Metrics
 
 OpenStages = Callable[[ServerSettings], AbstractAsyncContextManager[Stages]]
 

@@ -13,11 +13,11 @@ from starlette.types import ASGIApp
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
-from antiphon.realtime import logs
 from antiphon.realtime.app import create_app
-from antiphon.realtime.ray_settings import replica_resources, replica_settings, settings_from
-from antiphon.realtime.ray_sockets import Sockets
+from antiphon.realtime.ray.settings import replica_resources, replica_settings, settings_from
+from antiphon.realtime.ray.sockets import Sockets
 from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.telemetry import logs
 
 try:
     import ray
@@ -25,9 +25,9 @@ try:
 except ImportError as error:
     raise SetupError("Ray Serve is not installed: pip install 'ray[serve]'") from error
 
-from antiphon.realtime.ray_exposure import confine_replica_port, proxy_host
-from antiphon.realtime.ray_metrics import export_metrics
-from antiphon.realtime.ray_router import FREE_SLOTS, FreeSlotRouter
+from antiphon.realtime.ray.exposure import confine_replica_port, proxy_host
+from antiphon.realtime.ray.metrics import export_metrics
+from antiphon.realtime.ray.router import FREE_SLOTS, FreeSlotRouter
 
 # Ray holds back requests past a replica's limit without a word. With room to spare, a full replica
 # still answers health checks and resumes, and refuses a call with an error that explains.

@@ -15,15 +15,15 @@ from starlette.applications import Starlette
 
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
-from antiphon.realtime import transport
 from antiphon.realtime.app import OpenStages, create_app, run_models
+from antiphon.realtime.http import uvicorn_protocol
 from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Listening:
+class BoundServer:
     app: Starlette
     port: int
 
@@ -32,7 +32,7 @@ async def serve(
     settings: ServerSettings,
     load: OpenStages = open_stages,
     *,
-    task_status: TaskStatus[Listening] = anyio.TASK_STATUS_IGNORED,
+    task_status: TaskStatus[BoundServer] = anyio.TASK_STATUS_IGNORED,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C. Raises SetupError if the server cannot start."""
     app = create_app(settings, load)
@@ -41,7 +41,7 @@ async def serve(
         scheme = "https" if settings.tls_cert else "http"
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         port = listener.getsockname()[1]
-        task_status.started(Listening(app, port))
+        task_status.started(BoundServer(app, port))
         log.info("loading the models")
         try:
             async with anyio.create_task_group() as tasks:
@@ -81,9 +81,9 @@ class _DrainingServer(uvicorn.Server):
             lifespan="off",
             log_config=None,
             access_log=False,
-            ws=transport.CallProtocol,
-            ws_ping_interval=transport.PING_S,
-            ws_ping_timeout=transport.PING_S,
+            ws=uvicorn_protocol.CallProtocol,
+            ws_ping_interval=uvicorn_protocol.PING_S,
+            ws_ping_timeout=uvicorn_protocol.PING_S,
             # Room above the limit, so that a frame just past it gets an error that explains.
             ws_max_size=int(settings.max_event_mb * 2**20 * 1.5) + 2**16,
             ws_per_message_deflate=False,
@@ -96,7 +96,7 @@ class _DrainingServer(uvicorn.Server):
         except (OSError, ssl.SSLError) as error:
             raise SetupError(f"cannot use the TLS certificate or key: {error}") from error
         super().__init__(config)
-        logging.getLogger("uvicorn.error").addFilter(transport.is_servers_fault)
+        logging.getLogger("uvicorn.error").addFilter(uvicorn_protocol.is_servers_fault)
         self._app = app
 
     async def main_loop(self) -> None:

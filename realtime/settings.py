@@ -4,10 +4,9 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import BaseModel, Field, SecretStr, model_validator
 
 from antiphon.engine.settings import EngineSettings
-from antiphon.realtime.rest.settings import RestSettings
 
 
 def is_loopback(host: str) -> bool:
@@ -15,6 +14,19 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+class RestSettings(BaseModel):
+    max_upload_mb: float = Field(25, gt=0, description="The largest REST request body, in MiB.")
+    max_audio_s: float = Field(
+        900, gt=0, description="The longest recording that REST transcribes, in seconds."
+    )
+    max_rest_requests: int = Field(
+        4, ge=0, description="Speech and transcription requests served at once; more get a 429."
+    )
+    rest_timeout_s: float = Field(
+        120, gt=0, description="How long a REST client may take to upload, or leave a reply unread."
+    )
 
 
 class ServerSettings(RestSettings, EngineSettings):

@@ -16,10 +16,10 @@ from antiphon.engine.jobs import Failure
 from antiphon.engine.loading import open_stages
 from antiphon.engine.session import outputs
 from antiphon.engine.stages import Stages
-from antiphon.realtime import logs
-from antiphon.realtime.metrics import Metrics
 from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.telemetry import logs
+from antiphon.realtime.telemetry.metrics import Metrics
 from benchmarks.soak.stages import open_scripted
 
 

@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from antiphon.realtime.rest.endpoint import Endpoint
+from antiphon.realtime.rest.limits import LimitedRoute
 from antiphon.realtime.rest.speech import create_speech
 from antiphon.realtime.rest.transcriptions import create_transcription
 
@@ -23,8 +23,8 @@ async def list_models(request: Request) -> JSONResponse:
 
 
 ROUTES = [
-    Route("/v1/audio/speech", Endpoint(create_speech), methods=["POST"]),
-    Route("/v1/audio/transcriptions", Endpoint(create_transcription), methods=["POST"]),
+    Route("/v1/audio/speech", LimitedRoute(create_speech), methods=["POST"]),
+    Route("/v1/audio/transcriptions", LimitedRoute(create_transcription), methods=["POST"]),
     Route("/v1/audio/voices", list_voices),
     Route("/v1/models", list_models),
 ]

@@ -17,7 +17,7 @@ from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.compute import Compute, in_background
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
-from antiphon.realtime.rest.errors import Refusal, validate
+from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 _LONGEST_REFERENCE_S = 60
@@ -121,4 +121,4 @@ async def _reference(url: str, compute: Compute) -> Samples:
         file = io.BytesIO(base64.b64decode(data, validate=True))
         return await read_audio(file, compute, OUTPUT_RATE, _LONGEST_REFERENCE_S)
     except ValueError as error:
-        raise Refusal(400, f"ref_audio: {error}", param="ref_audio") from error
+        raise HttpError(400, f"ref_audio: {error}", param="ref_audio") from error

@@ -21,7 +21,7 @@ from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
-from antiphon.realtime.rest.errors import Refusal, validate
+from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 
@@ -38,13 +38,13 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
     stages, settings = request.app.state.stages, request.app.state.settings
     body, file = await _read_form(request)
     if body.stream and body.response_format not in ("json", "text"):
-        raise Refusal(400, "stream: only the json and text formats can stream", param="stream")
+        raise HttpError(400, "stream: only the json and text formats can stream", param="stream")
     options = TranscribeOptions(body.language, body.prompt)
     stages.recognizer.check(options)
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)
     except InvalidInput as error:
-        raise Refusal(400, f"file: {error}", param="file") from error
+        raise HttpError(400, f"file: {error}", param="file") from error
 
     deltas = transcribe_recording(audio, stages.recognizer, stages.vad, stages.compute, options)
     async with aclosing(deltas):
@@ -61,15 +61,15 @@ async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO
         async with request.form(max_files=1, max_fields=64) as form:
             upload = form.get("file")
             if not isinstance(upload, UploadFile):
-                raise Refusal(400, "file: send the audio as a multipart file", param="file")
+                raise HttpError(400, "file: send the audio as a multipart file", param="file")
             fields: dict[str, Any] = {name: value for name, value in form.items() if value}
             fields["timestamp_granularities"] = form.getlist("timestamp_granularities[]")
             # A copy, since a decoding job that is abandoned can outlive the form's file.
             return validate(TranscriptionRequest, fields), io.BytesIO(await upload.read())
     except HTTPException as error:
-        raise Refusal(400, f"the form cannot be read: {error.detail}") from error
+        raise HttpError(400, f"the form cannot be read: {error.detail}") from error
     except FormParserError as error:
-        raise Refusal(400, "the form is not valid multipart data") from error
+        raise HttpError(400, "the form is not valid multipart data") from error
 
 
 async def _events(deltas: AsyncGenerator[Passage]) -> AsyncGenerator[bytes]:

@@ -7,7 +7,7 @@ import pytest
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 async def test_full_replicas_are_offered_only_after_all_that_have_a_slot():
     # Imported here so that collecting other tests does not load Ray.
-    from antiphon.realtime.ray_router import FREE_SLOTS, FreeSlotRouter
+    from antiphon.realtime.ray.router import FREE_SLOTS, FreeSlotRouter
 
     full, free, new = (
         SimpleNamespace(routing_stats=stats) for stats in ({FREE_SLOTS: 0}, {FREE_SLOTS: 1}, {})

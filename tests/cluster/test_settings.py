@@ -3,7 +3,7 @@
 import pytest
 
 from antiphon.engine.errors import SetupError
-from antiphon.realtime.ray_settings import replica_resources, replica_settings, settings_from
+from antiphon.realtime.ray.settings import replica_resources, replica_settings, settings_from
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "10.0.0.5"])

@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 
 from antiphon.engine.audio.vad import SileroVad
 from antiphon.realtime.rest.routes import ROUTES
-from antiphon.realtime.rest.settings import RestSettings
+from antiphon.realtime.settings import RestSettings
 from tests.tts import real
 
 

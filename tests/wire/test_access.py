@@ -18,7 +18,7 @@ from websockets.exceptions import InvalidMessage, InvalidStatus
 
 from antiphon.cli.serve import serve as serve_command
 from antiphon.engine.errors import SetupError
-from antiphon.realtime.client_secrets import ClientSecrets
+from antiphon.realtime.openai.client_secrets import ClientSecrets
 from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.caller import DUPLEX, GA

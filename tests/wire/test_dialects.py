@@ -4,7 +4,7 @@ import pytest
 from openai.types.beta.realtime import RealtimeServerEvent as BetaEvent
 from pydantic import TypeAdapter
 
-from antiphon.realtime import websocket
+from antiphon.realtime.openai import websocket
 from tests.doubles.caller import AUDIO, COMMITTED, DONE, DUPLEX, GA, STARTED, TRANSCRIBED
 from tests.wire.sockets import BETA, OLD_DUPLEX, calling, in_order, serving
 

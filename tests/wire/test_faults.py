@@ -13,8 +13,8 @@ import pytest
 
 from antiphon.engine.session.history import conversation
 from antiphon.engine.session.runner import Session
-from antiphon.realtime import transport
-from antiphon.realtime.inbound import Inbound
+from antiphon.realtime.http import uvicorn_protocol
+from antiphon.realtime.openai.inbound import Inbound
 from tests.doubles.caller import AUDIO, COMMITTED, DONE, DUPLEX, GA, TRANSCRIBED, pcm, user_text
 from tests.doubles.stages import COUNT, LevelVoice, LoudnessVad, Script, ToneAsr, replying
 from tests.wire.sockets import UNPACED, calling, eventually, serving, turn
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.mark.parametrize("path", [GA, DUPLEX])
 async def test_a_client_that_stops_reading_loses_its_slot_and_its_socket(path, monkeypatch):
-    monkeypatch.setattr(transport, "LINGER_S", 0.1)
+    monkeypatch.setattr(uvicorn_protocol, "LINGER_S", 0.1)
     script, bulky = Script(voice=LevelVoice(word_s=0)), {"type": "pcm_f32le", "rate": 192_000}
     async with serving(script, write_timeout_s=0.3, resume_grace_s=0) as server:
         narrow = socket.socket()

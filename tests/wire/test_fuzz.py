@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from antiphon.engine.audio.pcm import PcmDecoder
-from antiphon.realtime import events
-from antiphon.realtime.session_spec import SessionSpec
+from antiphon.realtime.openai import client_events
+from antiphon.realtime.openai.session.spec import SessionSpec
 from tests.doubles.caller import DUPLEX, GA, user_text
 from tests.wire.sockets import data_url, eventually, serving
 
@@ -49,7 +49,7 @@ SPOKEN = {"id": "b", "role": "user", "content": [{"type": "input_audio", "audio"
 CALL = {"type": "function_call", "name": "f", "call_id": "c", "arguments": "{}"}
 RESPONSE = {"say": "Hi.", "metadata": {"k": "v"}, "conversation": "auto", "voice": "v"}
 VALID = [
-    *({"type": kind} for kind in {**events._EVENTS, **events._DUPLEX_EVENTS}),
+    *({"type": kind} for kind in {**client_events._EVENTS, **client_events._DUPLEX_EVENTS}),
     *[{"type": "session.update", "session": SESSION}] * 8,
     {
         "type": "input_audio_buffer.append",

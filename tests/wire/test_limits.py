@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from antiphon.realtime import transport
-from antiphon.realtime.events import MAX_TEXT
+from antiphon.realtime.http import uvicorn_protocol
+from antiphon.realtime.openai.client_events import MAX_TEXT
 from tests.doubles.caller import DONE, DUPLEX, GA, TRANSCRIBED, pcm, user_text
 from tests.doubles.stages import Script, ToneAsr, replying
 from tests.wire.sockets import calling, data_url, eventually, serving, turn
@@ -111,7 +111,7 @@ class GatedAsr(ToneAsr):
 
 
 async def test_a_fast_sender_is_held_back_by_its_socket_and_not_taken_for_dead(monkeypatch):
-    monkeypatch.setattr(transport, "PING_S", 0.2)
+    monkeypatch.setattr(uvicorn_protocol, "PING_S", 0.2)
     asr, turns, sent = GatedAsr(), 30, []
     audio = base64.b64encode(pcm(turn("one two " * 10, 48_000))).decode()
     frame = json.dumps({"type": "input_audio_buffer.append", "audio": audio})
@@ -137,7 +137,7 @@ async def test_a_fast_sender_is_held_back_by_its_socket_and_not_taken_for_dead(m
 
 
 async def test_a_peer_that_answers_no_ping_is_dropped(monkeypatch):
-    monkeypatch.setattr(transport, "PING_S", 0.1)
+    monkeypatch.setattr(uvicorn_protocol, "PING_S", 0.1)
     async with calling() as caller:
         caller.socket.transport.pause_reading()
         caller.reading = False

@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from antiphon.realtime import journal
+from antiphon.realtime.openai import journal
 from tests.doubles.caller import AUDIO, DONE, DUPLEX, GA, user_text
 from tests.doubles.stages import replying
 from tests.wire.sockets import eventually, serving

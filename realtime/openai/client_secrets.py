@@ -15,10 +15,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime.dialect import Dialect
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.rest.errors import Refusal, error_response, validate
-from antiphon.realtime.session_fields import SessionFields
+from antiphon.realtime.http.errors import HttpError, error_response, validate
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.state import SessionState
 
 _PREFIX = "ek_"
 # The secret travels in a header, and carries its session's fields.
@@ -62,18 +62,18 @@ async def _read_body(request: Request) -> bytes:
         async for piece in request.stream():
             body += piece
             if len(body) > _LARGEST_BODY:
-                raise Refusal(413, f"the request is larger than {_LARGEST_BODY} bytes")
+                raise HttpError(413, f"the request is larger than {_LARGEST_BODY} bytes")
         return bytes(body)
-    raise Refusal(408, f"the request did not arrive within {timeout_s:g} s")
+    raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
 
 
 async def create_client_secret(request: Request) -> Response:
     state = request.app.state
-    fields = SessionFields(new_id("sess"), state.stages, Dialect(), state.settings.instructions)
+    fields = SessionState(new_id("sess"), state.stages, Dialect(), state.settings.instructions)
     try:
         wanted = validate(_SecretRequest, await _read_body(request) or b"{}")
         await fields.update(wanted.session)
-    except Refusal as refusal:
+    except HttpError as refusal:
         return refusal.response
     except WireError as error:
         return error_response(400, str(error), param=error.param, code=error.code)

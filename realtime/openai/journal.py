@@ -7,7 +7,7 @@ from collections import deque
 
 import anyio
 
-from antiphon.realtime.dialect import Event
+from antiphon.realtime.openai.dialect import Event
 
 MAX_BYTES, REPLAY_S = 8 * 2**20, 60.0
 _BACKED_UP_BYTES = 2**20

@@ -27,5 +27,5 @@ class _Files(StaticFiles):
 
 
 def page_routes() -> list[BaseRoute]:
-    files = _Files(directory=Path(__file__).parent.parent / "demos" / "web", html=True)
+    files = _Files(directory=Path(__file__).parents[2] / "demos" / "web", html=True)
     return [Route("/", files), Mount("/static", files)]

@@ -7,13 +7,13 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from antiphon.engine.stages import Stages
-from antiphon.realtime import events
-from antiphon.realtime.call import Call
-from antiphon.realtime.dialect import Dialect
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.metrics import Metrics
-from antiphon.realtime.session_fields import SessionFields
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.openai import client_events
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.telemetry.metrics import Metrics
 
 _SWEEP_AFTER_S = 2
 
@@ -33,7 +33,7 @@ class Switchboard:
     def has_call(self, session_id: str) -> bool:
         return session_id in self._calls
 
-    async def admit(self, fields: SessionFields, dialect: Dialect) -> Call:
+    async def admit(self, fields: SessionState, dialect: Dialect) -> Call:
         if self.draining:
             self.metrics.refusals.labels("draining").inc()
             raise WireError.shutting_down()
@@ -50,7 +50,7 @@ class Switchboard:
             await self._tasks.start(self._run, call)
         return call
 
-    def find(self, request: events.Resume) -> Call:
+    def find(self, request: client_events.Resume) -> Call:
         call = self._calls.get(request.session_id)
         if call is None or call.ending or not call.dialect.duplex:
             message = "this server does not have that session; start anew and replay the history"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from antiphon.engine.session import outputs
-from antiphon.realtime.dialect import Dialect, Event
-from antiphon.realtime.item_shapes import render_item
-from antiphon.realtime.response_events import ResponseEvents, ResponseTag
-from antiphon.realtime.session_spec import SessionSpec
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.items import render_item
+from antiphon.realtime.openai.response_events import ResponseEvents, ResponseTag
+from antiphon.realtime.openai.session.spec import SessionSpec
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 _OVERLAP_ACTIONS = {"hold": "listen", "resume": "drop", "yield": "barge_in"}

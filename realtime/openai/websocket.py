@@ -8,13 +8,14 @@ import anyio
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime import events, logs
-from antiphon.realtime.call import Call
-from antiphon.realtime.dialect import Dialect, Event
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.journal import Gap, serialized
-from antiphon.realtime.session_fields import SessionFields
-from antiphon.realtime.switchboard import Switchboard
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.openai import client_events
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.journal import Gap, serialized
+from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.telemetry import logs
 
 _OPENING_TIMEOUT_S = 10
 _HOW_TO_OPEN = "a duplex call opens with session.update or session.resume"
@@ -39,7 +40,7 @@ class _Connection:
     async def serve(self) -> None:
         try:
             first = await self._first_event() if self._dialect.waits_for_client else None
-            if isinstance(first, events.Resume):
+            if isinstance(first, client_events.Resume):
                 await self._resume(first)
             else:
                 await self._open(first)
@@ -48,21 +49,23 @@ class _Connection:
             busy = error.kind != "invalid_request_error"
             await self._close(_TRY_LATER if busy else _POLICY, error.code)
 
-    async def _first_event(self) -> events.SessionUpdate | events.Resume:
+    async def _first_event(self) -> client_events.SessionUpdate | client_events.Resume:
         with anyio.move_on_after(_OPENING_TIMEOUT_S):
-            fields = events.read_frame(await self._read(), int(self._settings.max_event_mb * 2**20))
-            self._first_event_id = events.event_id_of(fields)
-            event = events.parse_event(fields, duplex=True)
-            if isinstance(event, events.SessionUpdate | events.Resume):
+            fields = client_events.read_frame(
+                await self._read(), int(self._settings.max_event_mb * 2**20)
+            )
+            self._first_event_id = client_events.event_id_of(fields)
+            event = client_events.parse_event(fields, duplex=True)
+            if isinstance(event, client_events.SessionUpdate | client_events.Resume):
                 return event
             raise WireError("session_not_open", f"{_HOW_TO_OPEN}, not {event.type}", "type")
         raise WireError("config_timeout", f"{_HOW_TO_OPEN}, within {_OPENING_TIMEOUT_S} s")
 
-    async def _open(self, update: events.SessionUpdate | None) -> None:
+    async def _open(self, update: client_events.SessionUpdate | None) -> None:
         query, stages = self._socket.query_params, self._switchboard.stages
         patch = update.session if update else {}
         session_id = self._session_id(query.get("session_id") or patch.get("session_id"))
-        fields = SessionFields(session_id, stages, self._dialect, self._settings.instructions)
+        fields = SessionState(session_id, stages, self._dialect, self._settings.instructions)
         preset: dict[str, Any] = self._socket.scope.get("client_secret_session", {})
         await fields.update({"model": query.get("model"), **preset})
         await fields.update(patch)
@@ -75,7 +78,7 @@ class _Connection:
         usable = isinstance(proposed, str) and re.fullmatch(r"[\w.-]{1,64}", proposed, re.ASCII)
         return str(proposed) if usable and self._dialect.duplex else new_id("sess")
 
-    async def _resume(self, request: events.Resume) -> None:
+    async def _resume(self, request: client_events.Resume) -> None:
         call, seq = self._switchboard.find(request), request.last_received_server_event_seq
         if not call.journal.holds_all_after(seq):
             await self._report_gap(call, "journal_gap")

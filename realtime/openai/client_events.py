@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from antiphon.realtime.errors import WireError
+from antiphon.realtime.openai.errors import WireError
 
 MAX_TEXT = 65_536
 _MOST_VALUES = 400_000

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from antiphon.realtime.audio_formats import audio_format, ga_format
-from antiphon.realtime.dialect import Dialect
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.session_spec import SessionSpec, TurnTaking
+from antiphon.realtime.openai.audio_formats import audio_format, ga_format
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.spec import SessionSpec, TurnTaking
 
 # Where else a field may be found. Any dialect may use any spelling, and later ones win.
 _SPELLINGS = {

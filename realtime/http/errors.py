@@ -21,7 +21,7 @@ def error_response(
     return JSONResponse({"error": error}, status)
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """Raised by a handler to answer with a client error."""
 
     def __init__(
@@ -32,7 +32,7 @@ class Refusal(Exception):
 
 
 def validate(model: type[Model], data: bytes | Mapping[str, Any]) -> Model:
-    """A JSON body or a form as `model`. Raises a Refusal that names the first bad field."""
+    """A JSON body or a form as `model`. Raises an HttpError that names the first bad field."""
     try:
         if isinstance(data, bytes):
             return model.model_validate_json(data)
@@ -41,4 +41,4 @@ def validate(model: type[Model], data: bytes | Mapping[str, Any]) -> Model:
         problem = error.errors()[0]
         param = str(problem["loc"][0]) if problem["loc"] else None
         reason = problem["msg"].removeprefix("Value error, ")
-        raise Refusal(400, f"{param or 'request body'}: {reason}", param=param) from None
+        raise HttpError(400, f"{param or 'request body'}: {reason}", param=param) from None

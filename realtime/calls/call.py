@@ -12,15 +12,16 @@ from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import ClearOutput, Refused, SetAttached
 from antiphon.engine.session.runner import Session, open_session
 from antiphon.engine.stages import Stages
-from antiphon.realtime import events, logs
-from antiphon.realtime.dialect import Dialect, Event
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.inbound import Inbound
-from antiphon.realtime.journal import Journal
-from antiphon.realtime.metrics import Metrics
-from antiphon.realtime.outbound import Outbound
-from antiphon.realtime.session_fields import SessionFields
+from antiphon.realtime.openai import client_events
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.inbound import Inbound
+from antiphon.realtime.openai.journal import Journal
+from antiphon.realtime.openai.outbound import Outbound
+from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.telemetry import logs
+from antiphon.realtime.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Ending:
 class Call:
     def __init__(
         self,
-        fields: SessionFields,
+        fields: SessionState,
         dialect: Dialect,
         stages: Stages,
         settings: ServerSettings,
@@ -86,13 +87,13 @@ class Call:
         fields: Event = {}
         self._events_in_hand += 1
         try:
-            fields = events.read_frame(frame, int(self._settings.max_event_mb * 2**20))
-            await self._obey(events.parse_event(fields, self.dialect.duplex))
+            fields = client_events.read_frame(frame, int(self._settings.max_event_mb * 2**20))
+            await self._obey(client_events.parse_event(fields, self.dialect.duplex))
         except (WireError, Refused) as error:
             if isinstance(error, Refused):
                 error = WireError.refused(error, self.dialect, fields["type"])
             self._metrics.errors.labels("client_event").inc()
-            self.send(error.event(events.event_id_of(fields)))
+            self.send(error.event(client_events.event_id_of(fields)))
         except Exception:
             # A call that has ended closes its session under whatever was still being submitted.
             if not self.ending:
@@ -137,22 +138,22 @@ class Call:
         self.send(WireError("internal_error", "the session failed", kind="server_error").event())
         self.end("internal_error", 1011)
 
-    async def _obey(self, event: events.ClientEvent) -> None:
+    async def _obey(self, event: client_events.ClientEvent) -> None:
         match event:
-            case events.Close():
+            case client_events.Close():
                 await self._session.submit(ClearOutput())
                 self.end("client_close")
-            case events.EventAck(server_event_seq=seq):
+            case client_events.EventAck(server_event_seq=seq):
                 if seq > self.journal.sent_seq:
                     raise WireError("invalid_event_ack", f"event {seq} has not been sent")
                 self.journal.acknowledge(seq)
-            case events.Resume():
+            case client_events.Resume():
                 raise WireError("invalid_session_resume", "resume must be a socket's first event")
-            case events.ClientEvent(type="session.heartbeat"):
+            case client_events.ClientEvent(type="session.heartbeat"):
                 self.send({"type": "session.heartbeat_ack", "session_id": self.id})
             case _:
                 await self._inbound.obey(event)
-                if isinstance(event, events.SessionUpdate):
+                if isinstance(event, client_events.SessionUpdate):
                     self._wake()
 
     async def _watch(self) -> None:

@@ -8,10 +8,10 @@ from antiphon.engine.audio.pcm import silence
 from antiphon.engine.llm.base import Usage
 from antiphon.engine.session import outputs
 from antiphon.engine.session.history.items import Item
-from antiphon.realtime.audio_formats import DeltaEncoder
-from antiphon.realtime.dialect import Dialect, Event
-from antiphon.realtime.item_shapes import render_item
-from antiphon.realtime.session_spec import SessionSpec
+from antiphon.realtime.openai.audio_formats import DeltaEncoder
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.items import render_item
+from antiphon.realtime.openai.session.spec import SessionSpec
 
 _STATUS: dict[outputs.Outcome, tuple[str, str | None]] = {
     "completed": ("completed", None),

@@ -11,18 +11,18 @@ from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.stages import Stages
-from antiphon.realtime.audio_formats import from_base64
-from antiphon.realtime.dialect import Dialect, Event
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.session_shapes import flat_patch, render
-from antiphon.realtime.session_spec import SessionSpec
+from antiphon.realtime.openai.audio_formats import from_base64
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.shapes import flat_patch, render
+from antiphon.realtime.openai.session.spec import SessionSpec
 
 log = logging.getLogger(__name__)
 
 _LONGEST_REFERENCE_S = 60
 
 
-class SessionFields:
+class SessionState:
     def __init__(
         self, session_id: str, stages: Stages, dialect: Dialect, instructions: str
     ) -> None:

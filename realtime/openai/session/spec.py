@@ -11,8 +11,8 @@ from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.llm.base import Tool
 from antiphon.engine.tts.speech import SpeechOptions
-from antiphon.realtime.audio_formats import canonical_format
-from antiphon.realtime.events import MAX_TEXT, Name, SampleRate, Text
+from antiphon.realtime.openai.audio_formats import canonical_format
+from antiphon.realtime.openai.client_events import MAX_TEXT, Name, SampleRate, Text
 
 _PhraseList = Annotated[tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256)]
 _DEFAULTS = config.SessionConfig()

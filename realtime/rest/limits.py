@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from antiphon.engine.errors import InvalidInput, StageError
-from antiphon.realtime.rest.errors import Refusal, error_response
-from antiphon.realtime.rest.settings import RestSettings
+from antiphon.realtime.http.errors import HttpError, error_response
+from antiphon.realtime.settings import RestSettings
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ Handler = Callable[[Request], AbstractAsyncContextManager[Response]]
 """Its context stays open while the response is sent, and closes whatever was feeding it."""
 
 
-class Endpoint:
+class LimitedRoute:
     """An ASGI app around a handler."""
 
     def __init__(self, handler: Handler) -> None:
@@ -60,7 +60,7 @@ class Endpoint:
 
 
 def _response_for(error: Exception) -> Response:
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpError):
         return error.response
     if isinstance(error, InvalidInput):
         return error_response(400, str(error))
@@ -88,7 +88,7 @@ class _Client:
     def check_size(self, size: int) -> None:
         if size > self._settings.max_upload_mb * 2**20:
             message = f"the request is larger than {self._settings.max_upload_mb:g} MiB"
-            raise Refusal(413, message, code="request_too_large")
+            raise HttpError(413, message, code="request_too_large")
 
     async def receive(self) -> Message:
         with anyio.CancelScope(deadline=self._upload_deadline):
@@ -98,7 +98,7 @@ class _Client:
             if not message.get("more_body"):
                 self._uploaded.set()
             return message
-        raise Refusal(408, f"the upload took over {self._settings.rest_timeout_s:g} seconds")
+        raise HttpError(408, f"the upload took over {self._settings.rest_timeout_s:g} seconds")
 
     async def send(self, message: Message) -> None:
         self.answered = True

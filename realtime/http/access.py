@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from antiphon.realtime.rest.errors import error_response
+from antiphon.realtime.http.errors import error_response
 from antiphon.realtime.settings import ServerSettings, is_loopback
 
 _KEY_PROTOCOL = "openai-insecure-api-key."

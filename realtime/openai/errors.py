@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 
 from antiphon.engine.session.commands import Cause, Refused
-from antiphon.realtime.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Dialect, Event
 
 # Stock clients tell the harmless errors from the fatal ones by these: (OpenAI's, duplex).
 _CODES = {

@@ -1,0 +1,1 @@
+"""What all calls share, whatever their protocol: admission, lifetime, limits and draining."""

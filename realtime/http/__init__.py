@@ -1,0 +1,1 @@
+"""HTTP and WebSocket plumbing that all routes share."""

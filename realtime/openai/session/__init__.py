@@ -1,0 +1,1 @@
+"""The session object that a Realtime client reads and updates."""
