@@ -53,7 +53,9 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Middleware(Access, settings),
     ]
     app = Starlette(routes=routes, middleware=middleware, lifespan=lifespan)
-    app.state.settings, app.state.metrics, app.state.switchboard = settings, Metrics(), None
+    app.state.settings = settings
+    app.state.metrics = Metrics()
+    app.state.switchboard = None
     app.state.client_secrets = ClientSecrets(settings.api_key)
     return app
 
@@ -69,7 +71,8 @@ async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[N
 
 
 async def _health(request: Request) -> Response:
-    switchboard, settings = request.app.state.switchboard, request.app.state.settings
+    switchboard = request.app.state.switchboard
+    settings = request.app.state.settings
     status = "loading" if switchboard is None else "draining" if switchboard.draining else "ok"
     body = {"status": status, "auth_required": settings.api_key is not None}
     return JSONResponse(body, 200 if status == "ok" else 503)

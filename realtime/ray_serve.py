@@ -62,6 +62,8 @@ def build(args: Mapping[str, Any]) -> Any:
 
 
 class Replica:
+    """One process of the deployment. It owns a whole app, with its models and its calls."""
+
     async def __init__(self, args: Mapping[str, Any]) -> None:  # type: ignore[misc]
         cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
         host = await anyio.to_thread.run_sync(proxy_host)
@@ -75,7 +77,7 @@ class Replica:
         return self._sockets
 
     async def record_routing_stats(self) -> dict[str, int]:
-        """A dropped call that waits for its client gives way to a new one, so sockets count."""
+        """Counts sockets and not calls, since a dropped call gives its slot up to a new one."""
         return {FREE_SLOTS: self._settings.max_sessions - self._sockets.open}
 
     @asynccontextmanager

@@ -48,7 +48,8 @@ async def serve(
 
                 async def start_models() -> None:
                     await tasks.start(run_models, app, load)
-                    # What is loaded by now lives for good, and full collections would stall audio.
+                    # The models live as long as the process. Scanning them in every full garbage
+                    # collection would stall the audio.
                     gc.freeze()
                     log.info("ready at %s://%s:%d", scheme, host, port)
 
@@ -75,6 +76,8 @@ def _listen(settings: ServerSettings) -> socket.socket:
 
 
 class _DrainingServer(uvicorn.Server):
+    """uvicorn, made to let the calls finish their turns before it closes their sockets."""
+
     def __init__(self, app: Starlette, settings: ServerSettings) -> None:
         config = uvicorn.Config(
             app,
@@ -85,7 +88,7 @@ class _DrainingServer(uvicorn.Server):
             ws_ping_interval=uvicorn_protocol.PING_S,
             ws_ping_timeout=uvicorn_protocol.PING_S,
             # Room above the limit, so that a frame just past it gets an error that explains.
-            ws_max_size=int(settings.max_event_mb * 2**20 * 1.5) + 2**16,
+            ws_max_size=int(settings.max_event_bytes * 1.5) + 2**16,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=5,
             ssl_certfile=settings.tls_cert,

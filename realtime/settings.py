@@ -65,6 +65,10 @@ class ServerSettings(RestSettings, EngineSettings):
     )
     log_format: Literal["text", "json"] = Field("text", description="text or json.")
 
+    @property
+    def max_event_bytes(self) -> int:
+        return int(self.max_event_mb * 2**20)
+
     @model_validator(mode="after")
     def _exposure_is_meant(self) -> Self:
         if not (is_loopback(self.host) or self.api_key or self.allow_unauthenticated):

@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -14,9 +15,18 @@ from antiphon.realtime.settings import ServerSettings, is_loopback
 _KEY_PROTOCOL = "openai-insecure-api-key."
 
 
+class _Denial(NamedTuple):
+    status: int
+    code: str
+    message: str
+
+
 class Access:
+    """ASGI middleware that turns a request away before any route sees it."""
+
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
-        self._app, self._settings = app, settings
+        self._app = app
+        self._settings = settings
         self._key = settings.api_key.get_secret_value() if settings.api_key else None
         self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origins}
 
@@ -24,9 +34,9 @@ class Access:
         if scope["type"] == "lifespan" or scope["path"] == "/health":
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
-        if (refusal := self._refusal(connection)) is None:
+        if (denial := self._denial(connection)) is None:
             return await self._app(scope, receive, send)
-        status, code, message = refusal
+        status, code, message = denial
         connection.app.state.metrics.refusals.labels(code).inc()
         kind = "server_error" if status == 503 else "invalid_request_error"
         response: Response = error_response(status, message, type=kind, code=code)
@@ -37,26 +47,27 @@ class Access:
             return await send({"type": "websocket.close", "code": 1008})
         return await response(scope, receive, send)
 
-    def _refusal(self, connection: HTTPConnection) -> tuple[int, str, str] | None:
-        path, switchboard = connection.scope["path"], connection.app.state.switchboard
+    def _denial(self, connection: HTTPConnection) -> _Denial | None:
+        path = connection.scope["path"]
+        switchboard = connection.app.state.switchboard
         if not self._host_allowed(connection.headers.get("host", "")):
-            return 403, "foreign_host", "this Host is not allowed; see --allow-hosts"
+            return _Denial(403, "foreign_host", "this Host is not allowed; see --allow-hosts")
         if connection.scope["type"] == "http" and (path == "/" or path.startswith("/static/")):
             return None
         if not self._origin_allowed(connection):
-            return 403, "foreign_origin", "this Origin is not allowed; see --allow-origins"
+            return _Denial(403, "foreign_origin", "this Origin is not allowed; see --allow-origins")
         if not self._authorized(connection):
-            return 401, "invalid_api_key", "the API key is missing, wrong or expired"
+            return _Denial(401, "invalid_api_key", "the API key is missing, wrong or expired")
         if path == "/metrics":
             return None
         if switchboard is None:
-            return 503, "loading", "the models are still loading"
+            return _Denial(503, "loading", "the models are still loading")
         if switchboard.draining:
-            return 503, "draining", "the server is shutting down"
+            return _Denial(503, "draining", "the server is shutting down")
         return None
 
     def _host_allowed(self, host: str) -> bool:
-        """A page can point a name of its own at 127.0.0.1, and would then count as same-origin."""
+        """Stops DNS rebinding, in which a hostile site points its own name at 127.0.0.1."""
         if self._key or not is_loopback(self._settings.host):
             return True
         name = (host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host).lower()

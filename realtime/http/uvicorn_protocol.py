@@ -25,7 +25,8 @@ class CallProtocol(WebSocketsSansIOProtocol):
         return message
 
     def keepalive_timeout(self) -> None:
-        # The answer to a ping queues behind the audio of a client that is being held back.
+        # Under back-pressure the answer to a ping waits behind unread audio, so a late answer
+        # does not mean that the client has gone.
         if self.read_paused or self._last_message_at > self.loop.time() - PING_S:
             self.pong_timer = self.loop.call_later(PING_S, self.keepalive_timeout)
         else:

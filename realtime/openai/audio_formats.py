@@ -49,7 +49,8 @@ class DeltaEncoder:
     """One response's audio. The resampler ends with it, so nothing leaks into the next."""
 
     def __init__(self, name: str, rate: int) -> None:
-        self.name, self.format = name, audio_format(name, rate)
+        self.name = name
+        self.format = audio_format(name, rate)
         self.sent_ms = 0.0
         self._resampler = Resampler(OUTPUT_RATE, self.format.rate)
 

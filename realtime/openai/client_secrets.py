@@ -22,7 +22,8 @@ from antiphon.realtime.openai.session.state import SessionState
 
 _PREFIX = "ek_"
 # The secret travels in a header, and carries its session's fields.
-_LONGEST_SECRET, _LARGEST_BODY = 7000, 2**19
+_LONGEST_SECRET = 7000
+_LARGEST_BODY = 2**19
 
 
 class _Expiry(BaseModel):
@@ -35,6 +36,8 @@ class _SecretRequest(BaseModel):
 
 
 class ClientSecrets:
+    """Owns the signing key: the API key, or a random one if the server has none."""
+
     def __init__(self, api_key: SecretStr | None) -> None:
         self._key = api_key.get_secret_value().encode() if api_key else secrets.token_bytes(32)
 
@@ -57,7 +60,8 @@ class ClientSecrets:
 
 
 async def _read_body(request: Request) -> bytes:
-    body, timeout_s = bytearray(), request.app.state.settings.rest_timeout_s
+    body = bytearray()
+    timeout_s = request.app.state.settings.rest_timeout_s
     with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
         async for piece in request.stream():
             body += piece
@@ -69,10 +73,10 @@ async def _read_body(request: Request) -> bytes:
 
 async def create_client_secret(request: Request) -> Response:
     state = request.app.state
-    fields = SessionState(new_id("sess"), state.stages, Dialect(), state.settings.instructions)
+    session = SessionState(new_id("sess"), state.stages, Dialect(), state.settings)
     try:
         wanted = validate(_SecretRequest, await _read_body(request) or b"{}")
-        await fields.update(wanted.session)
+        await session.update(wanted.session)
     except HttpError as refusal:
         return refusal.response
     except WireError as error:
@@ -82,4 +86,4 @@ async def create_client_secret(request: Request) -> Response:
     if len(secret) > _LONGEST_SECRET:
         message = "the session is too large for a secret; send it in session.update instead"
         return error_response(400, message, param="session")
-    return JSONResponse({"value": secret, "expires_at": expires_at, "session": fields.shown()})
+    return JSONResponse({"value": secret, "expires_at": expires_at, "session": session.shown()})

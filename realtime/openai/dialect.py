@@ -18,8 +18,11 @@ class Dialect:
     """Has the extensions: listen and speak decisions, acknowledgements and resume."""
     beta_names: bool = False
     flat_session: bool = False
+    """Shows the session object in the beta shape, and not the nested GA one."""
     old: bool = False
+    """The first duplex dialect, which is served at `/v1/duplex`."""
     waits_for_client: bool = False
+    """The call opens with the client's first event, and not with the socket."""
     transcription: bool = False
 
     @classmethod

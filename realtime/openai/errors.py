@@ -1,24 +1,33 @@
 """Errors as the wire carries them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from antiphon.engine.session.commands import Cause, Refused
+from antiphon.realtime.calls.peer import EndReason
+from antiphon.realtime.calls.switchboard import NotAdmitted
+from antiphon.realtime.http.socket import POLICY_VIOLATION, TRY_LATER
 from antiphon.realtime.openai.dialect import Dialect, Event
 
-# Stock clients tell the harmless errors from the fatal ones by these: (OpenAI's, duplex).
+
+class _Codes(NamedTuple):
+    openai: str
+    duplex: str
+
+
+# Stock clients tell the harmless errors from the fatal ones by these codes.
 _CODES = {
-    Cause.NOTHING_TO_COMMIT: ("input_audio_buffer_commit_empty", "input_audio_buffer_empty"),
-    Cause.NOTHING_TO_CANCEL: ("response_cancel_not_active", "response_not_active"),
-    Cause.ALREADY_RESPONDING: (
-        "conversation_already_has_active_response",
-        "response_already_active",
+    Cause.NOTHING_TO_COMMIT: _Codes("input_audio_buffer_commit_empty", "input_audio_buffer_empty"),
+    Cause.NOTHING_TO_CANCEL: _Codes("response_cancel_not_active", "response_not_active"),
+    Cause.ALREADY_RESPONDING: _Codes(
+        "conversation_already_has_active_response", "response_already_active"
     ),
-    Cause.UNKNOWN_ITEM: ("item_not_found", "item_not_found"),
-    Cause.DUPLICATE_ITEM: ("item_create_duplicate_item_id", "item_create_duplicate_item_id"),
-    Cause.UNKNOWN_CALL: ("invalid_tool_call_id", "invalid_function_call_output"),
-    Cause.INVALID: ("invalid_value", "bad_event"),
+    Cause.UNKNOWN_ITEM: _Codes("item_not_found", "item_not_found"),
+    Cause.DUPLICATE_ITEM: _Codes("item_create_duplicate_item_id", "item_create_duplicate_item_id"),
+    Cause.UNKNOWN_CALL: _Codes("invalid_tool_call_id", "invalid_function_call_output"),
+    Cause.INVALID: _Codes("invalid_value", "bad_event"),
 }
 _FIELD_CODES = {"turn_detection": "unsupported_turn_detection"} | dict.fromkeys(
     ("input_audio_format", "output_audio_format", "input_rate", "output_rate", "sample_rate_hz"),
@@ -31,11 +40,19 @@ class WireError(Exception):
         self, code: str, message: str, param: str | None = None, kind: str = "invalid_request_error"
     ) -> None:
         super().__init__(message)
-        self.code, self.param, self.kind = code, param, kind
+        self.code = code
+        self.param = param
+        self.kind = kind
+
+    @property
+    def close_code(self) -> int:
+        """How a socket is closed when this error keeps its call from opening."""
+        return POLICY_VIOLATION if self.kind == "invalid_request_error" else TRY_LATER
 
     @classmethod
     def refused(cls, refusal: Refused, dialect: Dialect, event_type: str = "") -> "WireError":
-        code = _CODES[refusal.cause][dialect.duplex]
+        codes = _CODES[refusal.cause]
+        code = codes.duplex if dialect.duplex else codes.openai
         if refusal.cause is Cause.UNKNOWN_ITEM and event_type == "playback.ack":
             code = "playback_item_not_found"
         elif event_type == "conversation.item.retrieve" and not dialect.duplex:
@@ -43,8 +60,26 @@ class WireError(Exception):
         return cls(code, str(refusal))
 
     @classmethod
-    def shutting_down(cls) -> "WireError":
-        return cls("server_shutdown", "the server is shutting down", kind="server_error")
+    def not_admitted(cls, refusal: NotAdmitted) -> "WireError":
+        match refusal.reason:
+            case "draining":
+                return cls("server_shutdown", str(refusal), kind="server_error")
+            case "full":
+                return cls("resource_exhausted", str(refusal), kind="rate_limit_error")
+            case "duplicate":
+                return cls("session_exists", str(refusal))
+
+    @classmethod
+    def for_end(cls, reason: EndReason) -> "WireError | None":
+        """The error that explains the end of a call, unless the client knows why it ended."""
+        match reason:
+            case "idle_timeout":
+                return cls("session_expired", "the session was idle for too long")
+            case "server_shutdown":
+                return cls("server_shutdown", "the server is shutting down", kind="server_error")
+            case "internal_error":
+                return cls("internal_error", "the session failed", kind="server_error")
+        return None
 
     @classmethod
     def invalid(

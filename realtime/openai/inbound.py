@@ -1,46 +1,59 @@
-"""Carries out a client's events on its session, and keeps the session's fields."""
-
-from collections.abc import Callable
+"""Carries out a client's events on its call."""
 
 from antiphon.engine.audio.pcm import INPUT_RATE, PcmDecoder, Samples
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.session import commands
+from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
-from antiphon.engine.session.runner import Session
-from antiphon.engine.stages import Stages
+from antiphon.realtime.calls.call import Call
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.audio_formats import audio_format, canonical_format, from_base64
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.items import parse_item
+from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.response_events import ResponseTag
-from antiphon.realtime.openai.session.state import SessionState
 
 _LONGEST_ITEM_AUDIO_S = 120
 
 
 class Inbound:
-    def __init__(
-        self,
-        session: Session,
-        fields: SessionState,
-        stages: Stages,
-        dialect: Dialect,
-        send: Callable[[Event], None],
-    ) -> None:
-        self._submit, self._session, self._fields = session.submit, session, fields
-        self._stages, self._dialect, self._send = stages, dialect, send
+    """Turns the frames from one connection into commands. It keeps no state of its own."""
 
-    async def obey(self, event: client_events.ClientEvent) -> None:
+    def __init__(self, call: Call, peer: RealtimePeer) -> None:
+        self._call = call
+        self._peer = peer
+        self._state = peer.state
+        self._dialect = peer.dialect
+
+    async def receive(self, frame: str | bytes) -> None:
+        """A bad event gets an error, and the call goes on."""
+        fields: Event = {}
+        with self._call.handling_input():
+            try:
+                fields = client_events.read_frame(frame, self._call.settings.max_event_bytes)
+                await self.handle(client_events.parse_event(fields, self._dialect.duplex))
+            except Refused as refusal:
+                self._report(WireError.refused(refusal, self._dialect, fields["type"]), fields)
+            except WireError as error:
+                self._report(error, fields)
+
+    def _report(self, error: WireError, fields: Event) -> None:
+        self._call.metrics.errors.labels("client_event").inc()
+        self._peer.send(error.event(client_events.event_id_of(fields)))
+
+    async def handle(self, event: client_events.ClientEvent) -> None:
         """Raises WireError or Refused, and has then changed nothing."""
-        submit, send = self._submit, self._send
+        submit = self._call.submit
+        send = self._peer.send
         match event:
             case client_events.Append():
                 await self._append(event)
             case client_events.SessionUpdate(session=patch):
-                await self._fields.update(patch)
-                await submit(commands.Configure(self._fields.config()))
-                send(self._fields.event("updated"))
+                await self._state.update(patch)
+                await submit(commands.Configure(self._state.config()))
+                self._call.limit_idle_time(self._state.spec.idle_timeout_s)
+                send(self._state.event("updated"))
             case client_events.Commit(response_create=respond):
                 await submit(commands.Commit(respond, may_repeat=self._dialect.duplex))
             case client_events.ItemCreate():
@@ -55,7 +68,7 @@ class Inbound:
                 await submit(commands.DeleteItem(item_id))
                 send({"type": "conversation.item.deleted", "item_id": item_id})
             case client_events.ResponseCreate(response=wanted):
-                await submit(self._order(wanted or client_events.ResponseFields()))
+                await submit(self._response_request(wanted or client_events.ResponseFields()))
             case client_events.PlaybackAck():
                 await submit(_acknowledgement(event))
             case client_events.AboutResponse(type="response.cancel", response_id=response_id):
@@ -72,44 +85,60 @@ class Inbound:
                 await submit(commands.ClearOutput())
                 await submit(commands.ClearInput(unanswered=True))
             case client_events.TurnSignal(event=name):
-                state = "active" if self._session.busy else "idle"
+                state = "active" if self._call.busy else "idle"
                 send({"type": "turn.event", "event": name, "turn_state": state})
+            case client_events.Close():
+                await self._call.hang_up("client_close")
+            case client_events.EventAck(server_event_seq=seq):
+                if seq > self._peer.journal.sent_seq:
+                    raise WireError("invalid_event_ack", f"event {seq} has not been sent")
+                self._peer.journal.acknowledge(seq)
+            case client_events.Resume():
+                raise WireError("invalid_session_resume", "resume must be a socket's first event")
+            case client_events.ClientEvent(type="session.heartbeat"):
+                send({"type": "session.heartbeat_ack", "session_id": self._call.id})
 
     async def _append(self, event: client_events.Append) -> None:
-        spec = self._fields.spec
+        spec = self._state.spec
         try:
             name = canonical_format(
                 event.format or event.input_audio_format or spec.input_audio_format
             )
         except ValueError as error:
             raise WireError("unsupported_audio_format", str(error), "format") from None
-        heard_as = audio_format(name, event.sample_rate_hz or spec.input_rate)
-        await self._submit(commands.AppendAudio(from_base64(event.audio, "audio"), heard_as))
+        input_format = audio_format(name, event.sample_rate_hz or spec.input_rate)
+        await self._call.submit(
+            commands.AppendAudio(from_base64(event.audio, "audio"), input_format)
+        )
 
     async def _create_item(self, event: client_events.ItemCreate) -> None:
         item = parse_item(event.item)
         audio = await self._item_audio(event.item) if item.spoken and not item.text else None
         # vLLM-Omni's clients expect a tool's result to be spoken about unasked.
         respond = item.kind == "result" and self._dialect.duplex and not self._dialect.old
-        await self._submit(commands.AddItem(item, event.previous_item_id, audio, respond))
+        await self._call.submit(commands.AddItem(item, event.previous_item_id, audio, respond))
 
     async def _item_audio(self, item: client_events.WireItem) -> Samples:
-        heard_as = audio_format(self._fields.spec.input_audio_format, self._fields.spec.input_rate)
+        input_format = audio_format(
+            self._state.spec.input_audio_format, self._state.spec.input_rate
+        )
         data = b"".join(
             from_base64(part.audio or "", "item.content.audio") for part in item.content
         )
-        if len(data) > _LONGEST_ITEM_AUDIO_S * heard_as.bytes_per_second:
+        if len(data) > _LONGEST_ITEM_AUDIO_S * input_format.bytes_per_second:
             message = f"an item may hold {_LONGEST_ITEM_AUDIO_S} s of audio; append longer speech"
             raise WireError("bad_audio", message, "item.content.audio")
-        return await self._stages.compute.run_light(
-            lambda: resample(PcmDecoder(heard_as.encoding).decode(data), heard_as.rate, INPUT_RATE)
+        return await self._call.stages.compute.run_light(
+            lambda: resample(
+                PcmDecoder(input_format.encoding).decode(data), input_format.rate, INPUT_RATE
+            )
         )
 
-    def _order(self, wanted: client_events.ResponseFields) -> commands.Respond:
-        spec = self._fields.for_response(wanted.model_extra or {})
+    def _response_request(self, wanted: client_events.ResponseFields) -> commands.Respond:
+        spec = self._state.for_response(wanted.model_extra or {})
         context = map(_context_entry, wanted.input or ())
         return commands.Respond(
-            spec.reply_settings(self._fields.ref_audio),
+            spec.reply_settings(self._state.ref_audio),
             wanted.say,
             wanted.interruptible,
             None if wanted.input is None else tuple(context),

@@ -4,12 +4,14 @@ import itertools
 import json
 import secrets
 from collections import deque
+from typing import NamedTuple
 
 import anyio
 
 from antiphon.realtime.openai.dialect import Event
 
-MAX_BYTES, REPLAY_S = 8 * 2**20, 60.0
+MAX_BYTES = 8 * 2**20
+REPLAY_S = 60.0
 _BACKED_UP_BYTES = 2**20
 
 
@@ -24,13 +26,25 @@ class Gap(Exception):
     """Events that the client has not seen are gone."""
 
 
+class _Entry(NamedTuple):
+    queued_at: float
+    text: str
+
+
 class Journal:
+    """Owns the events from when they are made until they are sent, or no resume can need them.
+
+    Events are counted from 1. Only a `numbered` journal shows the count to its client, and keeps
+    the events that have been sent.
+    """
+
     def __init__(self, numbered: bool) -> None:
-        """Only a `numbered` journal keeps events that have been sent."""
-        self.last_seq = self.sent_seq = 0
+        self.last_seq = 0
+        self.sent_seq = 0
         self._numbered = numbered
-        self._entries: deque[tuple[float, str]] = deque()
-        self._bytes = self._unsent_bytes = 0
+        self._entries: deque[_Entry] = deque()
+        self._bytes = 0
+        self._unsent_bytes = 0
         self._changed = anyio.Event()
 
     @property
@@ -41,11 +55,11 @@ class Journal:
         self.last_seq += 1
         text = serialized({**event, "server_event_seq": self.last_seq} if self._numbered else event)
         now = anyio.current_time()
-        self._entries.append((now, text))
+        self._entries.append(_Entry(now, text))
         self._bytes += len(text)
         self._unsent_bytes += len(text)
         while self._bytes > MAX_BYTES or (
-            self._dropped_seq < self.sent_seq and self._entries[0][0] < now - REPLAY_S
+            self._dropped_seq < self.sent_seq and self._entries[0].queued_at < now - REPLAY_S
         ):
             self._drop_oldest()
         self.wake()
@@ -61,14 +75,15 @@ class Journal:
         if not self.holds_all_after(seq):
             raise Gap
         newest_first = itertools.islice(reversed(self._entries), self.last_seq - seq)
-        texts = [text for _, text in newest_first][::-1]
-        self.sent_seq, self._unsent_bytes = self.last_seq, 0
+        texts = [entry.text for entry in newest_first][::-1]
+        self.sent_seq = self.last_seq
+        self._unsent_bytes = 0
         if not self._numbered:
             self.acknowledge(self.last_seq)
         self.wake()
         return texts
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         """Waits while the socket is far behind, so that requests cannot outrun their answers."""
         while self._unsent_bytes > _BACKED_UP_BYTES:
             await self.changed()
@@ -83,4 +98,4 @@ class Journal:
         await self._changed.wait()
 
     def _drop_oldest(self) -> None:
-        self._bytes -= len(self._entries.popleft()[1])
+        self._bytes -= len(self._entries.popleft().text)

@@ -13,8 +13,11 @@ _OVERLAP_ACTIONS = {"hold": "listen", "resume": "drop", "yield": "barge_in"}
 
 
 class Outbound:
+    """Owns the wire's view of the responses that are open."""
+
     def __init__(self, session_id: str, dialect: Dialect) -> None:
-        self._session_id, self._dialect = session_id, dialect
+        self._session_id = session_id
+        self._dialect = dialect
         self._response: ResponseEvents | None = None
 
     def events(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:

@@ -31,9 +31,13 @@ class ResponseTag:
 
 
 class ResponseEvents:
+    """Owns one response's audio encoder, and the list of its finished items."""
+
     def __init__(self, start: outputs.ResponseStarted, tag: ResponseTag, dialect: Dialect) -> None:
         self.id = start.response_id
-        self._spoken, self._tag, self._dialect = start.spoken, tag, dialect
+        self._spoken = start.spoken
+        self._tag = tag
+        self._dialect = dialect
         self._encoder = DeltaEncoder(tag.spec.output_audio_format, tag.spec.output_rate)
         self._finished: list[dict[str, Any]] = []
         self._item_id = ""

@@ -1,4 +1,4 @@
-"""The WebSocket endpoint: opens or resumes a call, then moves frames both ways."""
+"""The Realtime WebSocket route: opens or resumes a call, then moves frames both ways."""
 
 import re
 from contextlib import suppress
@@ -9,32 +9,37 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, close_code
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.inbound import Inbound
 from antiphon.realtime.openai.journal import Gap, serialized
+from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.telemetry import logs
 
 _OPENING_TIMEOUT_S = 10
 _HOW_TO_OPEN = "a duplex call opens with session.update or session.resume"
-_TRY_LATER, _POLICY = 1013, 1008
 
 
-async def serve_socket(socket: WebSocket) -> None:
-    offered = socket.scope.get("subprotocols", [])
-    await socket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
+async def serve_socket(websocket: WebSocket) -> None:
+    offered = websocket.scope.get("subprotocols", [])
+    await websocket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
     with suppress(WebSocketDisconnect):
-        await _Connection(socket, socket.app.state.switchboard).serve()
+        await _Opening(websocket).serve()
 
 
-class _Connection:
-    def __init__(self, socket: WebSocket, switchboard: Switchboard) -> None:
-        self._socket, self._switchboard = socket, switchboard
-        self._settings = switchboard.settings
-        self._dialect = Dialect.choose(socket.url.path, socket.query_params, socket.headers)
-        self._hung_up = False
+class _Opening:
+    """A socket that has no call yet. It either finds one, or closes with an error."""
+
+    def __init__(self, websocket: WebSocket) -> None:
+        self._socket = Socket(websocket)
+        self._switchboard: Switchboard = websocket.app.state.switchboard
+        self._query = websocket.query_params
+        self._preset: dict[str, Any] = websocket.scope.get("client_secret_session", {})
+        self._dialect = Dialect.choose(websocket.url.path, self._query, websocket.headers)
         self._first_event_id: str | None = None
 
     async def serve(self) -> None:
@@ -45,15 +50,13 @@ class _Connection:
             else:
                 await self._open(first)
         except WireError as error:
-            await self._write(serialized(error.event(self._first_event_id)))
-            busy = error.kind != "invalid_request_error"
-            await self._close(_TRY_LATER if busy else _POLICY, error.code)
+            await self._socket.write(serialized(error.event(self._first_event_id)))
+            await self._socket.close(error.close_code, error.code)
 
     async def _first_event(self) -> client_events.SessionUpdate | client_events.Resume:
         with anyio.move_on_after(_OPENING_TIMEOUT_S):
-            fields = client_events.read_frame(
-                await self._read(), int(self._settings.max_event_mb * 2**20)
-            )
+            frame = await self._socket.read()
+            fields = client_events.read_frame(frame, self._switchboard.settings.max_event_bytes)
             self._first_event_id = client_events.event_id_of(fields)
             event = client_events.parse_event(fields, duplex=True)
             if isinstance(event, client_events.SessionUpdate | client_events.Resume):
@@ -62,103 +65,121 @@ class _Connection:
         raise WireError("config_timeout", f"{_HOW_TO_OPEN}, within {_OPENING_TIMEOUT_S} s")
 
     async def _open(self, update: client_events.SessionUpdate | None) -> None:
-        query, stages = self._socket.query_params, self._switchboard.stages
+        switchboard = self._switchboard
         patch = update.session if update else {}
-        session_id = self._session_id(query.get("session_id") or patch.get("session_id"))
-        fields = SessionState(session_id, stages, self._dialect, self._settings.instructions)
-        preset: dict[str, Any] = self._socket.scope.get("client_secret_session", {})
-        await fields.update({"model": query.get("model"), **preset})
-        await fields.update(patch)
-        call = await self._switchboard.admit(fields, self._dialect)
+        session_id = self._session_id(self._query.get("session_id") or patch.get("session_id"))
+        state = SessionState(session_id, switchboard.stages, self._dialect, switchboard.settings)
+        await state.update({"model": self._query.get("model"), **self._preset})
+        await state.update(patch)
+        peer = RealtimePeer(state)
+        try:
+            call = await switchboard.admit(session_id, peer, state.config())
+        except NotAdmitted as refusal:
+            raise WireError.not_admitted(refusal) from None
+        call.limit_idle_time(state.spec.idle_timeout_s)
         if update:
-            call.send(fields.event("updated"))
-        await self._attend(call, fields.event("created"), after_seq=0)
+            peer.send(state.event("updated"))
+        await _Attachment(self._socket, call, peer).serve(state.event("created"), after_seq=0)
 
     def _session_id(self, proposed: object) -> str:
         usable = isinstance(proposed, str) and re.fullmatch(r"[\w.-]{1,64}", proposed, re.ASCII)
         return str(proposed) if usable and self._dialect.duplex else new_id("sess")
 
     async def _resume(self, request: client_events.Resume) -> None:
-        call, seq = self._switchboard.find(request), request.last_received_server_event_seq
-        if not call.journal.holds_all_after(seq):
-            await self._report_gap(call, "journal_gap")
+        call = self._switchboard.find(request.session_id)
+        if not (call and isinstance(peer := call.peer, RealtimePeer) and peer.dialect.duplex):
+            message = "this server does not have that session; start anew and replay the history"
+            raise WireError("session_resume_expired", message)
+        peer.resume_tokens.check(request.resume_token)
+        seq = request.last_received_server_event_seq
+        if not peer.journal.holds_all_after(seq):
             call.end("journal_gap")
+            await _report_gap(self._socket, peer, "journal_gap")
             return
+        peer.resume_tokens.rotate(request.resume_token)
+        # An earlier socket that is still open wakes up, and finds that it has been replaced.
+        peer.journal.wake()
         call.reattach()
-        await self._attend(call, call.fields.event("resumed"), after_seq=seq)
+        await _Attachment(self._socket, call, peer).serve(peer.state.event("resumed"), seq)
 
-    async def _attend(self, call: Call, greeting: Event, after_seq: int) -> None:
-        logs.session_id.set(call.id)
-        generation = call.generation
-        if call.dialect.duplex:
-            greeting |= {
-                "session_id": call.id,
-                "resume_token": call.resume_token,
-                "attachment_generation": generation,
+
+class _Attachment:
+    """One socket's time on a call. It lasts until either ends, or a resume replaces it."""
+
+    def __init__(self, socket: Socket, call: Call, peer: RealtimePeer) -> None:
+        self._socket = socket
+        self._call = call
+        self._peer = peer
+        self._generation = peer.resume_tokens.generation
+        self._hung_up = False
+
+    @property
+    def _replaced(self) -> bool:
+        return self._peer.resume_tokens.generation != self._generation
+
+    async def serve(self, first_event: Event, after_seq: int) -> None:
+        logs.session_id.set(self._call.id)
+        resumable = self._peer.dialect.duplex
+        if resumable:
+            first_event |= {
+                "session_id": self._call.id,
+                "resume_token": self._peer.resume_tokens.current,
+                "attachment_generation": self._generation,
             }
         try:
-            await self._write(serialized(greeting))
+            await self._socket.write(serialized(first_event))
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._read_events, call, generation, tasks.cancel_scope)
+                tasks.start_soon(self._read_events, tasks.cancel_scope)
                 with suppress(WebSocketDisconnect):
-                    await self._write_events(call, generation, after_seq)
+                    await self._write_events(after_seq)
                 tasks.cancel_scope.cancel()
         finally:
-            if call.generation == generation:
-                if call.dialect.duplex and not self._hung_up:
-                    call.detach()
+            if not self._replaced:
+                if resumable and not self._hung_up:
+                    self._call.detach()
                 else:
-                    call.end("disconnected")
+                    self._call.end("disconnected")
 
-    async def _read_events(self, call: Call, generation: int, both: anyio.CancelScope) -> None:
+    async def _read_events(self, both_directions: anyio.CancelScope) -> None:
+        inbound = Inbound(self._call, self._peer)
         try:
             while True:
-                await call.journal.room()
-                frame = await self._read()
-                if call.generation == generation and not call.ending:
-                    await call.receive(frame)
+                await self._peer.journal.wait_for_room()
+                frame = await self._socket.read()
+                if not (self._replaced or self._call.end_reason):
+                    self._peer.resume_tokens.confirm_delivery()
+                    await inbound.receive(frame)
         except WebSocketDisconnect as disconnect:
-            self._hung_up = disconnect.code == 1000
-            both.cancel()
+            self._hung_up = disconnect.code == NORMAL
+            both_directions.cancel()
 
-    async def _write_events(self, call: Call, generation: int, seq: int) -> None:
-        while call.generation == generation:
-            if seq < call.journal.last_seq:
+    async def _write_events(self, seq: int) -> None:
+        journal = self._peer.journal
+        while not self._replaced:
+            if seq < journal.last_seq:
                 try:
-                    texts = call.journal.take_after(seq)
+                    texts = journal.take_after(seq)
                 except Gap:
-                    call.end("journal_overflow")
-                    return await self._report_gap(call, "journal_overflow")
+                    self._call.end("journal_overflow")
+                    return await _report_gap(self._socket, self._peer, "journal_overflow")
                 seq += len(texts)
                 for text in texts:
-                    await self._write(text)
-            elif call.ending:
-                return await self._close(call.ending.close_code, call.ending.reason)
+                    await self._socket.write(text)
+            elif reason := self._call.end_reason:
+                return await self._socket.close(close_code(reason), reason)
             else:
-                await call.journal.changed()
-        replaced = {"session_id": call.id, "attachment_generation": call.generation}
-        await self._write(serialized({"type": "session.replaced", **replaced}))
-        return await self._close(1000, "replaced")
+                await journal.changed()
+        replaced = {
+            "type": "session.replaced",
+            "session_id": self._call.id,
+            "attachment_generation": self._peer.resume_tokens.generation,
+        }
+        await self._socket.write(serialized(replaced))
+        return await self._socket.close(NORMAL, "replaced")
 
-    async def _report_gap(self, call: Call, reason: str) -> None:
-        if call.dialect.duplex:
-            event = {"type": "session.resync_required", "session_id": call.id, "reason": reason}
-            await self._write(serialized(event))
-        await self._close(_POLICY, reason)
 
-    async def _read(self) -> str | bytes:
-        message = await self._socket.receive()
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect(message.get("code", 1006))
-        frame: str | bytes = message.get("text") or message.get("bytes") or ""
-        return frame
-
-    async def _write(self, text: str) -> None:
-        with anyio.move_on_after(self._settings.write_timeout_s), suppress(RuntimeError):
-            return await self._socket.send_text(text)
-        self._switchboard.metrics.errors.labels("write").inc()
-        raise WebSocketDisconnect(1006)
-
-    async def _close(self, code: int, reason: str) -> None:
-        with anyio.move_on_after(self._settings.write_timeout_s), suppress(RuntimeError):
-            await self._socket.close(code, reason)
+async def _report_gap(socket: Socket, peer: RealtimePeer, reason: str) -> None:
+    if peer.dialect.duplex:
+        event = {"session_id": peer.state.session_id, "reason": reason}
+        await socket.write(serialized({"type": "session.resync_required", **event}))
+    await socket.close(POLICY_VIOLATION, reason)

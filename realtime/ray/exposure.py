@@ -24,7 +24,8 @@ def confine_replica_port() -> None:
     Once that returns, Ray opens a gRPC port into the replica on every interface, whatever address
     the node was given. What comes in there has not passed the proxy.
     """
-    node, add_port = ray.util.get_node_ip_address(), replica.add_port_to_grpc_server
+    node = ray.util.get_node_ip_address()
+    add_port = replica.add_port_to_grpc_server
 
     def add_loopback_port(server: Any, address: str) -> Any:
         return add_port(server, build_address(node, address.rpartition(":")[2]))

@@ -13,13 +13,14 @@ class FreeSlotRouter(FIFOMixin, RequestRouter):  # type: ignore[misc]
         candidate_replicas: list[RunningReplica],
         pending_request: PendingRequest | None = None,
     ) -> list[list[RunningReplica]]:
-        """Ranks. Ray takes the least busy replica of the first rank that has one to offer.
+        """Groups the replicas by preference. Ray takes the least busy of the first group.
 
-        Full replicas come last but do come, since they can tell the caller why there is no room.
+        Full replicas form a last group, since they can tell the caller why there is no room.
         """
         if pending_request:
             pending_request.routing_context.should_backoff = True
-        free, full = [], []
+        free = []
+        full = []
         for replica in candidate_replicas:
             # One that has not reported yet has only just started.
             if replica.routing_stats.get(FREE_SLOTS, 1) > 0:

@@ -12,6 +12,8 @@ _POLICY = 1008
 
 
 class Sockets:
+    """ASGI middleware that owns the count of open sockets."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.open = 0
         self._app = app
@@ -30,7 +32,8 @@ class _Backlog:
     """Ray reads a socket as fast as it is written to, into a queue with no limit."""
 
     def __init__(self, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
+        self._receive = receive
+        self._send = send
         self._unread_bytes = 0
 
     async def serve(self, app: ASGIApp, scope: Scope) -> None:

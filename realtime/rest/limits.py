@@ -79,7 +79,9 @@ class _Client:
     """One request's two channels, bounded in size and time."""
 
     def __init__(self, receive: Receive, send: Send, settings: RestSettings) -> None:
-        self._receive, self._send, self._settings = receive, send, settings
+        self._receive = receive
+        self._send = send
+        self._settings = settings
         self._upload_deadline = anyio.current_time() + settings.rest_timeout_s
         self._uploaded = anyio.Event()
         self._size = 0

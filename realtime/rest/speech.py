@@ -98,7 +98,8 @@ async def create_speech(request: Request) -> AsyncGenerator[Response]:
             return
         pieces = encode_stream(audio, body.response_format, compute, body.sample_rate)
         if body.stream_format == "sse":
-            pieces, media_type = _events(pieces), EVENT_STREAM
+            pieces = _events(pieces)
+            media_type = EVENT_STREAM
         async with streamed(pieces, media_type, headers, "speech.audio.error") as response:
             yield response
 

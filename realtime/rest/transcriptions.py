@@ -35,7 +35,8 @@ class TranscriptionRequest(BaseModel):
 
 @asynccontextmanager
 async def create_transcription(request: Request) -> AsyncGenerator[Response]:
-    stages, settings = request.app.state.stages, request.app.state.settings
+    stages = request.app.state.stages
+    settings = request.app.state.settings
     body, file = await _read_form(request)
     if body.stream and body.response_format not in ("json", "text"):
         raise HttpError(400, "stream: only the json and text formats can stream", param="stream")

@@ -9,8 +9,11 @@ _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.2,
 
 
 class Metrics:
+    """Owns one server's series, in a registry of their own."""
+
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector("antiphon", registry=registry)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:

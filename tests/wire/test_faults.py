@@ -112,7 +112,8 @@ def raising(*_):
 
 
 @pytest.mark.parametrize(
-    "broken", [(LoudnessVad, "open"), (LoudnessVad, "score"), (Session, "_hear"), (Inbound, "obey")]
+    "broken",
+    [(LoudnessVad, "open"), (LoudnessVad, "score"), (Session, "_hear"), (Inbound, "handle")],
 )
 async def test_a_bug_ends_only_its_own_call_and_says_so(broken, monkeypatch, expect_errors):
     async with serving(max_sessions=2) as server, server.call() as bystander:

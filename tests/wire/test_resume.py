@@ -1,8 +1,11 @@
+import asyncio
+
 import anyio
 import pytest
 
 from antiphon.realtime.openai import journal
-from tests.doubles.caller import AUDIO, DONE, DUPLEX, GA, user_text
+from tests.doubles.caller import AUDIO, DONE, DUPLEX, GA, Caller, user_text
+from tests.doubles.caller import serving as serving_in_process
 from tests.doubles.stages import replying
 from tests.wire.sockets import eventually, serving
 
@@ -58,11 +61,28 @@ async def test_a_token_works_once_and_the_old_socket_is_replaced():
         async with server.connect(RESUMING) as second:
             await second.request("session.resume", "session.resumed", **fields)
             assert await first.closed() == 1000 and first.types()[-1] == "session.replaced"
-            assert await refused_resume(server, fields) == "invalid_resume_token"
             assert (await second.reply())["status"] == "completed"
+            assert await refused_resume(server, fields) == "invalid_resume_token"
             async with server.connect(RESUMING) as third:
                 resumed = await third.request("session.resume", "session.resumed", **ticket(second))
                 assert resumed["attachment_generation"] == 3 and server.metric("sessions") == 1
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+async def test_a_drop_that_loses_the_new_token_does_not_lose_the_call(noticed):
+    async with serving() as server, server.call(DUPLEX) as first:
+        fields = ticket(first)
+        first.cut()
+        async with server.connect(RESUMING) as second, server.connect(RESUMING) as third:
+            await second.request("session.resume", "session.resumed", **fields)
+            if noticed:
+                second.cut()
+                await eventually(lambda: len(server.connections()) == 1)
+            await third.request("session.resume", "session.resumed", **fields)
+            assert (await third.reply())["status"] == "completed"
+            lost = ticket(third, resume_token=second.events[0]["resume_token"])
+            assert await refused_resume(server, lost) == "invalid_resume_token"
+            assert await refused_resume(server, fields) == "invalid_resume_token"
 
 
 async def test_a_session_that_nobody_resumes_expires():
@@ -98,14 +118,29 @@ async def test_the_journal_is_bounded_and_a_gap_is_reported(lost_by, monkeypatch
         assert await refused_resume(server, fields) == "journal_gap"
 
 
-async def test_acknowledging_an_event_that_is_still_queued_is_an_error_and_loses_nothing():
-    async with serving() as server, server.call(DUPLEX) as caller:
-        next_seq = caller.events[-1]["server_event_seq"] + 1
+async def test_acknowledging_an_event_that_is_still_queued_is_an_error_and_loses_nothing(
+    monkeypatch,
+):
+    can_read, take_frame = asyncio.Event(), Caller.take_frame
+    can_read.set()
+
+    async def take_when_able(caller, message):
+        await can_read.wait()
+        await take_frame(caller, message)
+
+    monkeypatch.setattr(Caller, "take_frame", take_when_able)
+    # On the ASGI interface, a caller can hold up the server's write for as long as it likes.
+    async with serving_in_process() as server, server.call(DUPLEX, microphone=False) as caller:
+        sent_seq = caller.events[-1]["server_event_seq"]
+        can_read.clear()
         await caller.send("session.heartbeat")
-        await caller.send("session.event_ack", server_event_seq=next_seq)
-        error = await caller.refusal("session.event_ack", server_event_seq=10**6)
-        await caller.caught_up()
-    assert error["code"] == "invalid_event_ack" and caller.seen("session.heartbeat_ack")
+        await anyio.wait_all_tasks_blocked()
+        await caller.send("session.heartbeat")
+        await caller.send("session.event_ack", server_event_seq=sent_seq + 2)
+        await anyio.wait_all_tasks_blocked()
+        can_read.set()
+        error = (await caller.until("error", within_s=20))["error"]
+    assert error["code"] == "invalid_event_ack" and len(caller.seen("session.heartbeat_ack")) == 2
 
 
 async def test_a_full_server_prefers_a_new_caller_to_one_who_has_dropped():

@@ -32,11 +32,13 @@ def flat_patch(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     for path in ("audio", "audio.input", "audio.output"):
         if not isinstance(found := _at(fields, path), dict | None) and found is not _ABSENT:
             raise WireError("bad_event", f"{path} must be an object", path)
-    patch, spellings = {}, {}
+    patch = {}
+    spellings = {}
     for name in SessionSpec.model_fields:
         for path in (name, *_SPELLINGS.get(name, ())):
             if (value := _at(fields, path)) is not _ABSENT:
-                patch[name], spellings[name] = value, path
+                patch[name] = value
+                spellings[name] = path
     for name in ("input_audio_format", "output_audio_format"):
         if isinstance(patch.get(name), dict):  # a rate with no type
             del patch[name]

@@ -121,7 +121,8 @@ class SessionSpec(BaseModel):
         )
 
     def session_config(self, ref_audio: Samples | None) -> config.SessionConfig:
-        taking, hints = self.turn_taking, self.input_audio_transcription or Transcription()
+        taking = self.turn_taking
+        hints = self.input_audio_transcription or Transcription()
         phrases = config.Phrases(taking.backchannels, taking.stop_phrases, taking.continue_phrases)
         if self.overlap_policy == "barge_in_on_speech":
             phrases = replace(phrases, backchannels=())

@@ -16,6 +16,7 @@ from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.shapes import flat_patch, render
 from antiphon.realtime.openai.session.spec import SessionSpec
+from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +24,20 @@ _LONGEST_REFERENCE_S = 60
 
 
 class SessionState:
+    """Owns the session's current fields, and the reference recording decoded from them."""
+
     def __init__(
-        self, session_id: str, stages: Stages, dialect: Dialect, instructions: str
+        self, session_id: str, stages: Stages, dialect: Dialect, settings: ServerSettings
     ) -> None:
-        self.session_id, self._stages, self._dialect = session_id, stages, dialect
-        self._defaults = self.spec = SessionSpec(
+        self.session_id = session_id
+        self.dialect = dialect
+        self._stages = stages
+        self._defaults = SessionSpec(
             type="transcription" if dialect.transcription else "realtime",
-            instructions=instructions,
+            instructions=settings.instructions,
             input_rate=INPUT_RATE if dialect.duplex else OUTPUT_RATE,
         )
+        self.spec = self._defaults
         self.ref_audio: Samples | None = None
 
     def config(self) -> SessionConfig:
@@ -42,7 +48,8 @@ class SessionState:
         return self._merged(fields, self.spec, "response")
 
     async def update(self, fields: dict[str, Any]) -> None:
-        spec, ref_audio = self._merged(fields, self._defaults, "session"), self.ref_audio
+        spec = self._merged(fields, self._defaults, "session")
+        ref_audio = self.ref_audio
         try:
             self._stages.recognizer.check(spec.session_config(None).transcription)
         except InvalidInput as error:
@@ -54,20 +61,21 @@ class SessionState:
                 "this session's tools will not be called, as the model has no place for tools in "
                 "its chat template; use --llm with one that has, or --llm-url"
             )
-        self.spec, self.ref_audio = spec, ref_audio
+        self.spec = spec
+        self.ref_audio = ref_audio
 
     def shown(self) -> dict[str, Any]:
         model = self._stages.duplex.capabilities
         capabilities = {
             "chunk_period_ms": round(model.period_s * 1000),
             "supports_barge_in": True,
-            "supports_session_resume": self._dialect.duplex,
+            "supports_session_resume": self.dialect.duplex,
             "supports_tools": model.tools,
         }
-        return render(self.spec, self.session_id, self._dialect) | {"capabilities": capabilities}
+        return render(self.spec, self.session_id, self.dialect) | {"capabilities": capabilities}
 
     def event(self, what: str) -> Event:
-        beta = self._dialect.flat_session and not self._dialect.duplex
+        beta = self.dialect.flat_session and not self.dialect.duplex
         subject = (
             "transcription_session" if beta and self.spec.type == "transcription" else "session"
         )

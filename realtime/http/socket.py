@@ -1,0 +1,48 @@
+"""A WebSocket as the protocols use it: whole frames in, and text out within a time limit."""
+
+from contextlib import suppress
+
+import anyio
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+NORMAL = 1000
+GOING_AWAY = 1001
+BROKEN = 1006
+POLICY_VIOLATION = 1008
+SERVER_ERROR = 1011
+TRY_LATER = 1013
+
+_CLOSE_CODES = {
+    "server_shutdown": GOING_AWAY,
+    "internal_error": SERVER_ERROR,
+    "journal_overflow": POLICY_VIOLATION,
+}
+
+
+def close_code(end_reason: str) -> int:
+    return _CLOSE_CODES.get(end_reason, NORMAL)
+
+
+class Socket:
+    """`read` and `write` raise WebSocketDisconnect once the client has gone or stopped reading."""
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._timeout_s: float = socket.app.state.settings.write_timeout_s
+
+    async def read(self) -> str | bytes:
+        message = await self._socket.receive()
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect(message.get("code", BROKEN))
+        frame: str | bytes = message.get("text") or message.get("bytes") or ""
+        return frame
+
+    async def write(self, text: str) -> None:
+        with anyio.move_on_after(self._timeout_s), suppress(RuntimeError):
+            return await self._socket.send_text(text)
+        self._socket.app.state.metrics.errors.labels("write").inc()
+        raise WebSocketDisconnect(BROKEN)
+
+    async def close(self, code: int, reason: str) -> None:
+        with anyio.move_on_after(self._timeout_s), suppress(RuntimeError):
+            await self._socket.close(code, reason)

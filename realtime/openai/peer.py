@@ -1,0 +1,47 @@
+"""A call's far end, for clients of the OpenAI Realtime protocol."""
+
+from antiphon.engine.session import outputs
+from antiphon.realtime.calls.peer import EndReason
+from antiphon.realtime.openai.dialect import Event
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.journal import Journal
+from antiphon.realtime.openai.outbound import Outbound
+from antiphon.realtime.openai.resume import ResumeTokens
+from antiphon.realtime.openai.session.state import SessionState
+
+
+class RealtimePeer:
+    """Owns what outlives a client's socket: the session object, the journal and resume tokens."""
+
+    def __init__(self, state: SessionState) -> None:
+        self.state = state
+        self.dialect = state.dialect
+        self.journal = Journal(numbered=self.dialect.duplex)
+        self.resume_tokens = ResumeTokens()
+        self._outbound = Outbound(state.session_id, self.dialect)
+        self._ended = False
+
+    def send(self, event: Event) -> None:
+        if not self._ended:
+            for name in self.dialect.names(event["type"]):
+                self.journal.append(event | {"type": name})
+
+    def on_output(self, output: outputs.Output) -> None:
+        for event in self._outbound.events(output, self.state.spec):
+            self.send(event)
+
+    def on_drain(self, within_s: float) -> None:
+        if self.dialect.duplex:
+            session_id = self.state.session_id
+            self.send({"type": "session.draining", "session_id": session_id, "within_s": within_s})
+
+    def on_end(self, reason: EndReason) -> None:
+        error = WireError.for_end(reason)
+        # A duplex client learns of an ordinary end from an event of its own, and not from an error.
+        if error and (reason == "internal_error" or not self.dialect.duplex):
+            self.send(error.event())
+        if self.dialect.duplex:
+            kind = "session.expired" if reason == "idle_timeout" else "session.closed"
+            self.send({"type": kind, "session_id": self.state.session_id, "reason": reason})
+        self._ended = True
+        self.journal.wake()
