@@ -23,9 +23,9 @@ from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME, FRAME_S, SileroVad
 from antiphon.engine.compute import Compute, at_once
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.llm.embedded import EmbeddedModel
-from antiphon.engine.llm.onnx_runtime import OnnxRuntime, converted_llm
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.onnx.runtime import OnnxRuntime, converted_llm
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.tts.piper.voice import load_piper

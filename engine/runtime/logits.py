@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+Logits = NDArray[np.float32]
 
-def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+
+def softmax(logits: Logits) -> Logits:
     weights = np.exp(logits - logits.max())
     return np.asarray(weights / weights.sum(), np.float32)

@@ -5,7 +5,7 @@ import pytest
 
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError
-from antiphon.engine.llm.kv_cache import KvCache
+from antiphon.engine.llm.embedded.kv_cache import KvCache
 from tests.backends.calls import PATIENT, client_of
 from tests.server_process import server_process
 
@@ -34,7 +34,7 @@ async def test_a_cache_that_is_shared_and_rewound_gives_the_logits_of_a_fresh_re
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from antiphon.engine.llm.torch_runtime import TorchRuntime
+    from antiphon.engine.llm.torch.runtime import TorchRuntime
 
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, **SIZES, **ARCHITECTURES[kind])
@@ -53,7 +53,7 @@ async def test_a_cache_that_is_shared_and_rewound_gives_the_logits_of_a_fresh_re
 
 
 def test_a_torch_without_cuda_is_named_as_the_cause(tmp_path, monkeypatch):
-    from antiphon.engine.llm.torch_runtime import TorchRuntime
+    from antiphon.engine.llm.torch.runtime import TorchRuntime
 
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(SetupError, match="cannot use the GPU"):

@@ -1,8 +1,8 @@
 import pytest
 
-from antiphon.engine.hub import default_cache_dir
-from antiphon.engine.llm.onnx_runtime import OnnxRuntime, converted_llm
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.onnx.runtime import OnnxRuntime, converted_llm
+from antiphon.engine.runtime.hub import default_cache_dir
 from antiphon.engine.settings import EngineSettings
 
 

@@ -3,7 +3,7 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import ChatRequest
-from antiphon.engine.llm.embedded import EmbeddedModel
+from antiphon.engine.llm.embedded.model import EmbeddedModel
 from tests.doubles.virtual_time import InlineCompute
 from tests.llm.chats import RecitingRuntime, dialogue, reply
 

@@ -7,7 +7,7 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
-from antiphon.engine.llm.remote import RemoteModel, chat_client, served_model
+from antiphon.engine.llm.remote.model import RemoteModel, chat_client, served_model
 from tests.llm.chats import dialogue, reply
 
 pytestmark = pytest.mark.anyio

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from antiphon.engine.llm.base import ChatRequest, Tool, ToolCall
-from antiphon.engine.llm.embedded import EmbeddedModel
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import ToolMarkup
 from tests.doubles.virtual_time import InlineCompute
 from tests.llm.chats import RecitingRuntime, dialogue, reply

@@ -14,8 +14,8 @@ from antiphon.engine.asr.whisper.greedy import GreedySearch
 from antiphon.engine.asr.whisper.runtime import WhisperRuntime
 from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.compute import at_once
-from antiphon.engine.llm.kv_cache import softmax
 from antiphon.engine.runtime import hub
+from antiphon.engine.runtime.logits import softmax
 from tests.doubles.virtual_time import InlineCompute
 from tests.tts import real
 

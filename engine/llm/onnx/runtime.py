@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from onnxruntime import OrtValue
 
-from antiphon.engine import hub
-from antiphon.engine.llm.kv_cache import Logits
-from antiphon.engine.onnx_session import open_session
+from antiphon.engine.llm.opening import CHECKPOINT_FILES
+from antiphon.engine.runtime import hub
+from antiphon.engine.runtime.logits import Logits
+from antiphon.engine.runtime.onnx_session import open_session
 
 RECIPE = "llm-int4"
-CHECKPOINT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "model*.safetensors")
 
 
 def converted_llm(source: str, cache_dir: Path) -> Path:
     def convert(target: Path) -> None:
         checkpoint = hub.fetch(source, CHECKPOINT_FILES)
-        hub.run_converter(source, "antiphon.engine.llm.onnx_convert", checkpoint, target)
+        hub.run_converter(source, "antiphon.engine.llm.onnx.convert", checkpoint, target)
 
     return hub.converted(cache_dir, RECIPE, source, convert)
 

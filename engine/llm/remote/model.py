@@ -11,9 +11,9 @@ from antiphon.engine.compute import Due
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
-from antiphon.engine.llm.chat_stream import ChatStream
-from antiphon.engine.llm.completeness import Completeness
-from antiphon.engine.llm.embedded import EmbeddedModel
+from antiphon.engine.llm.embedded.completeness import Completeness
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.remote.stream import ChatStream
 
 _CHARACTERS_PER_TOKEN = 3
 _GO_ON = "Go on from exactly where you stopped. Repeat nothing."

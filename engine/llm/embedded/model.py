@@ -4,15 +4,15 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from antiphon.engine.compute import Compute, Due, at_once
-from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest, ToolCall, Usage
-from antiphon.engine.llm.completeness import Completeness, prompt_for
-from antiphon.engine.llm.examples import EXAMPLES
-from antiphon.engine.llm.kv_cache import KvCache, Runtime
-from antiphon.engine.llm.sampler import Sampler
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.completeness import Completeness, prompt_for
+from antiphon.engine.llm.embedded.examples import EXAMPLES
+from antiphon.engine.llm.embedded.kv_cache import KvCache, Runtime
+from antiphon.engine.llm.embedded.sampler import Sampler
+from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import ToolMarkup
+from antiphon.engine.settings import DEFAULT_INSTRUCTIONS
 
 # Shares of the context. Past _TIDY_ABOVE a shorter history is prefilled in the background, so it
 # is ready before a prompt reaches _PROMPT_LIMIT, above which a reply would have no room.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from antiphon.engine.llm.kv_cache import Logits
-from antiphon.engine.torch_models import Stepper, load_model
+from antiphon.engine.runtime.logits import Logits
+from antiphon.engine.runtime.torch_models import Stepper, load_model
 
 _ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 

@@ -4,12 +4,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-import numpy.typing as npt
-
 from antiphon.engine.compute import Compute, Due
-
-Logits = npt.NDArray[np.float32]
+from antiphon.engine.runtime.logits import Logits
 
 
 class Runtime(Protocol):
@@ -72,8 +68,3 @@ class KvCache:
             self._logits = self._runtime.forward(self._state, start, piece)
             self._tokens = wanted[: start + len(piece)]
             return self._logits if len(self._tokens) == len(wanted) else None
-
-
-def softmax(logits: Logits) -> Logits:
-    weights = np.exp(logits - logits.max())
-    return np.asarray(weights / weights.sum(), np.float32)

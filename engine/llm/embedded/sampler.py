@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from antiphon.engine.llm.kv_cache import Logits, softmax
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.runtime.logits import Logits, softmax
 
 _REPEAT_PENALTY, _REPEAT_SPAN = 1.08, 128
 _DISCOURAGED = 3.0

@@ -10,8 +10,9 @@ import numpy as np
 
 from antiphon.engine.compute import Due
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.llm.kv_cache import KvCache, softmax
-from antiphon.engine.llm.template import ChatTemplate
+from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.runtime.logits import softmax
 
 _SETTING = tuple(
     message

@@ -1,3 +1,0 @@
-"""Forwards to `runtime.hub` for `llm/`."""
-
-from antiphon.engine.runtime.hub import *  # noqa: F403

@@ -1,0 +1,27 @@
+"""Chat models on ONNX Runtime, the default on a CPU."""
+
+from contextlib import AbstractAsyncContextManager
+
+from antiphon.engine.backend import ModelFiles
+from antiphon.engine.compute import Compute
+from antiphon.engine.llm.base import ChatModel
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.onnx.runtime import RECIPE, OnnxRuntime, converted_llm
+from antiphon.engine.llm.opening import open_chat_model
+from antiphon.engine.settings import EngineSettings
+
+
+def open_backend(
+    settings: EngineSettings, compute: Compute
+) -> AbstractAsyncContextManager[ChatModel]:
+    def load(context: int) -> EmbeddedModel:
+        folder = converted_llm(settings.llm, settings.cache_dir)
+        runtime = OnnxRuntime(folder, compute.threads, context)
+        return EmbeddedModel(runtime, ChatTemplate(folder), compute)
+
+    return open_chat_model(settings, load)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(settings.llm, RECIPE)]

@@ -1,0 +1,39 @@
+"""Chat models on torch, which is how they run on a GPU."""
+
+from contextlib import AbstractAsyncContextManager
+
+from antiphon.engine.backend import ModelFiles
+from antiphon.engine.compute import Compute
+from antiphon.engine.errors import SetupError
+from antiphon.engine.llm.base import ChatModel
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.opening import CHECKPOINT_FILES, open_chat_model
+from antiphon.engine.runtime import hub
+from antiphon.engine.settings import EngineSettings
+
+_GPU_PIECE = 512
+"""A GPU reads this many tokens in about the time that it takes over one."""
+
+
+def open_backend(
+    settings: EngineSettings, compute: Compute
+) -> AbstractAsyncContextManager[ChatModel]:
+    def load(context: int) -> EmbeddedModel:
+        from antiphon.engine.llm.torch.runtime import TorchRuntime
+
+        folder = hub.fetch(settings.llm, CHECKPOINT_FILES)
+        if not (folder / "tokenizer.json").is_file():
+            raise SetupError(
+                f"{settings.llm} has no tokenizer.json; choose another model with --llm"
+            )
+        runtime = TorchRuntime(folder, settings.device, compute.threads, context)
+        if settings.device == "cuda":
+            return EmbeddedModel(runtime, ChatTemplate(folder), compute, piece=_GPU_PIECE)
+        return EmbeddedModel(runtime, ChatTemplate(folder), compute)
+
+    return open_chat_model(settings, load)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(settings.llm)]
