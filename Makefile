@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PACKAGES := cli clients demos engine realtime
 
-.PHONY: setup demo serve test lint bench
+.PHONY: setup demo serve check test lint bench
 
 setup: $(READY)
 
@@ -19,6 +19,11 @@ demo: $(READY)
 
 serve: $(READY)
 	$(BIN)/antiphon serve $(ARGS)
+
+# Offline, so that a test which needs a model fails here unless it is marked as slow.
+check: lint
+	HF_HUB_OFFLINE=1 HF_HUB_CACHE=$(VENV)/no-models XDG_CACHE_HOME=$(abspath $(VENV))/no-models \
+		$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)

@@ -6,6 +6,34 @@ import pytest
 
 from tests.server_process import server_process
 
+# A test is slow if it needs a model, a browser, a cluster or an environment of its own. These say
+# so for whole groups, and `@pytest.mark.slow` does for any other test.
+SLOW_FIXTURES = {"real_server", "llm_folder", "chromium"}
+SLOW_PATHS = (
+    "tests/acoustic/",
+    "tests/backends/test_minicpm",
+    "tests/backends/test_qwen3",
+    "tests/backends/test_remote.py::test_an_endpoint_that_is_down",
+    "tests/backends/test_set_up.py::test_a_factory",
+    "tests/backends/test_set_up.py::test_an_environment",
+    "tests/backends/test_torch_llm.py",
+    "tests/clients/test_agent_tool.py",
+    "tests/cluster/test_cluster.py",
+    "tests/recordings/test_recording.py::test_every_part",
+    "tests/recordings/test_whisper.py",
+    "tests/rest/test_limits.py::test_a_small_file",
+    "tests/rest/test_speech.py",
+    "tests/rest/test_transcriptions.py",
+    "tests/stock/",
+    "tests/tts/test_commands.py",
+    "tests/tts/test_piper.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW_PATHS) or SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():
