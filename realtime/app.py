@@ -18,9 +18,10 @@ from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.http.access import Access
 from antiphon.realtime.http.page import page_routes
+from antiphon.realtime.live import routes as live
 from antiphon.realtime.openai.client_secrets import ClientSecrets, create_client_secret
 from antiphon.realtime.openai.websocket import serve_socket
-from antiphon.realtime.rest.routes import ROUTES
+from antiphon.realtime.rest import routes as rest
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
 
@@ -44,7 +45,8 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Route("/v1/realtime/client_secrets", create_client_secret, methods=["POST"]),
         WebSocketRoute("/v1/realtime", serve_socket),
         WebSocketRoute("/v1/duplex", serve_socket),
-        *ROUTES,
+        *live.ROUTES,
+        *rest.ROUTES,
         *page_routes(),
     ]
     origins = [origin.rstrip("/").lower() for origin in settings.allow_origins]

@@ -46,3 +46,10 @@ class Socket:
     async def close(self, code: int, reason: str) -> None:
         with anyio.move_on_after(self._timeout_s), suppress(RuntimeError):
             await self._socket.close(code, reason)
+
+
+async def accept(websocket: WebSocket) -> Socket:
+    """A browser that has offered subprotocols drops the socket unless one of them is chosen."""
+    offered = websocket.scope.get("subprotocols", [])
+    await websocket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
+    return Socket(websocket)

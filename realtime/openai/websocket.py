@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
-from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, close_code
+from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
@@ -25,17 +25,16 @@ _HOW_TO_OPEN = "a duplex call opens with session.update or session.resume"
 
 
 async def serve_socket(websocket: WebSocket) -> None:
-    offered = websocket.scope.get("subprotocols", [])
-    await websocket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
+    socket = await accept(websocket)
     with suppress(WebSocketDisconnect):
-        await _Opening(websocket).serve()
+        await _Opening(websocket, socket).serve()
 
 
 class _Opening:
     """A socket that has no call yet. It either finds one, or closes with an error."""
 
-    def __init__(self, websocket: WebSocket) -> None:
-        self._socket = Socket(websocket)
+    def __init__(self, websocket: WebSocket, socket: Socket) -> None:
+        self._socket = socket
         self._switchboard: Switchboard = websocket.app.state.switchboard
         self._query = websocket.query_params
         self._preset: dict[str, Any] = websocket.scope.get("client_secret_session", {})

@@ -39,9 +39,9 @@ class Server:
         return self.app.state.metrics.registry.get_sample_value(f"antiphon_{name}", labels) or 0
 
     @asynccontextmanager
-    async def connect(self, path=GA, headers=()):
-        """A bare socket."""
-        caller = Caller(path, strict=path == GA and not headers)
+    async def connect(self, path=GA, headers=(), kind=None):
+        """A bare socket. `kind` is a subclass of Caller, for another protocol."""
+        caller = (kind or Caller)(path, strict=path == GA and not headers)
         route, _, query = path.partition("?")
         scope = {
             "type": "websocket",

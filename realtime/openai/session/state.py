@@ -32,13 +32,17 @@ class SessionState:
         self.session_id = session_id
         self.dialect = dialect
         self._stages = stages
-        self._defaults = SessionSpec(
+        self.defaults = SessionSpec(
             type="transcription" if dialect.transcription else "realtime",
             instructions=settings.instructions,
             input_rate=INPUT_RATE if dialect.duplex else OUTPUT_RATE,
         )
-        self.spec = self._defaults
+        self.spec = self.defaults
         self.ref_audio: Samples | None = None
+
+    @property
+    def supports_tools(self) -> bool:
+        return self._stages.duplex.capabilities.tools
 
     def config(self) -> SessionConfig:
         return self.spec.session_config(self.ref_audio)
@@ -48,7 +52,7 @@ class SessionState:
         return self._merged(fields, self.spec, "response")
 
     async def update(self, fields: dict[str, Any]) -> None:
-        spec = self._merged(fields, self._defaults, "session")
+        spec = self._merged(fields, self.defaults, "session")
         ref_audio = self.ref_audio
         try:
             self._stages.recognizer.check(spec.session_config(None).transcription)
@@ -56,7 +60,7 @@ class SessionState:
             raise WireError("bad_event", str(error), "session.transcription.language") from None
         if "ref_audio" in fields:
             ref_audio = await self._reference(fields["ref_audio"])
-        if spec.tools and not self.spec.tools and not self._stages.duplex.capabilities.tools:
+        if spec.tools and not self.spec.tools and not self.supports_tools:
             log.warning(
                 "this session's tools will not be called, as the model has no place for tools in "
                 "its chat template; use --llm with one that has, or --llm-url"

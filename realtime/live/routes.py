@@ -1,0 +1,105 @@
+"""The Live WebSocket route: waits for `session.start`, opens a call, and serves it."""
+
+from contextlib import suppress
+
+import anyio
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from antiphon.engine.session import commands
+from antiphon.engine.session.history.items import Item, new_id
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.http.errors import error_response
+from antiphon.realtime.http.socket import Socket, accept
+from antiphon.realtime.live import client_events
+from antiphon.realtime.live.inbound import Inbound
+from antiphon.realtime.live.peer import LivePeer, error_event
+from antiphon.realtime.live.session import LiveSession
+from antiphon.realtime.openai.client_events import event_id_of, read_frame
+from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.journal import serialized
+from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.telemetry import logs
+
+PATH = "/v1/live/sessions"
+
+
+async def _serve_socket(websocket: WebSocket) -> None:
+    socket = await accept(websocket)
+    switchboard: Switchboard = websocket.app.state.switchboard
+    first: Event = {}
+    with suppress(WebSocketDisconnect):
+        try:
+            first = await _first_event(socket, switchboard)
+            peer = await _make_peer(first, switchboard)
+            call = await _admit(peer, switchboard)
+        except WireError as error:
+            await socket.write(serialized(error_event(error, event_id_of(first))))
+            await socket.close(error.close_code, error.code)
+        else:
+            await _serve_call(socket, call, peer, event_id_of(first))
+
+
+async def _first_event(socket: Socket, switchboard: Switchboard) -> Event:
+    # Pipecat connects when its pipeline is built, and starts only once a caller has joined.
+    timeout_s = switchboard.settings.idle_timeout_s
+    with anyio.move_on_after(timeout_s):
+        return read_frame(await socket.read(), switchboard.settings.max_event_bytes)
+    raise WireError("config_timeout", f"no session.start came within {timeout_s:g} s")
+
+
+async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
+    event = client_events.parse_event(first)
+    if not isinstance(event, client_events.Start):
+        message = f"a Live session opens with session.start, not {event.type}"
+        raise WireError("session_not_started", message, "type")
+    session = LiveSession.parse(event.session)
+    state = SessionState(new_id("live"), switchboard.stages, Dialect(), switchboard.settings)
+    await state.update(session.realtime_fields(state))
+    return LivePeer(session, state)
+
+
+async def _admit(peer: LivePeer, switchboard: Switchboard) -> Call:
+    try:
+        return await switchboard.admit(peer.state.session_id, peer, peer.state.config())
+    except NotAdmitted as refusal:
+        raise WireError.not_admitted(refusal) from None
+
+
+async def _serve_call(socket: Socket, call: Call, peer: LivePeer, start_id: str | None) -> None:
+    logs.session_id.set(call.id)
+    try:
+        peer.send(peer.session_event("started"), start_id)
+        with call.handling_input():
+            for message in peer.session.input:
+                role = "system" if message.role == "developer" else message.role
+                text = " ".join(part.text for part in message.content)
+                await call.submit(commands.AddItem(Item(new_id("item"), role, text)))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(peer.keep_time)
+            await peer.outbox.exchange(socket, Inbound(call, peer).receive)
+            tasks.cancel_scope.cancel()
+    finally:
+        call.end("disconnected")
+
+
+class _NotServed:
+    """Answers the Live API's other routes, whether they are asked for by HTTP or by WebSocket."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        message = (
+            f"the Live API is served only as a WebSocket at {PATH}: no WebRTC, SIP, sideband, "
+            "forks or stored sessions. For WebRTC, use /v1/realtime/calls"
+        )
+        await error_response(404, message, code="unsupported_route")(scope, receive, send)
+
+
+ROUTES: list[BaseRoute] = [
+    WebSocketRoute(PATH, _serve_socket),
+    Route(PATH, _NotServed()),
+    Route(PATH + "/{rest:path}", _NotServed()),
+    WebSocketRoute(PATH + "/{rest:path}", _NotServed()),
+]
