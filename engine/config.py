@@ -18,7 +18,8 @@ class Phrases:
     backchannels: tuple[str, ...] = _listed(
         "yeah, yes, yep, yup, ya, okay, ok, right, alright, all right, sure, wow, whoa, cool, "
         "nice, great, good, true, exactly, indeed, really, interesting, I see, I know, got it, "
-        "gotcha, of course, no way, makes sense, that's right, mm-hm, mm-hmm, mhm, uh-huh, aha"
+        "gotcha, of course, no way, makes sense, that's right, mm-hm, mm-hmm, mhm, uh-huh, aha, "
+        "thanks, thank you, thanks a lot, thank you very much, thank you so much, perfect"
     )
     """Said over a reply, these let it go on."""
     stop_phrases: tuple[str, ...] = _listed(
@@ -82,6 +83,11 @@ class SessionConfig:
     """History keeps only the speech that the client says it has played."""
     force_listen_units: int = 0
     """How many units a native duplex model must listen to before it may first speak."""
+    tool_timeout_s: float | None = None
+    """How long a tool call may go without a result. None leaves it to the server."""
+    holding_phrase: str | None = None
+    """Said when a tool is slow and nothing else is playing. None leaves it to the server."""
+    holding_after_s: float = 0.5
 
     @property
     def answers_turns(self) -> bool:

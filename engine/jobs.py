@@ -8,6 +8,7 @@ die, so no stage needs to ask whether its work is still wanted.
 import logging
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -30,6 +31,8 @@ class Failure:
 
 
 class Job:
+    """One piece of background work. Once it is cancelled, nothing more is heard from it."""
+
     def __init__(self, jobs: "Jobs", stage: str) -> None:
         self.stage = stage
         """Takes the blame for a failure. A job that spans stages keeps it current."""
@@ -42,27 +45,48 @@ class Job:
         self.scope.cancel()
 
     async def post(self, action: Action) -> None:
-        await self._jobs.post(lambda: action() if self._wanted else None)
+        # The inbox closes when the session ends, and nobody wants the result then.
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            await self._jobs.post(lambda: action() if self._wanted else None)
 
 
 class Jobs:
+    """Owns one session's inbox, and starts jobs that end when the session does."""
+
     def __init__(
         self, tasks: TaskGroup, clock: Clock, timeout_s: float, report: Callable[[Failure], None]
     ) -> None:
-        self.clock, self.timeout_s = clock, timeout_s
-        self._tasks, self._report = tasks, report
+        self.clock = clock
+        self.timeout_s = timeout_s
+        self._tasks = tasks
+        self._report = report
+        self._running: set[Job] = set()
+        self._closed = False
         self._sender, self._receiver = anyio.create_memory_object_stream[Action](64)
 
     async def post(self, action: Action) -> None:
         await self._sender.send(action)
 
     async def next_action(self, deadline: float) -> Action | None:
-        with self.clock.timeout(deadline - self.clock.now()):
+        """None if the deadline comes first, or the inbox is closed."""
+        with self.clock.timeout(deadline - self.clock.now()), suppress(anyio.EndOfStream):
             return await self._receiver.receive()
         return None
 
     def close(self) -> None:
+        """Cancels each job by itself, so that its task ends normally and is freed at once.
+
+        A task that its group cancels leaves a traceback in a reference cycle, which would keep
+        the session's KV cache in memory until the next garbage collection.
+        """
+        self._closed = True
+        for job in self._running:
+            job.cancel()
         self._sender.close()
+        # Unread actions refer to the session, and would keep it in memory.
+        with suppress(anyio.EndOfStream, anyio.ClosedResourceError):
+            while True:
+                self._receiver.receive_nowait()
         self._receiver.close()
 
     def start(
@@ -93,7 +117,11 @@ class Jobs:
                     await job.post(lambda: fail(message))
                 else:
                     await job.post(lambda: _discard(done(result)))
+            self._running.remove(job)
 
+        self._running.add(job)
+        if self._closed:
+            job.cancel()
         self._tasks.start_soon(run, name=f"antiphon-{stage}")
         return job
 

@@ -77,6 +77,9 @@ async def _health(request: Request) -> Response:
     settings = request.app.state.settings
     status = "loading" if switchboard is None else "draining" if switchboard.draining else "ok"
     body = {"status": status, "auth_required": settings.api_key is not None}
+    if status == "ok" and (failing := switchboard.stages.health.failing()):
+        # Still a 200: a restart would not mend a remote stage, and would end every call.
+        body |= {"status": "degraded", "failing": failing}
     return JSONResponse(body, 200 if status == "ok" else 503)
 
 

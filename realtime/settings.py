@@ -51,6 +51,9 @@ class ServerSettings(RestSettings, EngineSettings):
     idle_timeout_s: float = Field(
         300, gt=0, description="How long a client may send nothing before its call ends."
     )
+    max_call_s: float | None = Field(
+        None, gt=0, description="The longest call, in seconds. Unset: no limit."
+    )
     write_timeout_s: float = Field(
         10, gt=0, description="How long a client may leave its socket full before it is dropped."
     )

@@ -5,9 +5,9 @@ The model decides when to listen and when to speak. Responses, playback and hist
 runner.
 """
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
@@ -25,11 +25,13 @@ __all__ = [
     "Heard",
     "OnInterruption",
     "ReplyPart",
+    "SideWriter",
     "Step",
     "Unit",
 ]
 
 ReplyPart = str | SpeechChunk | ToolCall | Usage
+WriteReply = Callable[[ChatRequest, Due], AsyncGenerator[ReplyPart]]
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Capabilities:
     rewind: bool = True
     """Whether the model forgets the part of a reply that was never heard."""
     tools: bool = False
+    reads_prompt: bool = True
+    """Whether `reply` follows the request's instructions and messages."""
 
 
 class DuplexSession(Protocol):
@@ -72,6 +76,14 @@ class DuplexSession(Protocol):
 
     def interrupt(self) -> None:
         """The reply was cut short."""
+
+
+@runtime_checkable
+class SideWriter(Protocol):
+    """Optional for a DuplexSession. Without it, text outside the conversation takes the floor."""
+
+    def side_reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
+        """Like `reply`, but it may run beside any other reply, and leaves no trace."""
 
 
 class DuplexModel(Protocol):

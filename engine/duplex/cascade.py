@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from functools import partial
 
-from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import Capabilities, Heard, ReplyPart, Step, Unit
 from antiphon.engine.jobs import Job, Jobs
+from antiphon.engine.language.words import is_question
 from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, with_user_turn
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, SPARE_TIME_S, due_in
+from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
 from antiphon.engine.turns.end_of_turn import DOUBTFUL_S, Evidence, semantic_wait
 from antiphon.engine.turns.prosody import cadence
 from antiphon.engine.turns.smart_turn import SmartTurn
@@ -31,29 +32,44 @@ class Cascade:
         return CascadeSession(self, jobs, config)
 
 
+@dataclass(frozen=True)
+class _PausePoint:
+    """Tells one pause in an utterance from another."""
+
+    text: str
+    length_s: float
+
+
 class CascadeSession:
-    buffered_s = backlog_s = 0.0
+    """Owns one call's chat, and keeps it busy between replies: prefilling, or weighing a pause."""
+
+    buffered_s = 0.0
+    backlog_s = 0.0
 
     def __init__(self, model: Cascade, jobs: Jobs, config: SessionConfig) -> None:
-        self._model, self._jobs = model, jobs
+        self._model = model
+        self._jobs = jobs
         self._chat = model.llm.open()
-        self._turns = TurnTaker(config, drafts=True)
+        self._taker = TurnTaker(config, answers=True)
         self._history: tuple[Message, ...] = ()
         # The KV cache serves one job at a time: a prefill, the weighing of a pause, or a reply.
         self._job: Job | None = None
         self._prefilled: str | None = ""
-        self._weighed: tuple[str, float] | None = None
+        """The caller's words that the cache holds after the history. None if it is out of date."""
+        self._weighed: _PausePoint | None = None
         self._wait_s: float | None = None
 
     @property
     def wants_silence(self) -> bool:
-        return self._turns.awaits_audio
+        return self._taker.awaits_audio
 
     def configure(self, config: SessionConfig) -> None:
-        self._turns.config, self._prefilled = config, None
+        self._taker.config = config
+        self._prefilled = None
 
     def remember(self, history: tuple[Message, ...]) -> None:
-        self._history, self._prefilled = history, None
+        self._history = history
+        self._prefilled = None
 
     def add_text(self, text: str) -> None:
         """It comes with the history."""
@@ -63,14 +79,16 @@ class CascadeSession:
 
     def step(self, unit: Unit) -> Step | None:
         heard = unit.heard
-        pausing = heard is not None and heard.settled and self._turns.has_turn
-        pause = (heard.text, heard.length_s) if heard and pausing and heard.text else None
+        pause = None
+        if heard and heard.settled and heard.text and self._taker.has_turn:
+            pause = _PausePoint(heard.text, heard.length_s)
         if pause != self._weighed:
-            self._weighed, self._wait_s = pause, None
+            self._weighed = pause
+            self._wait_s = None
             self._cancel_job()
             if heard and pause:
-                self._weigh_pause(heard)
-        step = self._turns.step(unit, self._wait_s)
+                self._weigh_pause(heard, unit)
+        step = self._taker.step(unit, self._wait_s)
         if step is None and pause is None and not len(unit.audio):
             self._prefill(unit)
         return step
@@ -78,29 +96,31 @@ class CascadeSession:
     def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
         return self._chat.generate(request, due)
 
-    def _weigh_pause(self, heard: Heard) -> None:
-        config, due = self._turns.config, due_in(self._jobs.clock, CALLER_WAITS_S)
+    def side_reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
+        return self._model.llm.open().generate(request, due)
+
+    def _weigh_pause(self, heard: Heard, unit: Unit) -> None:
+        config = self._taker.config
         if not (config.turn_detection and config.turn_detection.semantic):
             return
+        due = due_in(self._jobs.clock, CALLER_WAITS_S)
         request = config.reply.request(with_user_turn(self._history, heard.text))
-        asked = [m.text for m in self._history[-1:] if m.role == "assistant"]
-
-        async def weigh(audio: Samples) -> float:
-            compute, smart_turn = self._model.compute, self._model.smart_turn
-            evidence = Evidence(
-                heard.text,
-                await self._chat.completeness(request, due),
-                await compute.run(lambda: cadence(audio), due),
-                await compute.run(lambda: smart_turn.probability(audio), due)
-                if smart_turn
-                else None,
-                answers_question=any(text.rstrip().endswith("?") for text in asked),
-            )
-            return semantic_wait(evidence, config.phrases)
-
+        asked = any(m.role == "assistant" and is_question(m.text) for m in self._history[-1:])
+        vocabulary = self._taker.vocabulary(unit)
         audio = heard.recent_audio()
+
+        async def weigh() -> float:
+            compute = self._model.compute
+            completeness = await self._chat.completeness(request, due)
+            tune = await compute.run(partial(cadence, audio), due)
+            turn_model = None
+            if smart_turn := self._model.smart_turn:
+                turn_model = await compute.run(partial(smart_turn.probability, audio), due)
+            evidence = Evidence(heard.text, completeness, tune, turn_model, asked)
+            return semantic_wait(evidence, vocabulary)
+
         self._job = self._jobs.start(
-            "llm", lambda: weigh(audio), self._set_wait, lambda _: self._set_wait(DOUBTFUL_S)
+            "llm", weigh, self._set_wait, lambda _: self._set_wait(DOUBTFUL_S)
         )
 
     def _set_wait(self, wait_s: float) -> None:
@@ -112,17 +132,18 @@ class CascadeSession:
             self._cancel_job()
             self._prefilled = None
             return
-        listening = self._turns.state is State.LISTENING
+        config = self._taker.config
+        listening = self._taker.state is State.LISTENING
         # A partial transcript's last word is often half of one, or carries a false full stop.
         words = unit.heard.text.rpartition(" ")[0] if unit.heard and listening else ""
-        if words == self._prefilled or self._turns.config.transcribe_only:
+        if words == self._prefilled or config.transcribe_only:
             return
         self._prefilled = words
         messages = with_user_turn(self._history, words) if words else self._history
-        request = self._turns.config.reply.request(messages)
-        due = due_in(self._jobs.clock, SPARE_TIME_S)
+        request = config.reply.request(messages)
+        prepare = partial(self._chat.prepare, request, when_idle(self._jobs.clock))
         self._cancel_job()
-        self._job = self._jobs.start("prefill", lambda: self._chat.prepare(request, due))
+        self._job = self._jobs.start("prefill", prepare)
 
     def _cancel_job(self) -> None:
         if self._job:

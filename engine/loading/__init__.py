@@ -19,7 +19,7 @@ from antiphon.engine.loading.plugins import checked, open_plugin
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.stages import Limits, Stages
+from antiphon.engine.stages import Limits, Stages, voice_apology
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.voice import Voice
 from antiphon.engine.turns.smart_turn import SmartTurn
@@ -38,11 +38,12 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
         try:
             await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions(), at_once)
             await speaker.warm_up()
+            apology = await voice_apology(speaker, settings.apology)
         except (StageError, InvalidInput) as error:
             raise SetupError(str(error)) from error
         names = _model_names(settings, speaker)
-        limits = Limits(settings.stage_timeout_s, settings.max_reply_s)
-        yield Stages(compute, SileroVad(), recognizer, duplex, speaker, names, limits)
+        limits = Limits.of(settings)
+        yield Stages(compute, SileroVad(), recognizer, duplex, speaker, names, limits, apology)
 
 
 @contextmanager

@@ -11,9 +11,24 @@ RUNNING_DRY_AFTER_S = 0.45
 """Once more of a reply is this far overdue, the voice speaks what words it has."""
 SPARE_TIME_S = 2.0
 """Partial transcripts and prefills, which only save time later."""
+_LONG_WORK_S = 1.5
 
 
 def due_in(clock: Clock, seconds: float) -> Due:
-    """One deadline for all the jobs of a piece of work, so that it is not overtaken for ever."""
+    """One deadline for all the jobs of a piece of work, so that it is not overtaken for ever.
+
+    Work that runs far past its deadline, such as reading a long prompt, loses that privilege.
+    It would otherwise stay ahead of every other caller until it was finished.
+    """
     deadline = clock.now() + seconds
-    return lambda: deadline
+
+    def due() -> float:
+        now = clock.now()
+        return deadline if now < deadline + _LONG_WORK_S else now + seconds
+
+    return due
+
+
+def when_idle(clock: Clock) -> Due:
+    """For work that never grows urgent, so that speech which is playing always gets past it."""
+    return lambda: clock.now() + SPARE_TIME_S

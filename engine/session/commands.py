@@ -118,6 +118,16 @@ class SetAttached:
     attached: bool
 
 
+@dataclass(frozen=True)
+class HangUp:
+    """Lets the reply in progress finish, says goodbye, and starts no other reply.
+
+    The session reports `HungUp` once all of that has been played.
+    """
+
+    goodbye: str | None = None
+
+
 Command = (
     Configure
     | AppendAudio
@@ -132,4 +142,5 @@ Command = (
     | Cancel
     | ClearOutput
     | SetAttached
+    | HangUp
 )

@@ -1,8 +1,8 @@
 """When to feed the model silence, because the client has stopped sending.
 
 Deadlines form a chain, each one period after the last, so time spent processing is part of the
-period and nothing drifts. The chain is only ever asked for its current deadline, so a unit that
-was planned before real input arrived does not exist to be sent behind it.
+period and nothing drifts. Only the next deadline is stored. Real input simply moves it, so no
+silence that was planned earlier can be sent after that input.
 """
 
 import math
@@ -14,6 +14,8 @@ _LONGEST_CHUNK_S = 1.0
 
 
 class SilenceChain:
+    """Owns the time at which the next unit of silence is due."""
+
     def __init__(self, period_s: float) -> None:
         self._period_s = period_s
         self._next: float | None = None

@@ -11,6 +11,7 @@ from antiphon.engine.session.history.items import Item
 from antiphon.engine.tts.speech import Word
 
 Outcome = Literal["completed", "interrupted", "cancelled", "too_long", "failed"]
+OverlapAction = Literal["hold", "resume", "yield"]
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,26 @@ class Acknowledged:
 class Listening:
     reason: str
     epoch: int
+    """How many replies have been cut short so far."""
+
+
+@dataclass(frozen=True)
+class TurnDecided:
+    """A row of a turn table was taken."""
+
+    reason: str
+    decisions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DraftChanged:
+    state: Literal["started", "used", "withdrawn"]
 
 
 @dataclass(frozen=True)
 class OverlapDecided:
     response_id: str
-    action: Literal["hold", "resume", "yield"]
+    action: OverlapAction
     reason: str
 
 
@@ -105,24 +120,27 @@ class ResponseStarted:
 
 @dataclass(frozen=True)
 class OutputStarted:
-    """A message or a call begins within the open response."""
+    """A message or a call begins within a response. A call may begin and end during the message."""
 
     item: Item
     previous_id: str | None
     in_history: bool
+    response_id: str
 
 
 @dataclass(frozen=True)
 class AudioDelta:
     audio: Samples
     words: tuple[Word, ...]
-    pausing: bool = False
+    pausing: bool
     """A hold follows, so nothing of this audio may stay behind in a filter."""
+    response_id: str
 
 
 @dataclass(frozen=True)
 class TextDelta:
     text: str
+    response_id: str
 
 
 @dataclass(frozen=True)
@@ -130,6 +148,7 @@ class OutputDone:
     item: Item
     previous_id: str | None
     in_history: bool
+    response_id: str
 
 
 @dataclass(frozen=True)
@@ -160,6 +179,11 @@ class Measured:
     seconds: float
 
 
+@dataclass(frozen=True)
+class HungUp:
+    """The last reply before a hang-up has been played, so the call can end."""
+
+
 Output = (
     SpeechStarted
     | SpeechStopped
@@ -173,6 +197,8 @@ Output = (
     | ItemTruncated
     | Acknowledged
     | Listening
+    | TurnDecided
+    | DraftChanged
     | OverlapDecided
     | ResponseStarted
     | OutputStarted
@@ -183,6 +209,7 @@ Output = (
     | OutputCleared
     | TurnTiming
     | Measured
+    | HungUp
     | Failure
 )
 Emit = Callable[[Output], None]

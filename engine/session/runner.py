@@ -1,42 +1,66 @@
-"""The session runner: one inbox, one clock, one owner of state.
+"""The session runner.
 
-Every change happens in `_run`'s task, in a plain function that never awaits, so there is nothing
-to lock and no state that is half changed. After each one the runner steps the duplex model until
-it has no more to decide, sends the audio that is due, and sleeps until the next message or
-deadline. An idle session has neither.
+Theory of operation
+-------------------
+
+A session is one task with one inbox. Commands from the client and results from the stages arrive
+there as plain functions, and the task calls them one at a time. None of them awaits, so there is
+nothing to lock and no state that is half changed. Slow work runs in jobs (`engine/jobs.py`).
+
+The runner decides nothing about turns itself. It connects parts that each own one thing:
+
+- `Listener`: what the caller is saying.
+- The duplex model: who should have the floor. It is shown the facts and returns decisions.
+- `ReplyQueue`: whether and when a reply starts.
+- `Assistant`: the reply that is open or playing.
+- `Conversation`: what has been said.
+- `InputBuffer`, `ToolWaits`, `IdleTimer`, `TurnTimer` and `SilenceChain`: one small matter each.
+
+After every change, `_settle` sends the audio that is due, asks the model for decisions and carries
+them out. A decision changes the facts, so this repeats until nobody has anything to do. The task
+then sleeps until the next message or the earliest deadline. An idle session has neither.
 """
 
+import logging
 import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 import anyio
 import numpy as np
 from anyio.abc import TaskGroup
 
-from antiphon.engine.asr.recording import transcribe_recording
 from antiphon.engine.audio.echo import EchoCanceller
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S
 from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Decision, OnInterruption, Unit
-from antiphon.engine.jobs import Jobs
-from antiphon.engine.llm.base import with_user_turn
+from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.session import commands, outputs
 from antiphon.engine.session.commands import Cause, Command, Refused
+from antiphon.engine.session.context import Context
 from antiphon.engine.session.continuation import SilenceChain
-from antiphon.engine.session.hearing.front_end import Frame, FrontEnd
+from antiphon.engine.session.hearing import caller_items
+from antiphon.engine.session.hearing.front_end import FrontEnd, ScoredFrame
+from antiphon.engine.session.hearing.input_buffer import InputBuffer
 from antiphon.engine.session.hearing.listener import Listener
 from antiphon.engine.session.history.conversation import Conversation
-from antiphon.engine.session.speaking.responder import Responder
-from antiphon.engine.session.speaking.timing import stage_times
-from antiphon.engine.session.turns import CLIENT_FIRST_S, Turns
+from antiphon.engine.session.idle_timer import IdleTimer
+from antiphon.engine.session.speaking.assistant import Assistant
+from antiphon.engine.session.speaking.queue import CLIENT_FIRST_S, ReplyQueue
+from antiphon.engine.session.speaking.timing import TurnTimer
+from antiphon.engine.session.speaking.tool_waits import ToolWaits
 from antiphon.engine.stages import Stages
+from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
+from antiphon.engine.turns.table import Facts, on_commit
 
-_MOST_STEPS = 16
+log = logging.getLogger(__name__)
+
+_MOST_ROUNDS = 32
 _BACKLOG_POLL_S = 0.05
+_STILL_THERE = "Are you still there?"
 
 
 @asynccontextmanager
@@ -45,14 +69,49 @@ async def open_session(
 ) -> AsyncIterator["Session"]:
     """Runs a session for as long as the context is open. `emit` must not block."""
     async with anyio.create_task_group() as tasks:
-        session = Session(stages, config, emit, clock or MonotonicClock(), tasks)
+        session = Session(_Runner(stages, config, emit, clock or MonotonicClock(), tasks))
         try:
             yield session
         finally:
-            tasks.cancel_scope.cancel()
+            session.close()
 
 
 class Session:
+    """The handle by which other tasks use a session. It is the runner's only lasting owner."""
+
+    def __init__(self, runner: "_Runner") -> None:
+        self._runner: _Runner | None = runner
+
+    @property
+    def busy(self) -> bool:
+        """In the middle of a turn, on either side."""
+        return self._runner is not None and self._runner.busy
+
+    @property
+    def replying(self) -> bool:
+        """The assistant is speaking, or is waiting for a tool so that it can."""
+        return self._runner is not None and self._runner.replying
+
+    async def submit(self, command: Command) -> None:
+        """Returns once the command has taken effect, or raises Refused.
+
+        Audio that comes faster than the stages can take it makes this wait, which is all the
+        back-pressure that a sender needs.
+        """
+        if self._runner is None:
+            raise anyio.ClosedResourceError
+        await self._runner.submit(command)
+
+    def close(self) -> None:
+        """Ends all work and frees the KV cache, however long the handle itself is kept."""
+        if self._runner:
+            self._runner.close()
+        self._runner = None
+
+
+class _Runner:
+    """Owns the session's task and its parts."""
+
     def __init__(
         self,
         stages: Stages,
@@ -61,39 +120,44 @@ class Session:
         clock: Clock,
         tasks: TaskGroup,
     ) -> None:
-        self._stages, self._config, self._emit, self._clock = stages, config, emit, clock
-        self._jobs = jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, emit)
-        self._model = model = stages.duplex.open(jobs, config)
-        self._conversation = history = Conversation(lambda: model.remember(history.messages()))
+        self._jobs = Jobs(
+            tasks, clock, stages.limits.stage_timeout_s, partial(_report, stages, emit)
+        )
+        self._model = stages.duplex.open(self._jobs, config)
+        self._context = Context(
+            stages, config, Conversation(self._model.remember), self._jobs, emit
+        )
+        self._emit = emit
         self._echo = EchoCanceller(config.echo_cancellation)
         self._front_end = FrontEnd(stages.vad.open(), self._echo)
-        self._turns = Turns(history, jobs, emit)
-        self._listener = Listener(stages.recognizer, jobs, config, emit, self._turns.transcribed)
-        self._responder = Responder(stages, model, history, self._echo, jobs, config, emit)
+        self._listener = Listener(self._context)
+        self._input = InputBuffer()
+        self._assistant = Assistant(self._context, self._model, self._echo)
+        self._queue = ReplyQueue(self._context, self._model, self._assistant)
+        self._tools = ToolWaits(self._context, self._queue)
+        self._idle = IdleTimer(self._context)
+        self._timer = TurnTimer()
         self._chain = SilenceChain(stages.duplex.capabilities.period_s)
         self._submitting = anyio.Lock(fast_acquire=True)
-        self._uncommitted = False
-        """Audio has come since the client's own last commit."""
-        self._self_committed: str | None = None
-        """The turn that the server has committed since then."""
-        self._idle_since: tuple[float, float] | None = None
+        self._hung_up = False
+        self._scope = anyio.CancelScope()
         tasks.start_soon(self._run, name="antiphon-session")
 
     @property
     def busy(self) -> bool:
-        """In the middle of a turn, on either side."""
-        return bool(self._responder.replying or self._listener.utterance or self._turns.debt)
+        return self.replying or self._queue.waiting or self._listener.utterance is not None
 
     @property
     def replying(self) -> bool:
-        return self._responder.replying
+        return self._assistant.replying or self._tools.pending
+
+    def close(self) -> None:
+        self._scope.cancel()
+        self._jobs.close()
+
+    # In the task that submits.
 
     async def submit(self, command: Command) -> None:
-        """Returns once the command has taken effect, or raises Refused.
-
-        Audio that comes faster than the stages can take it makes this wait, which is all the
-        back-pressure that a sender needs.
-        """
         async with self._submitting:
             if isinstance(command, commands.AppendAudio):
                 await self._append(command)
@@ -101,157 +165,204 @@ class Session:
                 await self._in_session(partial(self._obey, command))
 
     async def _append(self, command: commands.AppendAudio) -> None:
-        second, limit_s = command.format.bytes_per_second, self._stages.limits.backlog_s
+        stages = self._context.stages
+        second = command.format.bytes_per_second
         for start in range(0, len(command.data), second):
-            while max(self._listener.backlog_s, self._model.backlog_s) > limit_s:
-                with self._clock.timeout(_BACKLOG_POLL_S):
-                    await anyio.sleep_forever()
-            data, arrived = command.data[start : start + second], self._clock.now()
+            while max(self._listener.backlog_s, self._model.backlog_s) > stages.limits.backlog_s:
+                await anyio.sleep(_BACKLOG_POLL_S)
+            data = command.data[start : start + second]
+            arrived = self._context.now()
             push = partial(self._front_end.push, data, command.format, arrived)
-            frames = await self._stages.compute.run_light(push)
+            frames = await stages.compute.run_light(push)
             await self._in_session(partial(self._hear, frames, len(data) / second, arrived))
 
     async def _in_session(self, action: Callable[[], None]) -> None:
-        done, refusals = anyio.Event(), []
+        done = anyio.Event()
+        refusals = []
 
         def act() -> None:
             try:
                 action()
             except Refused as refusal:
-                refusals.append(refusal)
+                # Its traceback would make a reference cycle that keeps the session alive.
+                refusals.append(refusal.with_traceback(None))
             done.set()
 
         await self._jobs.post(act)
         await done.wait()
         if refusals:
-            raise refusals[0]
+            raise refusals.pop()
+
+    # The session's task.
 
     async def _run(self) -> None:
-        try:
-            while True:
+        with self._scope:
+            while not self._scope.cancel_called:
                 self._settle()
                 if action := await self._jobs.next_action(self._next_wake()):
                     action()
-        finally:
-            self._jobs.close()
-
-    # What happens after every change.
 
     def _settle(self) -> None:
         self._feed_silence()
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_ROUNDS):
             self._send_what_is_due()
-            self._listener.transcribe(over_reply=self._responder.replying)
-            if not (self._step(silence()) or self._pay_debt() or self._watch_idleness()):
+            acted = (
+                self._take_transcripts()
+                or self._step(silence())
+                or self._queue.start_due(self._caller_has_floor())
+                or self._watch_deadlines()
+            )
+            if not acted:
                 break
+        else:
+            log.error("the duplex model was still deciding after %d rounds", _MOST_ROUNDS)
         if not self._model.wants_silence:
             self._chain.clear()
+        finished = self._queue.closed and not (self._assistant.replying or self._queue.waiting)
+        if finished and not self._hung_up:
+            self._hung_up = True
+            self._emit(outputs.HungUp())
 
     def _next_wake(self) -> float:
-        wakes = (self._responder.next_wake(), self._turns.next_wake(), self._idle_deadline())
-        return min(self._silence_deadline(), *wakes)
+        return min(
+            self._silence_deadline(),
+            self._assistant.next_wake(),
+            self._queue.next_wake(),
+            self._tools.next_wake(),
+            self._idle.deadline(),
+        )
 
-    def _step(self, audio: Samples, injected: bool = False) -> bool:
-        submitted = self._clock.now()
-        floor = self._responder.floor(self._turns.debt is not None, self._turns.unanswered())
-        step = self._model.step(Unit(audio, self._listener.heard(), floor, injected))
-        if injected:
-            # Before the decisions, since one that ends the turn must have the last word.
-            self._chain.silence_accepted(submitted)
-        if step is None:
-            return False
-        for decision in step.decisions:
-            self._carry_out(decision, step.reason)
-        return True
-
-    def _carry_out(self, decision: Decision, reason: str) -> None:
-        listener, responder, turns = self._listener, self._responder, self._turns
-        match decision:
-            case Decision.LISTEN:
-                listener.announce()
-                if not responder.replying:
-                    self._emit(outputs.Listening(reason, responder.epoch))
-            case Decision.DRAFT if listener.utterance:
-                text, key = listener.utterance.text, listener.utterance.item_id
-                responder.draft(with_user_turn(self._conversation.messages(), text, key))
-            case Decision.WITHDRAW:
-                responder.withdraw()
-            case Decision.END_TURN:
-                self._self_committed = self._end_turn(self._config.answers_turns)
-            case Decision.DISMISS:
-                listener.discard()
-            case Decision.SPEAK:
-                self._respond(commands.Respond())
-            case Decision.PICK_UP:
-                turns.debt = turns.last_spoken = None
-                responder.pick_up()
-            case Decision.STAY_SILENT:
-                turns.debt = turns.last_spoken = None
-                responder.withdraw()
-                self._emit(outputs.Listening(reason, responder.epoch))
-            case Decision.HOLD | Decision.RESUME:
-                responder.hold(decision is Decision.HOLD, reason)
-                if decision is Decision.HOLD and (utterance := listener.utterance):
-                    onset = utterance.ended_at - (utterance.end_s - utterance.start_s)
-                    self._emit(outputs.Measured("stop", responder.silent_at() - onset))
-            case Decision.YIELD:
-                listener.announce(again=True)
-                responder.announce_yield(reason)
-                self._stop_reply("interrupted")
+    def _caller_has_floor(self) -> bool:
+        return bool(self._listener.utterance and self._context.config.turn_detection)
 
     def _send_what_is_due(self) -> None:
-        response, utterance = self._responder.open, self._turns.last_spoken
-        self._responder.advance()
-        if response and utterance and response.playback.sent_s:
-            self._turns.last_spoken = None
-            stages = stage_times(utterance, response.reply, self._clock.now())
+        self._queue.side.advance()
+        response = self._assistant.open
+        was_silent = response is not None and not response.playback.sent_s
+        calls = self._assistant.advance()
+        if response is None:
+            return
+        now = self._context.now()
+        began = was_silent and response.playback.sent_s
+        if began and (stages := self._timer.first_audio(response, now)):
             self._emit(outputs.TurnTiming(response.id, stages))
+        for call in calls:
+            self._tools.called(call.call_id)
+            self._timer.tool_called(response, now)
 
-    def _pay_debt(self) -> bool:
-        """Starts a response that was ordered earlier, once the floor is free."""
-        debt = self._turns.due()
-        caller_has_floor = self._listener.utterance and self._config.turn_detection
-        if not (debt and debt.order) or self._responder.open or caller_has_floor:
+    def _take_transcripts(self) -> bool:
+        finished = self._listener.transcribe(over_reply=self._assistant.replying)
+        for utterance in finished:
+            caller_items.complete_turn(self._context, utterance)
+            if utterance.failure and not utterance.text:
+                self._queue.turn_was_lost(utterance.item_id)
+        return bool(finished)
+
+    def _watch_deadlines(self) -> bool:
+        attached = self._assistant.attached
+        talking = self._assistant.replying or self._queue.waiting or self._caller_has_floor()
+        if self._tools.watch(quiet=attached and not talking):
+            if not self._tools.pending:
+                self._timer.tools_answered(self._context.now())
+            return True
+        idle = attached and self._queue.may_reply and not self.busy
+        position_s = self._listener.position_s
+        if (start_s := self._idle.watch(idle, position_s)) is None:
             return False
-        self._respond(debt.order)
+        caller_items.commit_silence(self._context, start_s, position_s)
+        # A model that reads no prompt would never see the cue, so the voice asks in its place.
+        reads_prompt = self._context.stages.duplex.capabilities.reads_prompt
+        self._queue.add_wish(say=None if reads_prompt else _STILL_THERE)
         return True
 
-    # Silence continuation.
+    # The duplex model.
+
+    def _floor(self) -> Floor:
+        utterance = self._listener.utterance
+        return replace(
+            self._assistant.floor(),
+            answer_due=self._queue.awaits_model,
+            unanswered=self._queue.unanswered(),
+            cut_by_caller=utterance is not None and utterance.interrupted_reply,
+            may_draft=self._context.stages.limits.drafts and self._queue.may_reply,
+        )
+
+    def _step(self, audio: Samples, injected: bool = False) -> bool:
+        submitted = self._context.now()
+        step = self._model.step(Unit(audio, self._listener.heard(), self._floor(), injected))
+        if injected:
+            # This comes first, so that a decision which ends the reply can clear the chain.
+            self._chain.silence_accepted(submitted)
+        if step:
+            self._carry_out(step)
+        return step is not None
+
+    def _carry_out(self, step: Step) -> None:
+        if step.decisions:
+            names = tuple(decision.name.lower() for decision in step.decisions)
+            self._emit(outputs.TurnDecided(step.reason, names))
+        for decision in step.decisions:
+            self._apply(decision, step.reason)
+
+    def _apply(self, decision: Decision, reason: str) -> None:
+        assistant = self._assistant
+        utterance = self._listener.utterance
+        match decision:
+            case Decision.LISTEN:
+                self._listener.announce()
+                if not assistant.replying:
+                    self._emit(outputs.Listening(reason, assistant.replies_cut))
+            case Decision.DRAFT if utterance and self._floor().may_draft:
+                assistant.draft(utterance.text, utterance.item_id)
+            case Decision.WITHDRAW:
+                assistant.drafts.withdraw()
+            case Decision.END_TURN:
+                self._input.turn_detected(self._end_turn(self._context.config.answers_turns))
+            case Decision.DISMISS:
+                self._listener.discard()
+            case Decision.SPEAK:
+                self._queue.answer()
+            case Decision.PICK_UP:
+                self._timer.forget()
+                self._queue.pick_up()
+            case Decision.CANCEL_QUEUED:
+                self._queue.cancel_queued()
+            case Decision.STAY_SILENT:
+                self._timer.forget()
+                self._queue.decline()
+                assistant.drafts.withdraw()
+                self._emit(outputs.Listening(reason, assistant.replies_cut))
+            case Decision.HOLD:
+                assistant.hold(True, reason)
+                if utterance:
+                    onset = utterance.ended_at - (utterance.end_s - utterance.start_s)
+                    self._emit(outputs.Measured("stop", assistant.silent_at() - onset))
+            case Decision.RESUME:
+                assistant.hold(False, reason)
+            case Decision.YIELD:
+                self._listener.interrupt()
+                assistant.give_way(reason)
+                self._chain.clear()
 
     def _silence_deadline(self) -> float:
-        return self._chain.deadline(self._clock.now()) if self._model.wants_silence else math.inf
+        return self._chain.deadline(self._context.now()) if self._model.wants_silence else math.inf
 
     def _feed_silence(self) -> None:
         deadline = self._silence_deadline()
-        if (lateness := self._clock.now() - deadline) < 0:
+        if (lateness := self._context.now() - deadline) < 0:
             return
-        period_s = self._stages.duplex.capabilities.period_s
+        period_s = self._context.stages.duplex.capabilities.period_s
         self._emit(outputs.Measured("continuation_lateness", lateness))
-        # The caller's last sounds may still be in the front end's filters.
-        idle = not self._submitting.locked()
-        self._listener.hear_silence(period_s, self._front_end.drain() if idle else silence())
+        # The caller's last sounds may still be in the front end, unless a thread is using it.
+        tail = silence() if self._submitting.locked() else self._front_end.drain()
+        self._listener.hear_silence(period_s, tail)
         self._step(silence(round(period_s * INPUT_RATE)), injected=True)
-
-    def _idle_deadline(self) -> float:
-        detection = self._config.turn_detection
-        if detection and detection.idle_timeout_s and self._config.answers_turns:
-            return self._idle_since[0] + detection.idle_timeout_s if self._idle_since else math.inf
-        return math.inf
-
-    def _watch_idleness(self) -> bool:
-        now, position_s = self._clock.now(), self._listener.position_s
-        idle = not self.busy and self._responder.attached
-        self._idle_since = (self._idle_since or (now, position_s)) if idle else None
-        if self._idle_since is None or now < self._idle_deadline():
-            return False
-        self._turns.time_out(self._idle_since[1], position_s)
-        return True
 
     # Commands.
 
-    def _hear(self, frames: list[Frame], chunk_s: float, arrived: float) -> None:
-        self._uncommitted = True
-        self._emit(outputs.Measured("input_lag", self._clock.now() - arrived))
+    def _hear(self, frames: list[ScoredFrame], chunk_s: float, arrived: float) -> None:
+        self._input.audio_arrived()
+        self._emit(outputs.Measured("input_lag", self._context.now() - arrived))
         unstepped = []
         for index, frame in enumerate(frames, 1):
             self._listener.hear(frame, arrived - (len(frames) - index) * FRAME_S)
@@ -259,8 +370,9 @@ class Session:
             # Until a voice begins there is nothing to decide frame by frame.
             if self._listener.utterance is None and index < len(frames):
                 continue
-            audio, unstepped = np.concatenate(unstepped), []
-            for _ in range(_MOST_STEPS):
+            audio = np.concatenate(unstepped)
+            unstepped = []
+            for _ in range(_MOST_ROUNDS):
                 if not self._step(audio):
                     break
                 audio = silence()
@@ -273,106 +385,102 @@ class Session:
             case commands.Commit(respond, may_repeat):
                 self._commit(respond, may_repeat)
             case commands.ClearInput(unanswered):
-                if unanswered:
-                    self._turns.debt = None
-                self._listener.discard(self._front_end.drain())
-                self._responder.withdraw()
-                self._uncommitted, self._self_committed = False, None
+                self._clear_input(unanswered)
             case commands.AddItem():
                 self._add_item(command)
             case commands.GetItem(item_id):
-                self._emit(outputs.ItemFound(self._conversation.get(item_id)))
+                self._emit(outputs.ItemFound(self._context.conversation.get(item_id)))
             case commands.DeleteItem(item_id):
-                self._conversation.delete(item_id)
+                self._context.conversation.delete(item_id)
             case commands.Truncate(item_id, heard_s):
-                self._responder.truncate(item_id, heard_s)
+                self._assistant.truncate(item_id, heard_s)
             case commands.Acknowledge(item_id, played_s):
-                self._responder.acknowledge(item_id, played_s)
+                self._assistant.acknowledge(item_id, played_s)
             case commands.Respond():
-                self._order_response(command)
+                self._queue.request(command)
             case commands.Cancel(response_id):
-                self._responder.check_open(response_id)
-                self._stop_reply("cancelled")
+                self._cancel(response_id)
             case commands.ClearOutput(response_id, confirm):
-                self._responder.clear(response_id, confirm)
+                self._assistant.clear(response_id, confirm)
                 self._chain.clear()
             case commands.SetAttached(attached):
-                self._responder.set_attached(attached)
+                self._assistant.set_attached(attached)
+            case commands.HangUp(goodbye):
+                self._queue.close(goodbye)
 
     def _configure(self, config: SessionConfig) -> None:
-        self._config = self._listener.config = self._responder.config = config
+        self._context.config = config
         self._echo.enabled = config.echo_cancellation
         self._model.configure(config)
         if not config.answers_turns:
-            self._responder.withdraw()
+            self._assistant.drafts.withdraw()
+        if config.transcribe_only:
+            self._queue.decline()
+            self._queue.cancel_queued()
 
     def _commit(self, respond: bool | None, may_repeat: bool) -> None:
-        already = self._self_committed if self._listener.utterance is None else None
-        if not (self._uncommitted or self._listener.utterance) or (already and not may_repeat):
-            raise Refused(Cause.NOTHING_TO_COMMIT, "the input audio buffer is empty")
-        self._uncommitted, self._self_committed = False, None
+        config = self._context.config
+        repeated = self._input.commit(self._listener.utterance is not None, may_repeat)
         self._chain.input_ended()
-        answer = self._config.answers_turns if respond is None else respond
-        answer = answer and not self._config.transcribe_only
-        if already:
-            self._emit(outputs.Committed(already, self._conversation.previous_id(already)))
-            if respond and not self._config.answers_turns and not self._responder.replying:
-                self._turns.owe(already)
+        if repeated:
+            previous_id = self._context.conversation.previous_id(repeated)
+            self._emit(outputs.Committed(repeated, previous_id))
+            if respond and not config.answers_turns and not self._assistant.replying:
+                self._queue.add_turn(repeated)
         else:
-            floor = self._responder.floor(False, None)
-            yields = floor.replying and floor.on_interruption is OnInterruption.YIELD
-            if yields and self._listener.utterance and self._config.turn_detection:
-                self._carry_out(Decision.YIELD, "commit")
+            floor = self._assistant.floor()
+            facts = Facts(
+                voice=self._caller_has_floor(),
+                replying=floor.replying,
+                on_interruption=floor.on_interruption,
+            )
+            if step := on_commit(facts):
+                self._carry_out(step)
+            answer = config.answers_turns if respond is None else respond
             self._end_turn(answer, self._front_end.drain(), 0 if respond else CLIENT_FIRST_S)
-        if not (self._turns.debt or self._responder.open):
-            self._responder.withdraw()
-            self._emit(outputs.Listening("not_asked", self._responder.epoch))
+        if not (self._queue.waiting or self._assistant.open):
+            self._assistant.drafts.withdraw()
+            self._emit(outputs.Listening("not_asked", self._assistant.replies_cut))
 
     def _end_turn(self, answer: bool, tail: Samples | None = None, delay_s: float = 0) -> str:
         utterance = self._listener.close(tail)
-        self._turns.commit(utterance)
+        self._timer.turn_ended(utterance)
+        caller_items.commit_turn(self._context, utterance)
         if answer:
-            self._turns.owe(utterance.item_id, delay_s)
+            self._queue.add_turn(utterance.item_id, delay_s)
         return utterance.item_id
 
+    def _clear_input(self, unanswered: bool) -> None:
+        if unanswered:
+            self._queue.decline()
+            self._queue.cancel_queued()
+        self._listener.discard(self._front_end.drain())
+        self._assistant.drafts.withdraw()
+        self._input.clear()
+
     def _add_item(self, command: commands.AddItem) -> None:
-        stages, options, item = self._stages, self._config.transcription, command.item
-
-        async def transcribe(audio: Samples) -> str:
-            passages = transcribe_recording(
-                audio, stages.recognizer, stages.vad, stages.compute, options
-            )
-            return "".join([passage.text async for passage in passages])
-
-        audio = command.audio
-        self._turns.add(item, command.after, None if audio is None else partial(transcribe, audio))
+        item = command.item
+        # The client has been told these ids, though their items may not exist yet.
+        unfinished = (self._listener.utterance, self._assistant.open, *self._queue.side.open)
+        if any(each and each.item_id == item.id for each in unfinished):
+            raise Refused(Cause.DUPLICATE_ITEM, f"the id {item.id!r} belongs to a turn in progress")
+        caller_items.add_item(self._context, item, command.after, command.audio)
         if item.kind == "user" and item.text:
             self._model.add_text(item.text)
-        if command.respond and not self._conversation.awaits_sibling(item.call_id):
-            self._turns.owe(delay_s=CLIENT_FIRST_S, order=commands.Respond())
+        if item.kind == "result" and self._tools.answered(item.call_id):
+            self._timer.tools_answered(self._context.now())
+        if command.respond and not self._context.conversation.awaits_sibling(item.call_id):
+            self._queue.add_wish(CLIENT_FIRST_S)
 
-    def _order_response(self, order: commands.Respond) -> None:
-        if self._config.transcribe_only:
-            raise Refused(Cause.INVALID, "a transcription session gives no responses")
-        for entry in order.context or ():
-            if isinstance(entry, str):
-                self._conversation.get(entry)
-        response = self._responder.open
-        if response is None:
-            self._respond(order)
-        elif self._conversation.result_count > response.results_known:
-            # The open response cannot know of this result, which would otherwise go unspoken.
-            self._turns.owe(order=order)
+    def _cancel(self, response_id: str | None) -> None:
+        response = self._assistant.open
+        if response and response_id in (None, response.id):
+            self._assistant.stop("cancelled")
+            self._chain.clear()
         else:
-            raise Refused(Cause.ALREADY_RESPONDING, f"response {response.id} is still in progress")
+            self._queue.side.cancel(response_id)
 
-    def _respond(self, order: commands.Respond) -> None:
-        if order.in_history and order.say is None:
-            self._turns.debt = None
-        elif self._turns.debt and self._turns.debt.order is order:
-            self._turns.debt.order = None
-        self._responder.respond(order)
 
-    def _stop_reply(self, outcome: outputs.Outcome) -> None:
-        self._responder.stop(outcome)
-        self._chain.clear()
+def _report(stages: Stages, emit: outputs.Emit, failure: Failure) -> None:
+    stages.health.failed(failure.stage)
+    emit(failure)

@@ -126,6 +126,23 @@ class EngineSettings(TtsSettings):
         20, gt=0, description="How long a stage may take over one result before it counts as hung."
     )
     max_reply_s: float = Field(300, gt=0, description="The longest spoken reply, in seconds.")
+    drafts: bool = Field(
+        True,
+        description="Start a reply in the caller's pause, before the turn is known to be over.",
+    )
+    apology: str = Field(
+        "Sorry, something went wrong. Could you say that again?",
+        max_length=300,
+        description="What a caller hears when a stage fails. Empty for nothing.",
+    )
+    holding_phrase: str = Field(
+        "",
+        max_length=300,
+        description="What a caller hears while a tool is slow, unless a session sets its own.",
+    )
+    tool_timeout_s: float = Field(
+        30, gt=0, description="How long a tool call may go without a result before it has failed."
+    )
 
     @model_validator(mode="before")
     @classmethod

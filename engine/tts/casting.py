@@ -22,6 +22,10 @@ class Casting:
     """One for each fallback. They never quote the request, so they are safe to log."""
 
 
+def is_known_voice(voices: Sequence[Voice], name: str) -> bool:
+    return name.lower() in _STOCK_NAMES | {voice.name.lower() for voice in voices}
+
+
 def cast(voices: Sequence[Voice], options: SpeechOptions) -> Casting:
     name, notes = (options.voice or "default").lower(), []
     # A task, or a recording to clone, says more about the voice than the name that comes with it.

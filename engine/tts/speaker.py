@@ -4,13 +4,17 @@ import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any
+
+import anyio
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.compute import Due, at_once
 from antiphon.engine.errors import InvalidInput
+from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
 from antiphon.engine.runtime.urgency import RUNNING_DRY_AFTER_S
 from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.casting import Casting, cast
@@ -72,11 +76,12 @@ class Speaker:
         options: SpeechOptions = SpeechOptions(),  # noqa: B008 (frozen)
         due: Due = at_once,
     ) -> AsyncGenerator[SpeechChunk]:
-        """See `Speech.speak`. Options that no voice can follow fall back; `cast` tells how."""
+        """Options that no voice can follow fall back, and `cast` tells how."""
         if not 0.25 <= options.speed <= 4:
             raise InvalidInput("speed must be between 0.25 and 4")
         voice = self.cast(options).voice
-        position_s = pause_s = 0.0
+        position_s = 0.0
+        pause_s = 0.0
 
         def running_dry() -> bool:
             return position_s > 0 and self._clock.now() > due() + RUNNING_DRY_AFTER_S
@@ -94,7 +99,9 @@ class Speaker:
                     if pause := round(pause_s * OUTPUT_RATE):
                         position_s += pause / OUTPUT_RATE
                         yield SpeechChunk(silence(pause))
-                    chunks = self._say(clause, script, position_s, voice, options, due)
+                    chunks = self._with_retry(
+                        partial(self._say, clause, script, position_s, voice, options, due)
+                    )
                     async with aclosing(chunks):
                         async for chunk in chunks:
                             position_s += len(chunk.audio) / OUTPUT_RATE
@@ -102,6 +109,26 @@ class Speaker:
                     pause_s = min(_PAUSE_S[clause.ending] / options.speed, _LONGEST_PAUSE_S)
         finally:
             self._streams -= 1
+
+    async def _with_retry(
+        self, say: Callable[[], AsyncGenerator[SpeechChunk]]
+    ) -> AsyncGenerator[SpeechChunk]:
+        """A clause that fails before its first sound is tried once more."""
+        began_at = self._clock.now()
+        sounded = False
+        try:
+            async with aclosing(say()) as chunks:
+                async for chunk in chunks:
+                    sounded = True
+                    yield chunk
+            return
+        except Exception as error:
+            if sounded or not worth_retrying(error, self._clock.now() - began_at):
+                raise
+        await anyio.sleep(RETRY_AFTER_S)
+        async with aclosing(say()) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     async def _say(
         self,

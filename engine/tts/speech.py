@@ -38,7 +38,7 @@ class SpeechChunk:
     """Timed from the start of the stream. A word comes no later than its first sample."""
 
 
-class Speech(Protocol):
+class TextToSpeech(Protocol):
     def speak(
         self, text: str | AsyncIterable[str], options: SpeechOptions, due: Due = at_once
     ) -> AsyncGenerator[SpeechChunk]:

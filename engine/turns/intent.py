@@ -1,18 +1,17 @@
 """What a few words amount to: nothing, a request, "stop" or "go on"."""
 
-import re
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 
 from antiphon.engine.config import Phrases
+from antiphon.engine.language.lexicon import ENGLISH, Lexicon
+from antiphon.engine.language.words import words_of
 
-# How recognizers spell laughs, sneezes, sighs and hesitations.
-_SOUND = re.compile(
-    r"(?:a?h+[aeiou]+){2,}h*|ha+h?|heh|a+h*h|aa+|aw+|o+h+|oo+h*|u+h+|u+m+|e+r+m*|ugh|h+m+|mm+h*m*"
-    r"|ph?f+t*|phew|sigh|ahem|a?h?t?ch(?:oo+|u+h?)|s+h+|ts+k*"
-)
-_COURTESIES = ("please", "okay", "ok", "no", "now", "just", "sorry", "yeah", "hey", "thanks")
+# After this much further speech, a question was probably rhetorical or has been left behind.
+_RECENT_QUESTION_S = 6.0
 
 
 class Intent(Enum):
@@ -22,50 +21,76 @@ class Intent(Enum):
     GO_ON = auto()
 
 
-def words_of(text: str) -> list[str]:
-    return re.findall(r"\w+(?:'\w+)*", text.lower().replace("’", "'"))
+@dataclass(frozen=True)
+class Vocabulary:
+    """The session's own phrases, together with the rules of the caller's language."""
 
+    phrases: Phrases
+    lexicon: Lexicon = ENGLISH
 
-def without(words: list[str], phrases: Iterable[str]) -> list[str]:
-    """The words that are neither part of one of the phrases nor a mere sound."""
-    known, rest, index = _split(tuple(phrases)), [], 0
-    while index < len(words):
-        matches = (p for p in known.get(words[index], ()) if words[index : index + len(p)] == p)
-        length = max(map(len, matches), default=0)
-        if not length and not _SOUND.fullmatch(words[index][:40]):
-            rest.append(words[index])
-        index += length or 1
-    return rest
+    def content(self, words: list[str], ignoring: Iterable[str] = ()) -> list[str]:
+        """The words that are neither a mere sound nor part of one of the ignored phrases."""
+        known = _by_first_word(tuple(ignoring))
+        rest = []
+        index = 0
+        while index < len(words):
+            candidates = known.get(words[index], ())
+            matches = (each for each in candidates if words[index : index + len(each)] == each)
+            length = max(map(len, matches), default=0)
+            if not length and not self.lexicon.sounds.fullmatch(words[index][:40]):
+                rest.append(words[index])
+            index += length or 1
+        return rest
+
+    def has_words(self, text: str) -> bool:
+        """Whether anything was said. "Mm-hm" was, though "mm" and "hm" are only sounds."""
+        words = words_of(text)
+        return bool(self.content(words)) or mentions(words, self.phrases.backchannels)
+
+    def answers_question(self, text: str, since_question_s: float) -> bool:
+        """Whether a short utterance answers a question after which this much more was spoken."""
+        answers = self.lexicon.clear_answers
+        if since_question_s < _RECENT_QUESTION_S:
+            answers += self.lexicon.weak_answers
+        return since_question_s < math.inf and mentions(words_of(text), answers)
 
 
 def mentions(words: list[str], phrases: Iterable[str]) -> bool:
-    return without(words, phrases) != without(words, ())
+    known = _by_first_word(tuple(phrases))
+    return any(
+        words[index : index + len(phrase)] == phrase
+        for index, word in enumerate(words)
+        for phrase in known.get(word, ())
+    )
 
 
-def has_words(text: str, phrases: Phrases) -> bool:
-    """Whether anything was said. "Mm-hm" was, though "mm" and "hm" are only sounds."""
+def intent_of(
+    text: str,
+    vocabulary: Vocabulary,
+    can_pick_up: bool = False,
+    since_question_s: float = math.inf,
+) -> Intent:
     words = words_of(text)
-    spoken = f" {' '.join(words)} "
-    listed = (" ".join(words_of(phrase)) for phrase in phrases.backchannels)
-    return bool(without(words, ())) or any(f" {phrase} " in spoken for phrase in listed if phrase)
-
-
-def intent_of(text: str, phrases: Phrases, can_pick_up: bool) -> Intent:
-    words = words_of(text)
+    courtesies = vocabulary.lexicon.courtesies
 
     def is_only(listed: tuple[str, ...]) -> bool:
-        return mentions(words, listed) and not without(words, listed + _COURTESIES)
+        return mentions(words, listed) and not vocabulary.content(words, listed + courtesies)
 
-    if not has_words(text, phrases):
+    if not vocabulary.has_words(text):
         return Intent.NOTHING
-    if is_only(phrases.stop_phrases):
-        return Intent.STOP
-    return Intent.GO_ON if can_pick_up and is_only(phrases.continue_phrases) else Intent.REQUEST
+    if is_only(vocabulary.phrases.stop_phrases):
+        # A bare "stop" may answer "Shall I stop, or skip?". "Wait" and "stop talking" do not.
+        bare = vocabulary.content(words, courtesies)
+        answers = len(bare) == 1 and vocabulary.answers_question(bare[0], since_question_s)
+        return Intent.REQUEST if answers else Intent.STOP
+    if can_pick_up and is_only(vocabulary.phrases.continue_phrases):
+        return Intent.GO_ON
+    return Intent.REQUEST
 
 
 @lru_cache(maxsize=64)
-def _split(phrases: tuple[str, ...]) -> dict[str, list[list[str]]]:
-    by_first_word: dict[str, list[list[str]]] = {}
+def _by_first_word(phrases: tuple[str, ...]) -> dict[str, list[list[str]]]:
+    index: dict[str, list[list[str]]] = {}
     for words in filter(None, map(words_of, phrases)):
-        by_first_word.setdefault(words[0], []).append(words)
-    return by_first_word
+        index.setdefault(words[0], []).append(words)
+    return index

@@ -4,8 +4,10 @@ import numpy as np
 
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 
-_WINDOW, _HOP = 640, 160
-_LOWEST_HZ, _HIGHEST_HZ = 65, 400
+_WINDOW = 640
+_HOP = 160
+_LOWEST_HZ = 65
+_HIGHEST_HZ = 400
 _END_FRAMES = 10
 
 
@@ -17,7 +19,8 @@ def cadence(audio: Samples) -> float:
     frames = np.lib.stride_tricks.sliding_window_view(audio, _WINDOW)[::_HOP]
     correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * _WINDOW)) ** 2)
     power = correlation[:, 0] + 1e-9
-    shortest, longest = INPUT_RATE // _HIGHEST_HZ, INPUT_RATE // _LOWEST_HZ
+    shortest = INPUT_RATE // _HIGHEST_HZ
+    longest = INPUT_RATE // _LOWEST_HZ
     candidates = correlation[:, shortest:longest]
     voiced = (candidates.max(axis=1) > 0.45 * power) & (power > power.max() / 1000)
     if voiced.sum() < 3 * _END_FRAMES:

@@ -22,6 +22,9 @@ class Heard:
     settled: bool
     """`text` covers every sound so far."""
     recent_audio: Callable[[], Samples]
+    failed: bool = False
+    """The recognizer failed on some of it, so `text` may lack words."""
+    language: str | None = None
 
 
 class OnInterruption(Enum):
@@ -50,6 +53,12 @@ class Floor:
     unanswered: str | None = None
     """The words of the turn that is due an answer, once they are known."""
     can_pick_up: bool = False
+    """An interrupted reply has words left that were never heard."""
+    cut_by_caller: bool = False
+    """It was the open utterance that interrupted the last reply."""
+    since_question_s: float = math.inf
+    """How much more the assistant has said since a question in its latest reply."""
+    may_draft: bool = True
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,8 @@ class Decision(Enum):
     HOLD = auto()
     RESUME = auto()
     YIELD = auto()
+    CANCEL_QUEUED = auto()
+    """Drop the replies that are waiting for the floor."""
 
 
 @dataclass(frozen=True)

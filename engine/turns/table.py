@@ -13,6 +13,7 @@ for words with the reply playing on. docs/turn-taking.md draws the table.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from antiphon.engine.turns.end_of_turn import Pause
 from antiphon.engine.turns.intent import Intent
@@ -33,14 +34,23 @@ class State(Enum):
 class Facts:
     voice: bool = False
     """An utterance is open."""
-    ending: Pause = Pause.OPEN
+    pause: Pause = Pause.OPEN
     overlap: Overlap = Overlap.UNCLEAR
     replying: bool = False
     on_interruption: OnInterruption = OnInterruption.YIELD
     unanswered: Intent | None = None
+    cut_a_reply: bool = False
+    """The open utterance interrupted a reply that could be picked up again."""
 
 
 Condition = Callable[[Facts], bool]
+
+
+class Row(NamedTuple):
+    reason: str
+    applies: Condition
+    following: State
+    decisions: tuple[Decision, ...]
 
 
 def _all_of(*conditions: Condition) -> Condition:
@@ -57,37 +67,41 @@ def _reply(present: bool) -> Condition:
 
 def _is(value: Pause | Overlap | OnInterruption | Intent) -> Condition:
     return lambda facts: (
-        value in (facts.ending, facts.overlap, facts.on_interruption, facts.unanswered)
+        value in (facts.pause, facts.overlap, facts.on_interruption, facts.unanswered)
     )
 
 
-S, D = State, Decision
+S = State
+D = Decision
 _contested = _all_of(_voice(True), _reply(True), _is(OnInterruption.YIELD))
 _interrupts = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.YIELD))
 _talks_over = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.SPEAK_ON))
+# A partial transcript found words in what turned out to be a noise.
+_false_alarm = _all_of(_is(Pause.WORDLESS), lambda facts: facts.cut_a_reply)
 
 # fmt: off
-TABLE: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
+_ROWS: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
     S.IDLE: [
         ("reply",        _reply(True),             S.REPLYING,    ()),
         ("speech",       _voice(True),             S.LISTENING,   (D.LISTEN,)),
         ("request",      _is(Intent.REQUEST),      S.IDLE,        (D.SPEAK,)),
         ("go_on",        _is(Intent.GO_ON),        S.IDLE,        (D.PICK_UP,)),
-        ("stop",         _is(Intent.STOP),         S.IDLE,        (D.STAY_SILENT,)),
+        ("stop",         _is(Intent.STOP),         S.IDLE,        (D.CANCEL_QUEUED, D.STAY_SILENT)),
         ("no_speech",    _is(Intent.NOTHING),      S.IDLE,        (D.STAY_SILENT,)),
     ],
     S.LISTENING: [
         ("closed",       _voice(False),            S.IDLE,        ()),
         ("speech_onset", _contested,               S.HOLDING,     (D.HOLD,)),
-        ("no_speech",    _is(Pause.WORDLESS),     S.IDLE,        (D.DISMISS,)),
-        ("turn_over",    _is(Pause.OVER),         S.IDLE,        (D.END_TURN,)),
-        ("pause",        _is(Pause.NEAR),         S.DRAFTING,    (D.DRAFT,)),
+        ("false_alarm",  _false_alarm,             S.IDLE,        (D.DISMISS, D.PICK_UP)),
+        ("no_speech",    _is(Pause.WORDLESS),      S.IDLE,        (D.DISMISS,)),
+        ("turn_over",    _is(Pause.OVER),          S.IDLE,        (D.END_TURN,)),
+        ("pause",        _is(Pause.NEAR),          S.DRAFTING,    (D.DRAFT,)),
     ],
     S.DRAFTING: [
         ("closed",       _voice(False),            S.IDLE,        ()),
         ("reply",        _reply(True),             S.LISTENING,   (D.WITHDRAW,)),
-        ("turn_over",    _is(Pause.OVER),         S.IDLE,        (D.END_TURN,)),
-        ("went_on",      _is(Pause.OPEN),         S.LISTENING,   (D.WITHDRAW,)),
+        ("turn_over",    _is(Pause.OVER),          S.IDLE,        (D.END_TURN,)),
+        ("went_on",      _is(Pause.OPEN),          S.LISTENING,   (D.WITHDRAW,)),
     ],
     S.REPLYING: [
         ("reply_over",   _reply(False),            S.IDLE,        ()),
@@ -114,10 +128,18 @@ TABLE: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
     ],
 }
 # fmt: on
+TABLE = {state: [Row(*row) for row in rows] for state, rows in _ROWS.items()}
+
+# A client's commit ends the turn in any state, and under any duplex model. These rows come first.
+ON_COMMIT = [Row("commit", _contested, S.IDLE, (D.YIELD,))]
 
 
 def transition(state: State, facts: Facts) -> tuple[State, Step | None]:
-    for reason, condition, following, decisions in TABLE[state]:
-        if condition(facts):
-            return following, Step(reason, decisions)
+    for row in TABLE[state]:
+        if row.applies(facts):
+            return row.following, Step(row.reason, row.decisions)
     return state, None
+
+
+def on_commit(facts: Facts) -> Step | None:
+    return next((Step(row.reason, row.decisions) for row in ON_COMMIT if row.applies(facts)), None)

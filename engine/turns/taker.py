@@ -1,18 +1,23 @@
 """Runs the turn table on what each unit tells."""
 
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.turns.end_of_turn import Pause, judge_pause
-from antiphon.engine.turns.intent import intent_of
+from antiphon.engine.language.lexicon import lexicon_for
+from antiphon.engine.turns.end_of_turn import Draft, Pause, judge_pause
+from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.overlap import LAST_WORD_S, Overlap, judge_overlap
-from antiphon.engine.turns.signals import OnInterruption, Step, Unit
+from antiphon.engine.turns.signals import Floor, OnInterruption, Step, Unit
 from antiphon.engine.turns.table import Facts, State, transition
 
 
 class TurnTaker:
-    def __init__(self, config: SessionConfig, drafts: bool) -> None:
+    """Owns one call's place in the turn table, and asks the judges for the facts that it needs."""
+
+    def __init__(self, config: SessionConfig, answers: bool) -> None:
+        """Without `answers` the table only marks turns, and the model decides when to speak."""
         self.config = config
         self.state = State.IDLE
-        self._drafts = drafts
+        self._answers = answers
+        self._language: str | None = None
 
     @property
     def has_turn(self) -> bool:
@@ -23,30 +28,46 @@ class TurnTaker:
     def awaits_audio(self) -> bool:
         return self.state not in (State.IDLE, State.REPLYING)
 
+    def vocabulary(self, unit: Unit) -> Vocabulary:
+        """A finished turn is judged in the language that it was last heard in."""
+        language = unit.heard.language if unit.heard else self._language
+        return Vocabulary(self.config.phrases, lexicon_for(language))
+
+    def unanswered(self, unit: Unit) -> Intent | None:
+        floor = unit.floor
+        if floor.unanswered is None:
+            return None
+        vocabulary = self.vocabulary(unit)
+        return intent_of(floor.unanswered, vocabulary, floor.can_pick_up, floor.since_question_s)
+
     def step(self, unit: Unit, wait_s: float | None) -> Step | None:
+        if unit.heard:
+            self._language = unit.heard.language
         self.state, step = transition(self.state, self._facts(unit, wait_s))
         return step
 
     def _facts(self, unit: Unit, wait_s: float | None) -> Facts:
-        floor, phrases, detection = unit.floor, self.config.phrases, self.config.turn_detection
+        floor = unit.floor
+        detection = self.config.turn_detection
         heard = unit.heard if detection else None
-        ending, overlap = Pause.OPEN, Overlap.UNCLEAR
+        pause = Pause.OPEN
+        overlap = Overlap.UNCLEAR
         if heard and detection and self.has_turn:
-            drafts = self._drafts and self.config.answers_turns and not floor.replying
-            ready = floor.draft_ready if drafts else None
-            ending = judge_pause(heard, wait_s, detection, phrases, ready)
+            pause = judge_pause(heard, wait_s, detection, self.vocabulary(unit), self._draft(floor))
         elif heard and floor.replying:
-            overlap = judge_overlap(heard, floor, phrases)
-        closing = floor.question_ends_in_s < LAST_WORD_S
+            overlap = judge_overlap(heard, floor, self.vocabulary(unit))
+        question_is_ending = floor.question_ends_in_s < LAST_WORD_S
         return Facts(
             voice=heard is not None,
-            ending=ending,
+            pause=pause,
             overlap=overlap,
             replying=floor.replying,
-            on_interruption=OnInterruption.DEFER if closing else floor.on_interruption,
-            unanswered=(
-                None
-                if floor.unanswered is None
-                else intent_of(floor.unanswered, phrases, floor.can_pick_up)
-            ),
+            on_interruption=OnInterruption.DEFER if question_is_ending else floor.on_interruption,
+            unanswered=self.unanswered(unit) if self._answers else None,
+            cut_a_reply=floor.cut_by_caller and floor.can_pick_up and self.config.answers_turns,
         )
+
+    def _draft(self, floor: Floor) -> Draft:
+        if floor.replying or not (self._answers and self.config.answers_turns and floor.may_draft):
+            return Draft.NOT_WANTED
+        return Draft.READY if floor.draft_ready else Draft.NOT_READY

@@ -10,7 +10,7 @@ from anyio.abc import TaskStatus
 
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import outputs
-from antiphon.engine.session.commands import ClearOutput, Command, SetAttached
+from antiphon.engine.session.commands import ClearOutput, Command, HangUp, SetAttached
 from antiphon.engine.session.runner import Session, open_session
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.peer import EndReason, Peer
@@ -21,10 +21,12 @@ from antiphon.realtime.telemetry.metrics import Metrics
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.1
+_LAST_REPLY_S = 20
+"""How long a reply may go on once the call has reached its maximum length."""
 
 
 class Call:
-    """Owns a session's lifetime: its idle limit, its wait for a dropped client, and its drain.
+    """Owns a session's lifetime: its time limits, its wait for a dropped client, and its drain.
 
     It runs in a task of its own, so it can outlive the connection that opened it.
     """
@@ -44,6 +46,8 @@ class Call:
         self._last_input_at = anyio.current_time()
         self._inputs_in_progress = 0
         self._drain_deadline = math.inf
+        self._length_deadline = anyio.current_time() + (settings.max_call_s or math.inf)
+        self._reason_after_playback: EndReason | None = None
         self._deadlines_changed = anyio.Event()
         self._session: Session
 
@@ -117,6 +121,11 @@ class Call:
         await self.submit(ClearOutput())
         self.end(reason)
 
+    async def hang_up_after_playback(self, reason: EndReason, goodbye: str | None = None) -> None:
+        """The call ends once the reply in progress and the goodbye have been played."""
+        self._reason_after_playback = self._reason_after_playback or reason
+        await self.submit(HangUp(goodbye))
+
     def end(self, reason: EndReason) -> None:
         if self.end_reason:
             return
@@ -137,8 +146,20 @@ class Call:
             if attached != (self.detached_at is None):
                 attached = not attached
                 await self.submit(SetAttached(attached))
-            with anyio.move_on_after(await self._end_if_due()):
+            wait_s = min(await self._end_if_too_long(), await self._end_if_due())
+            with anyio.move_on_after(wait_s):
                 await self._deadlines_changed.wait()
+
+    async def _end_if_too_long(self) -> float:
+        """Returns how long to wait before checking again."""
+        left_s = self._length_deadline - anyio.current_time()
+        if left_s > 0:
+            return left_s
+        if left_s > -_LAST_REPLY_S:
+            await self.hang_up_after_playback("max_duration")
+        else:
+            await self.hang_up("max_duration")
+        return max(0.0, left_s + _LAST_REPLY_S)
 
     async def _end_if_due(self) -> float:
         """Ends the call if it is time to. Returns how long to wait before checking again."""
@@ -164,3 +185,5 @@ class Call:
             return
         logs.log_output(output)
         self.peer.on_output(output)
+        if isinstance(output, outputs.HungUp):
+            self.end(self._reason_after_playback or "client_close")

@@ -8,6 +8,7 @@ EndReason = Literal[
     "client_close",
     "disconnected",
     "idle_timeout",
+    "max_duration",
     "evicted",
     "journal_gap",
     "journal_overflow",

@@ -1,6 +1,5 @@
 """Admits calls, finds them by id, and drains them."""
 
-import gc
 from typing import Literal
 
 import anyio
@@ -12,8 +11,6 @@ from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.peer import Peer
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
-
-_SWEEP_AFTER_S = 2
 
 
 class NotAdmitted(Exception):
@@ -34,7 +31,6 @@ class Switchboard:
         self.draining = False
         self._tasks = tasks
         self._calls: dict[str, Call] = {}
-        self._sweep_planned = False
         metrics.sessions.set_function(lambda: len(self._in_progress()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
 
@@ -84,12 +80,3 @@ class Switchboard:
             await call.run(config, task_status)
         finally:
             del self._calls[call.id]
-            if not self._sweep_planned:
-                self._sweep_planned = True
-                self._tasks.start_soon(self._sweep)
-
-    async def _sweep(self) -> None:
-        """An ended call is cyclic garbage, whose KV cache and filters Python does not weigh."""
-        await anyio.sleep(_SWEEP_AFTER_S)
-        self._sweep_planned = False
-        gc.collect()

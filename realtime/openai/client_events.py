@@ -65,6 +65,7 @@ class Commit(ClientEvent):
 class ItemCreate(ClientEvent):
     item: WireItem
     previous_item_id: Name | None = None
+    response_create: bool | None = None
 
 
 class AboutItem(ClientEvent):
@@ -100,6 +101,8 @@ class Resume(ClientEvent):
 
 class Close(ClientEvent):
     reason: Name | None = None
+    after_playback: bool = False
+    say: Text | None = None
 
 
 class TextAppend(ClientEvent):

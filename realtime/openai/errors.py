@@ -75,6 +75,8 @@ class WireError(Exception):
         match reason:
             case "idle_timeout":
                 return cls("session_expired", "the session was idle for too long")
+            case "max_duration":
+                return cls("session_expired", "the call reached the server's maximum length")
             case "server_shutdown":
                 return cls("server_shutdown", "the server is shutting down", kind="server_error")
             case "internal_error":

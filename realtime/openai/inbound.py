@@ -4,7 +4,7 @@ from antiphon.engine.audio.pcm import INPUT_RATE, PcmDecoder, Samples
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
-from antiphon.engine.session.history.items import Item, new_id
+from antiphon.engine.session.history.items import Item, message_id, new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.audio_formats import audio_format, canonical_format, from_base64
@@ -87,6 +87,8 @@ class Inbound:
             case client_events.TurnSignal(event=name):
                 state = "active" if self._call.busy else "idle"
                 send({"type": "turn.event", "event": name, "turn_state": state})
+            case client_events.Close() if event.after_playback or event.say:
+                await self._call.hang_up_after_playback("client_close", event.say)
             case client_events.Close():
                 await self._call.hang_up("client_close")
             case client_events.EventAck(server_event_seq=seq):
@@ -116,6 +118,8 @@ class Inbound:
         audio = await self._item_audio(event.item) if item.spoken and not item.text else None
         # vLLM-Omni's clients expect a tool's result to be spoken about unasked.
         respond = item.kind == "result" and self._dialect.duplex and not self._dialect.old
+        if event.response_create is not None:
+            respond = event.response_create
         await self._call.submit(commands.AddItem(item, event.previous_item_id, audio, respond))
 
     async def _item_audio(self, item: client_events.WireItem) -> Samples:
@@ -158,7 +162,7 @@ def _context_entry(entry: client_events.WireItem) -> Item | str:
 
 
 def _acknowledgement(event: client_events.PlaybackAck) -> commands.Acknowledge:
-    implied = f"item_{event.response_id}" if event.response_id else None
+    implied = message_id(event.response_id) if event.response_id else None
     if implied and event.item_id not in (None, implied):
         raise WireError("playback_item_mismatch", "that item is not that response's", "item_id")
     return commands.Acknowledge(event.item_id or implied, event.played_ms / 1000)

@@ -18,13 +18,16 @@ class Outbound:
     def __init__(self, session_id: str, dialect: Dialect) -> None:
         self._session_id = session_id
         self._dialect = dialect
-        self._response: ResponseEvents | None = None
+        self._responses: dict[str, ResponseEvents] = {}
 
     def events(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
         yield from self._of_input(output)
         yield from self._of_items(output)
         yield from self._of_response(output, spec)
-        if spec.input_audio_transcription or spec.type == "transcription" or self._dialect.duplex:
+        wanted = spec.input_audio_transcription or spec.type == "transcription"
+        # A client that wants no transcripts must still learn that a turn was lost.
+        lost = isinstance(output, outputs.Transcribed) and output.failure
+        if wanted or lost or self._dialect.duplex:
             yield from self._of_transcription(output)
         if self._dialect.duplex:
             yield from self._of_extensions(output, spec)
@@ -84,23 +87,21 @@ class Outbound:
                 }
 
     def _of_response(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
-        if isinstance(output, outputs.ResponseStarted):
-            tag = output.tag if isinstance(output.tag, ResponseTag) else ResponseTag(spec)
-            self._response = ResponseEvents(output, tag, self._dialect)
-            yield self._response.created()
-        elif response := self._response:
-            match output:
-                case outputs.AudioDelta():
-                    yield from response.audio(output)
-                case outputs.TextDelta():
-                    yield response.text(output)
-                case outputs.OutputStarted():
-                    yield from response.output_started(output)
-                case outputs.OutputDone():
-                    yield from response.output_done(output)
-                case outputs.ResponseDone():
-                    self._response = None
-                    yield response.done(output)
+        match output:
+            case outputs.ResponseStarted(response_id):
+                tag = output.tag if isinstance(output.tag, ResponseTag) else ResponseTag(spec)
+                self._responses[response_id] = ResponseEvents(output, tag, self._dialect)
+                yield self._responses[response_id].created()
+            case outputs.AudioDelta():
+                yield from self._responses[output.response_id].audio(output)
+            case outputs.TextDelta():
+                yield self._responses[output.response_id].text(output)
+            case outputs.OutputStarted():
+                yield from self._responses[output.response_id].output_started(output)
+            case outputs.OutputDone():
+                yield from self._responses[output.response_id].output_done(output)
+            case outputs.ResponseDone(response_id):
+                yield self._responses.pop(response_id).done(output)
 
     def _of_extensions(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
         match output:

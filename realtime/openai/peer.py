@@ -41,7 +41,8 @@ class RealtimePeer:
         if error and (reason == "internal_error" or not self.dialect.duplex):
             self.send(error.event())
         if self.dialect.duplex:
-            kind = "session.expired" if reason == "idle_timeout" else "session.closed"
+            expired = reason in ("idle_timeout", "max_duration")
+            kind = "session.expired" if expired else "session.closed"
             self.send({"type": kind, "session_id": self.state.session_id, "reason": reason})
         self._ended = True
         self.journal.wake()

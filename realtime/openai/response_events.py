@@ -31,7 +31,7 @@ class ResponseTag:
 
 
 class ResponseEvents:
-    """Owns one response's audio encoder, and the list of its finished items."""
+    """Owns one response's audio encoder, and the list of its items."""
 
     def __init__(self, start: outputs.ResponseStarted, tag: ResponseTag, dialect: Dialect) -> None:
         self.id = start.response_id
@@ -39,16 +39,18 @@ class ResponseEvents:
         self._tag = tag
         self._dialect = dialect
         self._encoder = DeltaEncoder(tag.spec.output_audio_format, tag.spec.output_rate)
-        self._finished: list[dict[str, Any]] = []
-        self._item_id = ""
+        self._items: dict[str, dict[str, Any]] = {}
+        """In the order in which they began. A call can end before the message that it follows."""
+        self._message_id = ""
 
     def created(self) -> Event:
         return {"type": "response.created", "response": self._response("in_progress")}
 
     def output_started(self, output: outputs.OutputStarted) -> Iterator[Event]:
-        self._item_id = output.item.id
+        self._items[output.item.id] = render_item(output.item, self._dialect)
         yield from self._item_events("added", output)
         if output.item.kind == "assistant":
+            self._message_id = output.item.id
             yield self._part_event("response.content_part.added", part=self._part(""))
             if self._dialect.duplex and self._spoken:
                 yield self._part_event("response.speak")
@@ -75,7 +77,7 @@ class ResponseEvents:
         item = output.item
         yield from self._arguments(item) if item.kind == "call" else self._end_of_content(item)
         yield from self._item_events("done", output)
-        self._finished.append(render_item(item, self._dialect))
+        self._items[item.id] = render_item(item, self._dialect)
 
     def done(self, done: outputs.ResponseDone) -> Event:
         status, reason = _STATUS[done.outcome]
@@ -98,7 +100,7 @@ class ResponseEvents:
 
     def _arguments(self, call: Item) -> Iterator[Event]:
         kind = "response.function_call_arguments"
-        shared = self._place() | {"item_id": call.id, "call_id": call.call_id}
+        shared = self._place(call.id) | {"item_id": call.id, "call_id": call.call_id}
         yield {"type": f"{kind}.delta", **shared, "delta": call.text}
         yield {"type": f"{kind}.done", **shared, "name": call.name, "arguments": call.text}
 
@@ -118,19 +120,19 @@ class ResponseEvents:
         self, phase: str, output: outputs.OutputStarted | outputs.OutputDone
     ) -> Iterator[Event]:
         item = render_item(output.item, self._dialect)
-        yield {"type": f"response.output_item.{phase}", **self._place(), "item": item}
+        yield {"type": f"response.output_item.{phase}", **self._place(output.item.id), "item": item}
         if output.in_history:
             previous = {"previous_item_id": output.previous_id}
             yield {"type": f"conversation.item.{phase}", **previous, "item": item}
 
-    def _place(self) -> dict[str, Any]:
-        return {"response_id": self.id, "output_index": len(self._finished)}
+    def _place(self, item_id: str) -> dict[str, Any]:
+        return {"response_id": self.id, "output_index": list(self._items).index(item_id)}
 
     def _part_event(self, kind: str, **fields: Any) -> Event:
         return {
             "type": kind,
-            **self._place(),
-            "item_id": self._item_id,
+            **self._place(self._message_id),
+            "item_id": self._message_id,
             "content_index": 0,
         } | fields
 
@@ -150,7 +152,7 @@ class ResponseEvents:
             "object": "realtime.response",
             "status": status,
             "status_details": None,
-            "output": list(self._finished),
+            "output": list(self._items.values()),
             "metadata": self._tag.metadata,
             "usage": None,
         }

@@ -33,6 +33,7 @@ class Metrics:
         self.errors = counter("errors", "Failures, by where they happened.", "stage")
         self._responses = counter("responses", "Responses, by how they ended.", "outcome")
         self._overlaps = counter("overlaps", "Decisions on sounds over a reply.", "reason")
+        self._drafts = counter("drafts", "Replies begun in a pause, by their fate.", "state")
         self._reply = seconds("reply", "Caller's last sound to the reply's first.", "stage")
         self._measured = {
             "stop": seconds("barge_in_stop", "Speech onset to the end of the reply's audio."),
@@ -46,8 +47,13 @@ class Metrics:
             case outputs.Measured(name, value):
                 self._measured[name].observe(value)
             case outputs.TurnTiming(_, stages):
-                for stage, value in (stages | {"total": sum(stages.values())}).items():
+                # The wait for a tool's answer says nothing about this server's own speed.
+                own = stages | {"total": sum(stages.values())}
+                times = {"tool": stages["tool"]} if "tool" in stages else own
+                for stage, value in times.items():
                     self._reply.labels(stage).observe(value)
+            case outputs.DraftChanged(state):
+                self._drafts.labels(state).inc()
             case outputs.ResponseDone():
                 self._responses.labels(output.outcome).inc()
             case outputs.OverlapDecided(_, _, reason):

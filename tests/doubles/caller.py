@@ -7,6 +7,7 @@ import math
 from contextlib import asynccontextmanager
 
 import anyio
+import httpx
 import numpy as np
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
@@ -19,6 +20,8 @@ GA, DUPLEX = "/v1/realtime", "/v1/realtime?duplex=1"
 AUDIO, DONE = "response.output_audio.delta", "response.done"
 STARTED, COMMITTED = "input_audio_buffer.speech_started", "input_audio_buffer.committed"
 TRANSCRIBED = "conversation.item.input_audio_transcription.completed"
+NOT_TRANSCRIBED = "conversation.item.input_audio_transcription.failed"
+CALLED = "response.function_call_arguments.done"
 _GA_EVENT = TypeAdapter(RealtimeServerEvent)
 
 
@@ -34,6 +37,10 @@ def user_text(text, **fields):
 class Server:
     def __init__(self, app):
         self.app = app
+
+    async def health(self):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app)) as client:
+            return (await client.get("http://127.0.0.1/health")).json()
 
     def metric(self, name, **labels):
         return self.app.state.metrics.registry.get_sample_value(f"antiphon_{name}", labels) or 0
@@ -77,8 +84,8 @@ async def serving(script=None, **settings):
 
 
 @asynccontextmanager
-async def calling(script=None, path=GA, **session):
-    async with serving(script) as server, server.call(path, **session) as caller:
+async def calling(script=None, path=GA, settings=None, **session):
+    async with serving(script, **settings or {}) as server, server.call(path, **session) as caller:
         caller.server = server
         yield caller
 
@@ -212,10 +219,28 @@ class Caller:
         return [gap for gap in gaps if gap > 0.005]
 
 
+def side_response(**metadata):
+    """A request for text beside the conversation, marked so that its events can be told apart."""
+    marked = {"side": "yes", **metadata}
+    return {"conversation": "none", "output_modalities": ["text"], "metadata": marked}
+
+
+def is_side(event):
+    return "side" in (event["response"]["metadata"] or {})
+
+
+def tool_result(call_id, output="Sunny"):
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
 def assert_responses_are_well_formed(caller):
     """One at a time, each created once and done once, and nothing of one outside its span."""
+    beside = {e["response"]["id"] for e in caller.seen("response.created") if is_side(e)}
+    assert sorted(beside) == sorted(e["response"]["id"] for e in caller.seen(DONE) if is_side(e))
     open_id, finished = None, set()
     for event in caller.events:
+        if event.get("response_id", event.get("response", {}).get("id")) in beside:
+            continue
         if event["type"] == "response.created":
             assert open_id is None and event["response"]["id"] not in finished
             open_id = event["response"]["id"]

@@ -14,14 +14,15 @@ from antiphon.engine.duplex.native import NativeOutput
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm.base import Usage
-from antiphon.engine.stages import Limits, Stages
+from antiphon.engine.stages import Limits, Stages, voice_apology
 from antiphon.engine.tts.speech import SpeechChunk, Word
 from tests.doubles.virtual_time import InlineCompute
 
 NOISE = "*"
 VOCABULARY = f"""{NOISE} hello what time is it tell me a story coffee with milk please yes no yeah
 okay mm-hm right but wait stop go on i'd like to book um table one two three four five six seven
-eight nine count the weather alpha bravo charlie delta haha thanks and then""".split()
+eight nine count the weather alpha bravo charlie delta haha thanks and then
+thank you""".split()
 WORD_S, SPOKEN_WORD_S = 0.25, 0.3
 COUNT = (
     "one two three four five six seven eight nine ten, eleven twelve thirteen fourteen fifteen "
@@ -60,6 +61,7 @@ class LoudnessVad:
 class ToneAsr:
     delay_s: float = 0.08
     error: Exception | None = None
+    language: str = "en"
     heard: list = field(default_factory=list)
     options: list = field(default_factory=list)
     post_processor = PostProcessor
@@ -74,7 +76,7 @@ class ToneAsr:
         await anyio.sleep(self.delay_s)
         if self.error:
             raise self.error
-        yield Recognition(" ".join(words_in(audio)), "en", 0.9)
+        yield Recognition(" ".join(words_in(audio)), self.language, 0.9)
 
 
 @dataclass
@@ -118,6 +120,10 @@ class ScriptedLlm:
         yield Usage(10, 5)
 
 
+async def _whole(text):
+    yield text
+
+
 @dataclass
 class LevelVoice:
     """Speaks each word as 300 ms of one level, which tells the replies apart."""
@@ -125,13 +131,16 @@ class LevelVoice:
     word_s: float = 0.01
     hang_after: float = math.inf
     streams: int = 0
+    error: Exception | None = None
 
     async def speak(self, text, options, due=None):
         self.streams += 1
         level, count = 0.1 + self.streams % 50 / 100, 0
-        async for piece in text:
+        async for piece in _whole(text) if isinstance(text, str) else text:
             for word in re.findall(r"\s*\S+", piece):
                 await anyio.sleep(math.inf if count >= self.hang_after else self.word_s)
+                if self.error:
+                    raise self.error
                 timed = Word(word, count * SPOKEN_WORD_S, (count + 1) * SPOKEN_WORD_S)
                 yield SpeechChunk(np.full(round(SPOKEN_WORD_S * 24_000), level, "f"), (timed,))
                 count += 1
@@ -188,8 +197,9 @@ class Script:
     @asynccontextmanager
     async def load(self, settings):
         duplex = NativeDuplex(self.native) if self.native else Cascade(self.llm, self.compute)
-        limits = Limits(settings.stage_timeout_s, settings.max_reply_s)
-        yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), limits)
+        limits = Limits.of(settings)
+        apology = await voice_apology(LevelVoice(word_s=0), settings.apology)
+        yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), limits, apology)
 
 
 def replying(*replies):

@@ -1,4 +1,4 @@
-"""What the next prompt holds, and what is still owed, when things arrive out of step."""
+"""What the next prompt holds, and what still gets a reply, when things arrive out of step."""
 
 import gc
 import weakref
@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from antiphon.engine.llm.base import ToolCall
-from tests.doubles.caller import AUDIO, DONE, DUPLEX, calling, serving
+from tests.doubles.caller import AUDIO, DONE, DUPLEX, STARTED, calling, serving
 from tests.doubles.stages import COUNT, ScriptedLlm, replying
 from tests.doubles.virtual_time import on_virtual_time
 
@@ -107,15 +107,17 @@ async def test_cancelled_input_gets_no_reply_though_it_was_committed():
     assert not caller.seen("response.created")
 
 
+@pytest.mark.parametrize("last_event", [STARTED, AUDIO, DONE])
+@pytest.mark.parametrize("reply", ["Here you are.", COUNT])
 @on_virtual_time
-async def test_an_ended_call_lets_go_of_its_models_state():
+async def test_an_ended_call_lets_go_of_its_models_state(last_event, reply):
     script, chats = replying(), weakref.WeakSet()
 
     class Chat(ScriptedLlm):
         __hash__ = object.__hash__
 
     def open_chat():
-        chats.add(chat := Chat())
+        chats.add(chat := Chat([reply]))
         return chat
 
     script.llm.open = open_chat
@@ -124,9 +126,9 @@ async def test_an_ended_call_lets_go_of_its_models_state():
         async with serving(script) as server:
             async with server.call() as caller:
                 await caller.say("hello")
-                await caller.until(DONE)
+                await caller.until(last_event)
                 assert len(chats) == 1
-            await anyio.sleep(5)
+            await anyio.sleep(0.01)
             assert not chats
     finally:
         gc.enable()

@@ -11,6 +11,7 @@ import anyio
 import psutil
 import pytest
 
+from antiphon.engine.session.hearing.listener import Listener
 from antiphon.engine.session.history import conversation
 from antiphon.engine.session.runner import Session
 from antiphon.realtime.http import uvicorn_protocol
@@ -113,7 +114,7 @@ def raising(*_):
 
 @pytest.mark.parametrize(
     "broken",
-    [(LoudnessVad, "open"), (LoudnessVad, "score"), (Session, "_hear"), (Inbound, "handle")],
+    [(LoudnessVad, "open"), (LoudnessVad, "score"), (Listener, "hear"), (Inbound, "handle")],
 )
 async def test_a_bug_ends_only_its_own_call_and_says_so(broken, monkeypatch, expect_errors):
     async with serving(max_sessions=2) as server, server.call() as bystander:

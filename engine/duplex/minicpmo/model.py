@@ -76,10 +76,14 @@ def _specs(settings: EngineSettings, python: str, folder: Path, threads: int) ->
 
 
 class MiniCpmO:
+    """Owns the workers, and lends each to one call at a time."""
+
     period_s = 1.0
 
     def __init__(self, workers: Sequence[Worker], voice: Samples) -> None:
-        self._idle, self._copies, self._voice = list(workers), len(workers), voice
+        self._idle = list(workers)
+        self._copies = len(workers)
+        self._voice = voice
         self._vacancies = anyio.Semaphore(len(workers))
 
     @asynccontextmanager

@@ -7,14 +7,14 @@ and holding the reply at a speech onset.
 
 from collections import deque
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Capabilities, Decision, ReplyPart, Step, Unit
+from antiphon.engine.duplex.base import Capabilities, ReplyPart, Step, Unit
 from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
 from antiphon.engine.duplex.units.pump import NativePump
 from antiphon.engine.duplex.units.turn import NativeTurn
@@ -22,13 +22,12 @@ from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.turns.end_of_turn import UNFINISHED_S
 from antiphon.engine.turns.intent import Intent, intent_of
+from antiphon.engine.turns.native_table import ModelSpeech, NativeFacts, native_rule
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
 
 _PATIENCE_S = 8.0
 """How long the model may listen on when an answer is due, before that counts as a failure."""
-_STALE_S = 2.5
-"""Speech that the caller has talked over for this long is no answer any more."""
 
 
 @dataclass(frozen=True)
@@ -37,27 +36,36 @@ class NativeDuplex:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(self.model.period_s, own_audio=True, rewind=False)
+        return Capabilities(self.model.period_s, own_audio=True, rewind=False, reads_prompt=False)
 
     def open(self, jobs: Jobs, config: SessionConfig) -> "NativeSession":
         return NativeSession(self.model, jobs, config)
 
 
 class NativeSession:
+    """Owns the audio that waits for a whole unit, and the model's speech that waits for a reply."""
+
     def __init__(self, model: NativeModel, jobs: Jobs, config: SessionConfig) -> None:
-        self._period_s, self._unit = model.period_s, round(model.period_s * INPUT_RATE)
-        self._turns = TurnTaker(config, drafts=False)
+        self._period_s = model.period_s
+        self._unit_samples = round(model.period_s * INPUT_RATE)
+        self._taker = TurnTaker(config, answers=False)
         self._pump = NativePump(model, jobs, self._stepped, self._failed)
         self._speech: deque[NativeTurn] = deque()
-        self._audio, self._typed = silence(), ""
-        self._submitted = 0
-        self._has_history = self._interrupting = self._hushed = self._answer_due = False
+        self._audio = silence()
+        self._typed = ""
+        self._units_submitted = 0
+        self._has_history = False
+        self._interrupting = False
+        """The next unit tells the model that it was cut short."""
+        self._told_to_stop = False
+        """The model must listen until the caller next speaks."""
+        self._answer_due = False
         self._listened_s = 0.0
 
     @property
     def wants_silence(self) -> bool:
         speaking = any(not turn.ended for turn in self._speech)
-        return speaking or self._answer_due or self._turns.awaits_audio
+        return speaking or self._answer_due or self._taker.awaits_audio
 
     @property
     def buffered_s(self) -> float:
@@ -68,13 +76,14 @@ class NativeSession:
         return self._pump.waiting * self._period_s
 
     def configure(self, config: SessionConfig) -> None:
-        old, new = self._turns.config.reply, config.reply
+        old = self._taker.config.reply
+        new = config.reply
         changed = old.instructions != new.instructions
         changed = changed or old.speech.ref_audio is not new.speech.ref_audio
         # The prompt and the voice are fixed when the model starts, and starting again forgets all.
         if changed and not self._has_history:
             self._pump.close()
-        self._turns.config = config
+        self._taker.config = config
 
     def remember(self, history: tuple[Message, ...]) -> None:
         self._has_history = self._has_history or bool(history)
@@ -84,7 +93,7 @@ class NativeSession:
 
     def interrupt(self) -> None:
         self._speech.clear()
-        self._pump.disown_submitted()
+        self._pump.ignore_pending_output()
         self._interrupting = True
 
     def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
@@ -100,55 +109,56 @@ class NativeSession:
         self._answer_due = floor.answer_due or (claimed and not self._speech[0].begun)
         if not self._answer_due or unit.heard:
             self._listened_s = 0.0
-        if self._turns.has_turn or claimed:
-            self._hushed = False
-        self._hear(unit, may_speak=self._turns.config.answers_turns or self._answer_due or claimed)
-        unasked = replace(unit, floor=replace(floor, unanswered=None))
-        return self._turns.step(unasked, UNFINISHED_S) or self._decide(unit)
+        if self._taker.has_turn or claimed:
+            self._told_to_stop = False
+        self._hear(unit, may_speak=self._taker.config.answers_turns or self._answer_due or claimed)
+        return self._taker.step(unit, UNFINISHED_S) or self._decide(unit)
 
     def _decide(self, unit: Unit) -> Step | None:
-        floor, heard = unit.floor, unit.heard if self._turns.has_turn else None
-        if floor.replying:
+        if unit.floor.replying or (rule := native_rule(self._facts(unit))) is None:
             return None
-        if floor.unanswered is not None and self._turns.state is State.IDLE:
-            intent = intent_of(floor.unanswered, self._turns.config.phrases, can_pick_up=False)
-            if intent is not Intent.REQUEST:
-                self.interrupt()
-                self._hushed = True
-                reason = "stop" if intent is Intent.STOP else "no_speech"
-                return Step(reason, (Decision.STAY_SILENT,))
-        if not self._speech:
-            return None
-        if heard is None:
-            return Step("model", (Decision.SPEAK,))
-        if not heard.speaking and heard.settled:
-            intent = intent_of(heard.text, self._turns.config.phrases, can_pick_up=False)
-            if intent is Intent.STOP:
-                return Step("turn_over", (Decision.END_TURN,))
-            ending = Decision.DISMISS if intent is Intent.NOTHING else Decision.END_TURN
-            return Step("model", (ending, Decision.SPEAK))
-        if self._speech[0].spoken_s > _STALE_S:
+        if rule.speech is not ModelSpeech.KEEP:
             self.interrupt()
-        return None
+        if rule.speech is ModelSpeech.DROP_AND_MUTE:
+            self._told_to_stop = True
+        return Step(rule.reason, rule.decisions)
+
+    def _facts(self, unit: Unit) -> NativeFacts:
+        heard = unit.heard if self._taker.has_turn else None
+        paused_on = None
+        if heard and heard.settled and not heard.speaking:
+            vocabulary = self._taker.vocabulary(unit)
+            paused_on = intent_of(heard.text, vocabulary, False, unit.floor.since_question_s)
+            if heard.failed:
+                paused_on = Intent.REQUEST
+        return NativeFacts(
+            unanswered=self._taker.unanswered(unit) if self._taker.state is State.IDLE else None,
+            waiting_speech_s=self._speech[0].spoken_s if self._speech else None,
+            caller_has_floor=heard is not None,
+            paused_on=paused_on,
+        )
 
     def _hear(self, unit: Unit, may_speak: bool) -> None:
         # Silence is only there to keep the model going, which one that is behind does not need.
-        if self._turns.config.transcribe_only or (unit.injected and self._pump.waiting):
+        if self._taker.config.transcribe_only or (unit.injected and self._pump.waiting):
             return
         audio = np.concatenate([self._audio, unit.audio]) if len(unit.audio) else self._audio
         if unit.injected:
-            audio = audio[: self._unit]
-        while len(audio) >= self._unit:
-            self._submit(audio[: self._unit], may_speak)
-            audio = audio[self._unit :]
+            audio = audio[: self._unit_samples]
+        while len(audio) >= self._unit_samples:
+            self._submit(audio[: self._unit_samples], may_speak)
+            audio = audio[self._unit_samples :]
         self._audio = audio
 
     def _submit(self, audio: Samples, may_speak: bool) -> None:
-        config = self._turns.config
-        muted = self._hushed or self._interrupting or self._submitted < config.force_listen_units
+        config = self._taker.config
+        warming_up = self._units_submitted < config.force_listen_units
+        muted = self._told_to_stop or self._interrupting or warming_up
         unit = NativeInput(audio, muted or not may_speak, self._interrupting, self._typed)
         self._pump.submit(unit, config.reply)
-        self._submitted, self._interrupting, self._typed = self._submitted + 1, False, ""
+        self._units_submitted += 1
+        self._interrupting = False
+        self._typed = ""
 
     def _claim(self) -> NativeTurn:
         if not self._speech:

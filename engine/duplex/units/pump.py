@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
@@ -12,7 +13,16 @@ from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
 from antiphon.engine.jobs import Failure, Job, Jobs
 
 
+@dataclass(frozen=True)
+class _Waiting:
+    unit: NativeInput
+    epoch: int
+    """The unit's output is dropped if the pump's epoch has moved on."""
+
+
 class NativePump:
+    """Owns the conversation with the model, and the units that wait for it."""
+
     def __init__(
         self,
         model: NativeModel,
@@ -20,8 +30,11 @@ class NativePump:
         stepped: Callable[[NativeOutput], None],
         failed: Callable[[Failure], None],
     ) -> None:
-        self._model, self._jobs, self._stepped, self._failed = model, jobs, stepped, failed
-        self._units: deque[tuple[NativeInput, int]] = deque()
+        self._model = model
+        self._jobs = jobs
+        self._stepped = stepped
+        self._failed = failed
+        self._units: deque[_Waiting] = deque()
         self._news = anyio.Event()
         self._job: Job | None = None
         self._epoch = 0
@@ -32,13 +45,13 @@ class NativePump:
 
     def submit(self, unit: NativeInput, settings: ReplySettings) -> None:
         """`settings` count only for the unit that opens a conversation."""
-        self._units.append((unit, self._epoch))
+        self._units.append(_Waiting(unit, self._epoch))
         self._news.set()
         if self._job is None:
             work = partial(self._converse, settings)
             self._job = self._jobs.start("duplex", work, failed=self._fail, timed=False)
 
-    def disown_submitted(self) -> None:
+    def ignore_pending_output(self) -> None:
         """The model still hears the units so far, but what it says to them is dropped."""
         self._epoch += 1
 
@@ -58,9 +71,9 @@ class NativePump:
                 while not self._units:
                     self._news = anyio.Event()
                     await self._news.wait()
-                unit, epoch = self._units.popleft()
-                output = await self._jobs.within_deadline(conversation.step(unit))
-                await job.post(partial(self._deliver, output, epoch))
+                waiting = self._units.popleft()
+                output = await self._jobs.within_deadline(conversation.step(waiting.unit))
+                await job.post(partial(self._deliver, output, waiting.epoch))
 
     def _deliver(self, output: NativeOutput, epoch: int) -> None:
         if epoch == self._epoch:

@@ -17,8 +17,12 @@ _JITTER_S = 0.12
 
 
 class NativeTurn:
+    """Owns that speech until a reply reads it. It is `claimed` once a response is open for it."""
+
     def __init__(self) -> None:
-        self.claimed = self.begun = self.ended = False
+        self.claimed = False
+        self.begun = False
+        self.ended = False
         self.spoken_s = 0.0
         self._error: str | None = None
         self._parts: deque[ReplyPart] = deque()
@@ -42,7 +46,8 @@ class NativeTurn:
 
     def end(self, error: str | None = None) -> None:
         if not self.ended:
-            self.ended, self._error = True, error
+            self.ended = True
+            self._error = error
             self._news.set()
 
     async def parts(self) -> AsyncGenerator[ReplyPart]:

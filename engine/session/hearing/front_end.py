@@ -11,7 +11,7 @@ from antiphon.engine.audio.vad import FRAME, VadStream
 
 
 @dataclass(frozen=True)
-class Frame:
+class ScoredFrame:
     audio: Samples
     voice: float
     """The probability of speech."""
@@ -19,14 +19,15 @@ class Frame:
 
 
 class FrontEnd:
-    """Its calls block, and come one at a time from whichever task submits the audio."""
+    """Owns the filters' state. Its calls block, so they run in a thread, one at a time."""
 
     def __init__(self, vad: VadStream, echo: EchoCanceller) -> None:
-        self._vad, self._echo = vad, echo
+        self._vad = vad
+        self._echo = echo
         self._restart(AudioFormat())
         self._rest = np.stack([silence(), silence()])
 
-    def push(self, data: bytes, audio_format: AudioFormat, arrived: float) -> list[Frame]:
+    def push(self, data: bytes, audio_format: AudioFormat, arrived: float) -> list[ScoredFrame]:
         audio = silence()
         if audio_format != self._format:
             audio = self._resampler.flush()
@@ -44,12 +45,13 @@ class FrontEnd:
         faint = ~clear & (np.square(suppressed).mean(axis=1) < suppressed_ceiling)
         judged = np.where(clear[:, None], subtracted, suppressed)
         voice = self._vad.score(np.asarray(judged, np.float32))
-        return list(map(Frame, subtracted, voice, faint.tolist()))
+        return list(map(ScoredFrame, subtracted, voice, faint.tolist()))
 
     def drain(self) -> Samples:
         """The few milliseconds still inside, which belong to the turn that is ending."""
         last = self._echo.clean(self._resampler.flush(), last=True)
-        rest, self._rest = np.concatenate([self._rest[1], last[1]]), self._rest[:, :0]
+        rest = np.concatenate([self._rest[1], last[1]])
+        self._rest = self._rest[:, :0]
         self._restart(self._format)
         return rest
 

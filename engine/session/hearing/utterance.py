@@ -1,7 +1,7 @@
-"""One stretch of the caller's speech, cut into segments short enough to transcribe quickly.
+"""One stretch of the caller's speech, cut into spans short enough to transcribe quickly.
 
-Only the last segment is still open, so the work left after the last word does not grow with the
-length of the speech, and a finished segment keeps its text and lets go of its audio.
+Only the last span is still open, so the work left after the last word does not grow with the
+length of the speech, and a finished span keeps its text and lets go of its audio.
 """
 
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from antiphon.engine.asr.base import Recognition
 from antiphon.engine.audio.pcm import Samples, silence
 from antiphon.engine.audio.vad import FRAME_S
 from antiphon.engine.jobs import Failure
-from antiphon.engine.session.hearing.front_end import Frame
+from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.history.items import new_id
 
 
@@ -24,14 +24,19 @@ def frames_in(seconds: float) -> int:
 PAUSE = 3
 """Quiet frames that make a pause worth transcribing up to."""
 _LEAD_IN = frames_in(0.4)
-_CUT_AT_PAUSE_AFTER, _CUTTING_PAUSE = frames_in(10), frames_in(0.25)
-_CUT_ANYWAY_AFTER, _CUT_SEARCH = frames_in(18), frames_in(3)
+# A long span is cut at its next short pause. Failing that, it is cut at its quietest recent point.
+_CUT_AT_PAUSE_AFTER = frames_in(10)
+_CUTTING_PAUSE = frames_in(0.25)
+_CUT_ANYWAY_AFTER = frames_in(18)
+_CUT_SEARCH = frames_in(3)
 _LONG_QUIET = frames_in(5)
 
 
 @dataclass(eq=False)
-class Segment:
-    frames: list[Frame]
+class Span:
+    """A part of an utterance that is transcribed in one piece."""
+
+    frames: list[ScoredFrame]
     voiced_end: int = 0
     """How many frames there are up to the last voiced one."""
     closed: bool = False
@@ -39,8 +44,11 @@ class Segment:
     hypothesis: str = ""
     """The recognizer's latest text, which may differ from the words already confirmed."""
     confidence: float = 1.0
-    read_to: int = 0
+    transcribed_to: int = 0
     settled_at: int = 0
+    """The value of `voiced_end` at the last final transcription."""
+    failure: Failure | None = None
+    """Why that transcription failed, if it did."""
 
     @property
     def settled(self) -> bool:
@@ -48,11 +56,11 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A request to transcribe a segment as it stands."""
+class AsrRequest:
+    """A request to transcribe a span as it stands. It is final if the caller has paused."""
 
-    segment: Segment
-    frames: list[Frame]
+    span: Span
+    frames: list[ScoredFrame]
     voiced_end: int
     final: bool
 
@@ -61,115 +69,137 @@ class Reading:
 
 
 class Utterance:
-    def __init__(self, lead_in: list[Frame], start_s: float) -> None:
+    """Owns the audio and the transcript of one turn, or of a sound that may become one."""
+
+    def __init__(self, lead_in: list[ScoredFrame], start_s: float) -> None:
         self.item_id = new_id("item")
-        self.start_s = self.end_s = start_s
-        self.read_s = 0.0
-        self.announced = self.closed = False
-        self.failure: Failure | None = None
+        self.start_s = start_s
+        self.end_s = start_s
+        self.transcribed_s = 0.0
+        self.announced = False
+        self.interrupted_reply = False
+        self.closed = False
+        self.language: str | None = None
         self.reported = ""
         """The text that has gone out as deltas."""
-        self.ended_at = self.reading_began = self.reading_ended = 0.0
-        """Clock times, for telling where a turn's time went."""
-        self._segments = [Segment(lead_in)]
+        # Clock times, for telling where a turn's time went.
+        self.ended_at = 0.0
+        self.asr_began_at = 0.0
+        self.asr_ended_at = 0.0
+        self._spans = [Span(lead_in)]
         self._finished = ""
+        self._finished_failure: Failure | None = None
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why some of the speech has no transcript. A later success on that speech clears it."""
+        failures = (self._finished_failure, *(span.failure for span in self._spans))
+        return next(filter(None, failures), None)
 
     @property
     def settled(self) -> bool:
-        return all(segment.settled for segment in self._segments)
+        return all(span.settled for span in self._spans)
 
     @property
     def text(self) -> str:
-        return _joined(self._finished, *(segment.words.text for segment in self._segments))
+        return _joined(self._finished, *(span.words.text for span in self._spans))
 
     @property
     def confirmed(self) -> str:
-        return _joined(self._finished, self._segments[0].words.confirmed)
+        return _joined(self._finished, self._spans[0].words.confirmed)
 
     @property
     def finished(self) -> str:
-        """The text of the segments that are done with."""
+        """The text of the spans that are done with."""
         return self._finished
 
     @property
     def confidence(self) -> float:
-        return min(segment.confidence for segment in self._segments)
+        return min(span.confidence for span in self._spans)
 
     @property
-    def unread_s(self) -> float:
-        """Audio in segments that are complete and wait for the recognizer."""
-        return sum(len(s.frames) for s in self._segments if s.closed and not s.settled) * FRAME_S
+    def untranscribed_s(self) -> float:
+        """Audio in spans that are complete and wait for the recognizer."""
+        return sum(len(s.frames) for s in self._spans if s.closed and not s.settled) * FRAME_S
 
     def recent_audio(self) -> Samples:
-        last = next((s for s in reversed(self._segments) if s.voiced_end), self._segments[-1])
+        last = next((s for s in reversed(self._spans) if s.voiced_end), self._spans[-1])
         frames = last.frames[: last.voiced_end + PAUSE]
         return np.concatenate([silence(), *(frame.audio for frame in frames)])
 
-    def add(self, frame: Frame, voiced: bool) -> None:
-        segment = self._segments[-1]
-        segment.frames.append(frame)
-        length = len(segment.frames)
+    def add(self, frame: ScoredFrame, voiced: bool) -> None:
+        span = self._spans[-1]
+        span.frames.append(frame)
+        length = len(span.frames)
         if voiced:
-            segment.voiced_end = length
-        quiet = length - segment.voiced_end
-        if not segment.voiced_end:
-            del segment.frames[:-_LEAD_IN]
+            span.voiced_end = length
+        quiet = length - span.voiced_end
+        if not span.voiced_end:
+            del span.frames[:-_LEAD_IN]
         elif quiet >= (_CUTTING_PAUSE if length >= _CUT_AT_PAUSE_AFTER else _LONG_QUIET):
-            self._cut(segment.voiced_end + PAUSE)
+            self._cut(span.voiced_end + PAUSE)
         elif length >= _CUT_ANYWAY_AFTER:
-            self._cut(length - _CUT_SEARCH + _quietest(segment.frames[-_CUT_SEARCH:]))
+            self._cut(length - _CUT_SEARCH + _quietest(span.frames[-_CUT_SEARCH:]))
 
     def close(self, tail: Samples) -> None:
-        self._segments[-1].frames.append(Frame(tail, 0.0))
-        self.closed = self._segments[-1].closed = True
+        self._spans[-1].frames.append(ScoredFrame(tail, 0.0))
+        self._spans[-1].closed = True
+        self.closed = True
 
-    def next_reading(self, pausing: bool, partial_every: int) -> Reading | None:
-        segment = next((each for each in self._segments if not each.settled), None)
-        if segment is None:
+    def next_request(self, pausing: bool, partial_every: int) -> AsrRequest | None:
+        span = next((each for each in self._spans if not each.settled), None)
+        if span is None:
             return None
-        final = segment.closed or pausing
-        if not final and segment.voiced_end - (segment.read_to or _LEAD_IN) < partial_every:
+        final = span.closed or pausing
+        if not final and span.voiced_end - (span.transcribed_to or _LEAD_IN) < partial_every:
             return None
-        frames = segment.frames[: segment.voiced_end + PAUSE]
-        return Reading(segment, frames, segment.voiced_end, final)
+        frames = span.frames[: span.voiced_end + PAUSE]
+        return AsrRequest(span, frames, span.voiced_end, final)
 
-    def apply(self, reading: Reading, recognition: Recognition) -> None:
-        segment = reading.segment
-        # A cut may have moved the end of this reading's audio into the next segment.
-        if reading.voiced_end > segment.voiced_end:
+    def apply(self, request: AsrRequest, recognition: Recognition, failure: Failure | None) -> None:
+        span = request.span
+        # A cut may have moved the end of this request's audio into the next span.
+        if request.voiced_end > span.voiced_end:
             return
-        text = recognition.text if _believable(recognition, reading.frames) else ""
-        # Words that a forced cut may yet move into the next segment cannot be confirmed in this.
-        safe = len(reading.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
-        segment.words.update(text, confirm=safe and not segment.closed)
-        segment.hypothesis = recognition.text
-        segment.confidence, segment.read_to = recognition.confidence, reading.voiced_end
-        self.read_s = max(self.read_s, (reading.voiced_end - _LEAD_IN) * FRAME_S)
-        if reading.final:
-            segment.settled_at = reading.voiced_end
+        text = recognition.text if _believable(recognition, request.frames) else ""
+        # Words that a forced cut may yet move into the next span cannot be confirmed in this.
+        safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
+        span.words.update(text, confirm=safe and not span.closed)
+        span.hypothesis = recognition.text
+        span.confidence = recognition.confidence
+        span.transcribed_to = request.voiced_end
+        self.language = recognition.language or self.language
+        self.transcribed_s = max(self.transcribed_s, (request.voiced_end - _LEAD_IN) * FRAME_S)
+        if request.final:
+            span.settled_at = request.voiced_end
+            span.failure = failure
         self._retire()
 
     def _cut(self, at: int) -> None:
-        segment = self._segments[-1]
-        rest = Segment(segment.frames[at:], max(0, segment.voiced_end - at))
-        segment.frames, segment.closed = segment.frames[:at], True
-        if at < segment.voiced_end:
-            segment.voiced_end, segment.settled_at = at, 0
-        self._segments.append(rest)
+        span = self._spans[-1]
+        rest = Span(span.frames[at:], max(0, span.voiced_end - at))
+        span.frames = span.frames[:at]
+        span.closed = True
+        if at < span.voiced_end:
+            span.voiced_end = at
+            span.settled_at = 0
+        self._spans.append(rest)
         self._retire()
 
     def _retire(self) -> None:
-        while len(self._segments) > 1 and self._segments[0].settled:
-            self._finished = _joined(self._finished, self._segments.pop(0).words.text)
+        while len(self._spans) > 1 and self._spans[0].settled:
+            span = self._spans.pop(0)
+            self._finished = _joined(self._finished, span.words.text)
+            self._finished_failure = self._finished_failure or span.failure
 
 
-def _believable(recognition: Recognition, frames: list[Frame]) -> bool:
+def _believable(recognition: Recognition, frames: list[ScoredFrame]) -> bool:
     """A recognizer finds words in any noise, so a doubtful voice needs confident words."""
     clearly_voiced = sum(frame.voice > 0.8 for frame in frames)
     return recognition.confidence >= (0.1 if clearly_voiced >= 5 else 0.35)
 
 
-def _quietest(frames: list[Frame]) -> int:
+def _quietest(frames: list[ScoredFrame]) -> int:
     power = [float(np.square(frame.audio).mean()) for frame in frames]
     return int(np.convolve(power, np.ones(3), "valid").argmin()) + 1
 

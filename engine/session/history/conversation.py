@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import anyio
 
@@ -11,11 +11,14 @@ from antiphon.engine.session.commands import Cause, Refused
 from antiphon.engine.session.history.items import Item, heard_text
 
 # The oldest items go when either is passed. No model's context reaches back that far.
-MOST_ITEMS, MOST_CHARACTERS = 1000, 500_000
+MOST_ITEMS = 1000
+MOST_CHARACTERS = 500_000
 
 
 class Conversation:
-    def __init__(self, changed: Callable[[], None]) -> None:
+    """Owns the items, in order. `changed` is given the new prompt whenever that may differ."""
+
+    def __init__(self, changed: Callable[[tuple[Message, ...]], None]) -> None:
         self._items: list[Item] = []
         self._changed = changed
         self.result_count = 0
@@ -38,6 +41,14 @@ class Conversation:
             if are_calls and call_id in (together := {item.call_id for item in run}):
                 return not together <= answered
         return False
+
+    def has_call(self, call_id: str) -> bool:
+        return any(item.kind == "call" and item.call_id == call_id for item in self._items)
+
+    def ends_with_call(self, call_id: str) -> bool:
+        """Whether nothing has been said since this call was made."""
+        latest = takewhile(lambda item: item.kind in ("call", "result"), reversed(self._items))
+        return any(item.call_id == call_id for item in latest)
 
     def find(self, item_id: str) -> Item | None:
         return next((item for item in reversed(self._items) if item.id == item_id), None)
@@ -106,7 +117,7 @@ class Conversation:
             self.transcripts_in.set()
         elif self.transcripts_in.is_set():
             self.transcripts_in = anyio.Event()
-        self._changed()
+        self._changed(self.messages())
 
 
 def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
@@ -134,6 +145,7 @@ def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
 def _with_call(messages: tuple[Message, ...], call: Item, result: str) -> tuple[Message, ...]:
     asking = Message("assistant", "", key=call.id)
     if messages and messages[-1].role == "assistant":
-        messages, asking = messages[:-1], messages[-1]
+        asking = messages[-1]
+        messages = messages[:-1]
     asking = replace(asking, calls=(ToolCall(call.call_id, call.name, call.text or "{}"),))
     return (*messages, asking, Message("tool", result, call_id=call.call_id, key=call.call_id))

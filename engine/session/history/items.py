@@ -14,6 +14,11 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(10)}"
 
 
+def message_id(response_id: str) -> str:
+    """Clients work out a reply's item from its response, so this form must not change."""
+    return f"item_{response_id}"
+
+
 @dataclass(frozen=True)
 class Item:
     id: str

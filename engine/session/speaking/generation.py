@@ -1,7 +1,10 @@
 """Produces one reply in the background: model, then voice, only a little ahead of playback."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 
 import anyio
@@ -9,93 +12,192 @@ import anyio
 from antiphon.engine.compute import Due
 from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart
-from antiphon.engine.jobs import Failure, Jobs
+from antiphon.engine.errors import StageError
+from antiphon.engine.jobs import Failure
 from antiphon.engine.llm.base import ToolCall, Usage
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, PLAYBACK_MARGIN_S
+from antiphon.engine.runtime.urgency import CALLER_WAITS_S, PLAYBACK_MARGIN_S, due_in, when_idle
+from antiphon.engine.session.context import Context
 from antiphon.engine.session.speaking.playback import Playback
-from antiphon.engine.tts.speech import Speech, SpeechChunk
+from antiphon.engine.tts.speech import SpeechChunk
 
-Source = Callable[[Due], AsyncGenerator[ReplyPart]]
+Parts = AsyncGenerator[ReplyPart]
+Source = Callable[[Due], Parts]
+_Written = asyncio.Queue[str | Exception | None]
+"""Text on its way from the model to the voice. An error or None ends it."""
 
 # Seconds of audio kept ready. More would only be thrown away at an interruption.
-_AHEAD_S, _DRAFT_AHEAD_S = 2.5, 0.8
+_AHEAD_S = 2.5
+_DRAFT_AHEAD_S = 0.8
+# With tools, the model may write this many tokens ahead of the voice, so a call is found early.
+_TOKENS_AHEAD = 120
 
 
-class Reply:
-    """Starts as a draft, which nobody sees until the responder opens a response for it."""
+class Origin(Enum):
+    """Where a reply's words and sound come from."""
+
+    LLM = auto()
+    NATIVE_MODEL = auto()
+    """The source brings its own audio."""
+    GIVEN_TEXT = auto()
+    """The voice speaks text that no model writes."""
+    READY_MADE = auto()
+    """The source replays speech that was made earlier."""
+    SIDE = auto()
+    """Text from the LLM that no caller is waiting to hear."""
+
+
+class Progress(Enum):
+    WRITING = auto()
+    VOICING = auto()
+    """All the text is there, but the voice has not got through it."""
+    FINISHED = auto()
+
+
+_STAGE_TO_BLAME = {Origin.NATIVE_MODEL: "duplex", Origin.GIVEN_TEXT: "tts"}
+
+
+class Generation:
+    """Owns one reply's text, tool calls and unsent audio, and the job that makes them.
+
+    It starts unseen, as a draft does. A `Response` calls `publish` and takes what is ready. The
+    async methods run in the job, and change nothing here except by posting to the session's task.
+    """
 
     def __init__(
-        self,
-        source: Source,
-        settings: ReplySettings,
-        speech: Speech | None,
-        jobs: Jobs,
-        lead_s: float,
+        self, context: Context, source: Source, settings: ReplySettings, origin: Origin
     ) -> None:
-        """Without `speech`, the source brings its own audio."""
         self.settings = settings
-        self.playback = Playback(lead_s)
+        self.origin = origin
+        self.playback = Playback(context.config.lead_s)
+        self.progress = Progress.VOICING if origin is Origin.GIVEN_TEXT else Progress.WRITING
         self.text = ""
         """All that the model has written, spoken yet or not."""
         self.calls: list[ToolCall] = []
+        """Those that have not gone out yet."""
         self.usage = Usage()
         self.failure: Failure | None = None
-        self.written = False
-        """No more text is to come, though the voice may not have got through it."""
-        self.finished = self.released = self.was_draft = False
+        self.began_at = context.now()
         self.ready_at: float | None = None
+        """When there was first something to send."""
         self.voice_s = 0.0
         """Time that the voice took over its first audio."""
-        self._jobs, self._clock = jobs, jobs.clock
-        self.began_at = self._text_at = self._clock.now()
+        self._context = context
+        self._stage = _STAGE_TO_BLAME.get(origin, "llm")
+        self._published = False
+        self._first_due = due_in(context.jobs.clock, CALLER_WAITS_S)
+        self._text_taken_at = self.began_at
         self._room = anyio.Event()
-        work = partial(self._produce, source, speech)
-        self._job = jobs.start("llm", work, self._finish, self._finish, timed=False)
+        self._tokens_wanted = anyio.Semaphore(0)
+        self._writes_ahead = False
+        work = partial(self._produce, source)
+        self._job = context.jobs.start(self._stage, work, self._finish, self._finish, timed=False)
+
+    def publish(self) -> None:
+        self._published = True
 
     def cancel(self) -> None:
         self._job.cancel()
 
-    def ask_for_more(self) -> None:
-        if self._has_room():
-            self._room.set()
+    def take_calls(self) -> list[ToolCall]:
+        calls = self.calls
+        self.calls = []
+        return calls
 
-    def _has_room(self) -> bool:
-        return self.playback.queued_s < (_AHEAD_S if self.released else _DRAFT_AHEAD_S)
+    def ask_for_more(self) -> None:
+        if self.playback.queued_s < (_AHEAD_S if self._published else _DRAFT_AHEAD_S):
+            self._room.set()
+        # Writing ahead starts after the first audio, which it would otherwise delay.
+        audible = self._published and self.ready_at is not None
+        if audible and self.settings.tools and not self._writes_ahead:
+            self._writes_ahead = True
+            for _ in range(_TOKENS_AHEAD):
+                self._tokens_wanted.release()
+
+    # In the job.
 
     def _due(self) -> float:
+        if self.origin is Origin.SIDE:
+            return when_idle(self._context.jobs.clock)()
         if self.ready_at is None:
-            return self.began_at + CALLER_WAITS_S
-        now = self._clock.now()
+            return self._first_due()
+        now = self._context.now()
         return now + self.playback.remaining_s(now) - PLAYBACK_MARGIN_S
 
-    async def _produce(self, source: Source, speech: Speech | None) -> None:
-        async with aclosing(source(self._due)) as parts, aclosing(self._words(parts)) as words:
-            if not self.settings.spoken or speech is None:
-                self._job.stage = "llm" if speech else "duplex"
+    async def _produce(self, source: Source) -> None:
+        if not self.settings.spoken or self.origin in (Origin.NATIVE_MODEL, Origin.READY_MADE):
+            async with aclosing(self._parts(source)) as parts:
                 await self._pull(parts)
-            else:
-                self._job.stage = "tts"
-                async with aclosing(speech.speak(words, self.settings.speech, self._due)) as chunks:
-                    await self._pull(chunks)
+            return
+        written: _Written = asyncio.Queue()
+        speak = self._context.stages.speaker.speak
+        # The model has a job of its own, so that it can write on while the voice is busy.
+        writer = self._context.jobs.start(
+            self._stage, partial(self._write, source, written), timed=False
+        )
+        self._job.stage = "tts"
+        try:
+            async with (
+                aclosing(self._text_for_voice(written)) as text,
+                aclosing(speak(text, self.settings.speech, self._due)) as chunks,
+            ):
+                await self._pull(chunks)
+        finally:
+            writer.cancel()
 
-    async def _words(self, parts: AsyncGenerator[ReplyPart]) -> AsyncGenerator[str]:
-        while True:
-            self._job.stage = "llm"
-            part = await anext(parts, None)
-            self._job.stage, self._text_at = "tts", self._clock.now()
-            if part is None:
-                await self._job.post(self._end_text)
-                return
-            await self._job.post(partial(self._take, part))
-            if isinstance(part, str):
+    async def _parts(self, source: Source) -> AsyncGenerator[ReplyPart]:
+        """A model that ends without a word or a call has failed: the caller would hear nothing."""
+        empty = self.origin in (Origin.LLM, Origin.SIDE)
+        async with aclosing(source(self._due)) as parts:
+            async for part in parts:
+                if isinstance(part, Usage):
+                    empty = empty and not part.hit_limit
+                elif not isinstance(part, str) or part.strip():
+                    empty = False
                 yield part
+        if empty:
+            raise StageError("the model's reply was empty")
+
+    async def _write(self, source: Source, written: _Written) -> None:
+        """Takes one token from the model for each that is wanted. An error waits its turn."""
+        try:
+            async with aclosing(self._parts(source)) as parts:
+                await self._tokens_wanted.acquire()
+                async for part in parts:
+                    await self._job.post(partial(self._take, part))
+                    if isinstance(part, str):
+                        written.put_nowait(part)
+                        await self._tokens_wanted.acquire()
+            await self._job.post(self._end_text)
+            written.put_nowait(None)
+        except Exception as error:
+            written.put_nowait(error)
+
+    async def _text_for_voice(self, written: _Written) -> AsyncGenerator[str]:
+        while True:
+            # While the voice waits for text, an error or a timeout is the writer's.
+            self._job.stage = self._stage
+            self._tokens_wanted.release()
+            piece = await written.get()
+            if isinstance(piece, Exception):
+                try:
+                    raise piece
+                finally:
+                    # The error's traceback holds this frame, which must not hold the error.
+                    del piece
+            self._job.stage = "tts"
+            await self._job.post(partial(self._voice_took_text, self._context.now()))
+            if piece is None:
+                return
+            yield piece
 
     async def _pull(self, parts: AsyncGenerator[ReplyPart]) -> None:
-        while (part := await self._jobs.within_deadline(anext(parts, None))) is not None:
-            # Set by the session's task once it has seen this part and wants another.
+        while (part := await self._context.jobs.within_deadline(anext(parts, None))) is not None:
+            # The session's task sets this once it has seen the part and wants another.
             room = anyio.Event()
             await self._job.post(partial(self._take, part, room))
             await room.wait()
+
+    # In the session's task.
 
     def _take(self, part: ReplyPart, room: anyio.Event | None = None) -> None:
         self._room = room or self._room
@@ -108,15 +210,45 @@ class Reply:
                 self.usage = part
             case SpeechChunk() if self.settings.spoken:
                 self.playback.add(part)
-        if self.ready_at is None and (
-            self.playback.queued_s if self.settings.spoken else self.text
-        ):
-            self.ready_at = self._clock.now()
-            self.voice_s = self.ready_at - self._text_at
+        has_output = self.playback.queued_s if self.settings.spoken else self.text
+        if self.ready_at is None and has_output:
+            self.ready_at = self._context.now()
+            self.voice_s = self.ready_at - self._text_taken_at
+
+    def _voice_took_text(self, at: float) -> None:
+        self._text_taken_at = at
 
     def _end_text(self) -> None:
-        self.written = True
+        self.progress = Progress.VOICING
 
     def _finish(self, failure: Failure | None) -> None:
-        self.failure, self.finished, self.playback.complete = failure, True, True
-        self.ready_at = self.ready_at or self._clock.now()
+        self.failure = failure
+        self.progress = Progress.FINISHED
+        self.ready_at = self.ready_at or self._context.now()
+        if failure:
+            self.calls.clear()
+            self._apologize()
+        elif self.origin is not Origin.READY_MADE:
+            health = self._context.stages.health
+            if self.origin is not Origin.GIVEN_TEXT:
+                health.worked(self._stage)
+            if self.playback.words and self.origin is not Origin.NATIVE_MODEL:
+                health.worked("tts")
+        self.playback.finish()
+
+    def _apologize(self) -> None:
+        """The apology ends the failed reply itself, so each request still gets one response."""
+        if not (self.settings.spoken and self._context.stages.apology):
+            return
+        offset_s = self.playback.sent_s + self.playback.queued_s
+        space = " " if self.playback.words else ""
+        for chunk in self._context.stages.apology:
+            words = []
+            for word in chunk.words:
+                start_s = word.start_s + offset_s
+                end_s = word.end_s + offset_s
+                words.append(replace(word, text=space + word.text, start_s=start_s, end_s=end_s))
+                space = ""
+            self.playback.add(SpeechChunk(chunk.audio, tuple(words)))
+        self.text = "".join(word.text for word in self.playback.words)
+        self.playback.send_early()

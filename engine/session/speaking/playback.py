@@ -10,6 +10,7 @@ from antiphon.engine.tts.speech import SpeechChunk, Word
 
 _FADE = np.linspace(1, 0, OUTPUT_RATE // 50, dtype=np.float32)
 _LONGEST_DELTA_S = 1.0
+_EARLY_LEAD_S = 9.0
 _REFILL_AT = 2 / 3
 """The share of the lead that the client still has when more is sent."""
 
@@ -22,7 +23,15 @@ class Release:
     underrun_s: float
 
 
+@dataclass(frozen=True)
+class _Acknowledgement:
+    played_s: float
+    at: float
+
+
 class Playback:
+    """Owns one reply's unsent audio, its words, and the time at which the client will run out."""
+
     def __init__(self, lead_s: float) -> None:
         self.lead_s = lead_s
         self.cursor = -math.inf
@@ -33,8 +42,9 @@ class Playback:
         self._sent_words = 0
         self._queue = silence()
         self._sent = 0
-        self._fade_out = self._fade_in = False
-        self._acknowledged: tuple[float, float] | None = None
+        self._fade_out = False
+        self._fade_in = False
+        self._acknowledged: _Acknowledgement | None = None
 
     @property
     def sent_s(self) -> float:
@@ -56,24 +66,43 @@ class Playback:
         self._queue = np.concatenate([self._queue, chunk.audio])
         self.words += chunk.words
 
+    def finish(self) -> None:
+        """No more audio will be added."""
+        self.complete = True
+
+    def follow(self, earlier: "Playback") -> None:
+        """This reply will play after one that is still in the client's buffer."""
+        self.cursor = earlier.cursor
+
+    def send_early(self) -> None:
+        """Sends several seconds ahead, so that the response can end while its speech still plays.
+
+        This is for a response whose end the client must act on: a tool call, or a failure.
+        """
+        self.lead_s = max(self.lead_s, _EARLY_LEAD_S)
+
     def hold(self) -> None:
         if not self.held:
-            self.held, self._fade_out = True, self._sent > 0 and not self._fade_in
+            self.held = True
+            self._fade_out = self._sent > 0 and not self._fade_in
 
     def resume(self) -> None:
         if self.held:
             self._fade_in = self._sent > 0 and not self._fade_out
-            self.held = self._fade_out = False
+            self.held = False
+            self._fade_out = False
 
     def acknowledge(self, played_s: float, now: float) -> None:
-        self._acknowledged = played_s, now
+        self._acknowledged = _Acknowledgement(played_s, now)
 
     def played_s(self, now: float) -> float:
         by_pacing = max(0.0, self.sent_s - max(0.0, self.cursor - now))
         if self._acknowledged is None:
             return by_pacing
-        played_s, at = self._acknowledged
-        return min(self.sent_s, played_s + now - at, max(by_pacing, played_s))
+        # Playback cannot have gone on faster than the clock since the client's last report.
+        reported_s = self._acknowledged.played_s
+        at_most_s = reported_s + now - self._acknowledged.at
+        return min(self.sent_s, at_most_s, max(by_pacing, reported_s))
 
     def remaining_s(self, now: float) -> float:
         return self.queued_s + max(0.0, self.cursor - now)
@@ -85,10 +114,12 @@ class Playback:
 
     def release(self, now: float) -> Release | None:
         """The audio that is due, with the words that begin in it."""
-        plays_at, gap_s = max(now, self.cursor), 0.0
+        plays_at = max(now, self.cursor)
+        gap_s = 0.0
         audio = silence()
         if self._fade_out:
-            audio, self._fade_out = self._take(len(_FADE)), False
+            self._fade_out = False
+            audio = self._take(len(_FADE))
             audio *= _FADE[: len(audio)]
         elif now >= self.next_release():
             room_s = min(now + self.lead_s - plays_at, _LONGEST_DELTA_S)
@@ -104,7 +135,8 @@ class Playback:
         return Release(audio, words, plays_at, gap_s) if len(audio) or words else None
 
     def _take(self, count: int) -> Samples:
-        audio, self._queue = self._queue[:count].copy(), self._queue[count:]
+        audio = self._queue[:count].copy()
+        self._queue = self._queue[count:]
         self._sent += len(audio)
         return audio
 

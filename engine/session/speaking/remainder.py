@@ -1,45 +1,34 @@
-"""Where a reply's text comes from, besides straight from the model."""
+"""What is left of an interrupted reply, for "go on" to pick up."""
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Self
 
-from antiphon.engine.duplex.base import ReplyPart
 from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session.history.items import heard_text
-from antiphon.engine.session.speaking.generation import Reply
+from antiphon.engine.session.speaking.generation import Generation, Progress
 
 _CLAUSE_ENDS = tuple(".,;:?!。，？！")
-_LONGEST_REWIND = 8
+_MOST_WORDS_REPEATED = 8
 
 
 @dataclass(frozen=True)
 class Remainder:
-    """The unheard part of an interrupted reply."""
-
     text: str
     written: bool
     """Whether the model had written to the end."""
     calls: tuple[ToolCall, ...]
+    """Those that were written but had not gone out."""
 
     @classmethod
-    def of(cls, reply: Reply, heard_s: float) -> "Remainder | None":
-        heard = heard_text(tuple(reply.playback.words), heard_s)
-        if reply.written and not (reply.calls or reply.text[len(heard) :].strip()):
+    def of(cls, generation: Generation, heard_s: float) -> Self | None:
+        heard = heard_text(tuple(generation.playback.words), heard_s)
+        written = generation.progress is not Progress.WRITING
+        if written and not (generation.calls or generation.text[len(heard) :].strip()):
             return None
         # People pick up from the start of the clause, not from the middle of it.
         words = heard.split(" ")
-        for _ in range(_LONGEST_REWIND):
+        for _ in range(_MOST_WORDS_REPEATED):
             if words and not words[-1].endswith(_CLAUSE_ENDS):
                 words.pop()
-        return cls(reply.text[len(" ".join(words)) :].lstrip(), reply.written, tuple(reply.calls))
-
-
-async def verbatim(
-    text: str, then: AsyncGenerator[ReplyPart] | None = None
-) -> AsyncGenerator[ReplyPart]:
-    yield text
-    if then:
-        async with aclosing(then):
-            async for part in then:
-                yield part
+        text = generation.text[len(" ".join(words)) :].lstrip()
+        return cls(text, written, tuple(generation.calls))

@@ -73,15 +73,22 @@ class _Segment:
     def __init__(
         self, voice: RemoteVoice, response: httpx.Response, words: Sequence[str], speed: float
     ) -> None:
-        self._voice, self._response, self._words, self._speed = voice, response, words, speed
+        self._voice = voice
+        self._response = response
+        self._words = words
+        self._speed = speed
         self.word_starts = voice.pace.word_starts(words, speed)
 
     async def talk(self) -> AsyncGenerator[Samples]:
-        rate, decoder, samples = self._voice.sample_rate, PcmDecoder(), 0
+        rate = self._voice.sample_rate
+        decoder = PcmDecoder()
+        samples = 0
         async for data in self._response.aiter_bytes(2 * round(_FRAME_S * rate)):
             frame = decoder.decode(data)
             samples += len(frame)
             yield frame
+        if not samples:
+            raise StageError("the TTS endpoint sent no audio")
         self._voice.pace.learn(self._words, samples / rate, self._speed)
 
     async def code2wav(self, frames: Sequence[Samples]) -> Samples:

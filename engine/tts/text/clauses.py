@@ -64,7 +64,8 @@ class ClauseSplitter:
 
     def push(self, text: str, running_dry: bool = False) -> Iterator[Clause]:
         """When playback is `running_dry`, a few words now are better than a whole phrase later."""
-        self._unread, self._running_dry = self._unread + text, running_dry
+        self._unread += text
+        self._running_dry = running_dry
         return self._read(last=False)
 
     def flush(self) -> Iterator[Clause]:
@@ -86,13 +87,8 @@ class ClauseSplitter:
             ending = _ending(word, rest, opens_line=self._at_start or "\n" in word)
             self._words.append(word)
             self._at_start = False
-            limits = (
-                _RUNNING_DRY
-                if self._running_dry
-                else self._opening[0]
-                if self._opening
-                else _RELAXED
-            )
+            usual = self._opening[0] if self._opening else _RELAXED
+            limits = _RUNNING_DRY if self._running_dry else usual
             count = len(self._words)
             if ending is Boundary.SENTENCE or (ending and count >= limits.comma_after):
                 yield self._take(count, ending)

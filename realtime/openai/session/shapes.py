@@ -8,7 +8,7 @@ from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.spec import SessionSpec, TurnTaking
 
 # Where else a field may be found. Any dialect may use any spelling, and later ones win.
-_SPELLINGS = {
+SPELLINGS = {
     "modalities": ("output_modalities",),
     "max_output_tokens": ("max_response_output_tokens",),
     "input_audio_format": ("audio.input.format", "audio.input.format.type"),
@@ -24,6 +24,7 @@ _SPELLINGS = {
     "force_listen_count": ("extra_body.force_listen_count",),
 }
 _DUPLEX_KEYS = {"idle_timeout_s", "overlap_policy", "playback_commit_policy", "turn_taking"}
+_TOOL_WAIT_KEYS = {"holding_phrase", "holding_after_ms", "tool_timeout_s"}
 _ABSENT = object()
 
 
@@ -35,7 +36,7 @@ def flat_patch(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     patch = {}
     spellings = {}
     for name in SessionSpec.model_fields:
-        for path in (name, *_SPELLINGS.get(name, ())):
+        for path in (name, *SPELLINGS.get(name, ())):
             if (value := _at(fields, path)) is not _ABSENT:
                 patch[name] = value
                 spellings[name] = path
@@ -62,6 +63,7 @@ def render(spec: SessionSpec, session_id: str, dialect: Dialect) -> dict[str, An
         shown["tool_choice"] = {"type": "function", "name": choice}
     if spec.turn_taking != TurnTaking():
         shown["turn_taking"] = fields["turn_taking"]
+    shown |= spec.model_dump(include=_TOOL_WAIT_KEYS, exclude_defaults=True)
     transcription = spec.input_audio_transcription
     heard = transcription.model_dump(exclude_none=True) if transcription else None
     if not dialect.flat_session:

@@ -74,6 +74,9 @@ class SessionSpec(BaseModel):
     auto_response: bool = False
     force_listen_count: int = Field(0, ge=0, le=1000)
     ref_text: Text | None = None
+    holding_phrase: Annotated[str, Field(max_length=300)] | None = None
+    holding_after_ms: int = Field(round(_DEFAULTS.holding_after_s * 1000), ge=0, le=60_000)
+    tool_timeout_s: float | None = Field(None, gt=0, le=86_400)
 
     @field_validator("input_audio_format", mode="before")
     @classmethod
@@ -136,6 +139,9 @@ class SessionSpec(BaseModel):
             echo_cancellation=taking.echo_cancellation,
             keep_only_acknowledged=self.playback_commit_policy == "ack_only",
             force_listen_units=self.force_listen_count,
+            tool_timeout_s=self.tool_timeout_s,
+            holding_phrase=self.holding_phrase,
+            holding_after_s=self.holding_after_ms / 1000,
         )
 
     def _turn_detection(self) -> config.TurnDetection | None:

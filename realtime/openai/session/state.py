@@ -11,9 +11,13 @@ from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.stages import Stages
+from antiphon.engine.tts.casting import is_known_voice
+from antiphon.engine.tts.speaker import Speaker
+from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.misspellings import misspellings
 from antiphon.realtime.openai.session.shapes import flat_patch, render
 from antiphon.realtime.openai.session.spec import SessionSpec
 from antiphon.realtime.settings import ServerSettings
@@ -39,6 +43,8 @@ class SessionState:
         )
         self.spec = self.defaults
         self.ref_audio: Samples | None = None
+        self._warnings: list[str] = []
+        """About the latest update. They are no error events, which some clients take as fatal."""
 
     @property
     def supports_tools(self) -> bool:
@@ -65,8 +71,22 @@ class SessionState:
                 "this session's tools will not be called, as the model has no place for tools in "
                 "its chat template; use --llm with one that has, or --llm-url"
             )
-        self.spec = spec
+        self._warnings = misspellings(fields)
+        self.spec = self._with_loaded_voice(spec)
         self.ref_audio = ref_audio
+        for warning in self._warnings:
+            log.warning("%s", warning)
+
+    def _with_loaded_voice(self, spec: SessionSpec) -> SessionSpec:
+        speaker = self._stages.speaker
+        if not isinstance(speaker, Speaker) or is_known_voice(speaker.voices, spec.voice):
+            return spec
+        used = speaker.cast(SpeechOptions(spec.voice)).voice.name
+        loaded = ", ".join(voice.name for voice in speaker.voices)
+        self._warnings.append(
+            f"the voice {spec.voice[:60]!r} is not loaded, so {used} speaks; there are: {loaded}"
+        )
+        return spec.model_copy(update={"voice": used})
 
     def shown(self) -> dict[str, Any]:
         model = self._stages.duplex.capabilities
@@ -76,7 +96,8 @@ class SessionState:
             "supports_session_resume": self.dialect.duplex,
             "supports_tools": model.tools,
         }
-        return render(self.spec, self.session_id, self.dialect) | {"capabilities": capabilities}
+        shown = render(self.spec, self.session_id, self.dialect) | {"capabilities": capabilities}
+        return shown | ({"warnings": self._warnings} if self._warnings else {})
 
     def event(self, what: str) -> Event:
         beta = self.dialect.flat_session and not self.dialect.duplex

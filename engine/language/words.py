@@ -1,0 +1,20 @@
+"""Splits a transcript into lower-case words, in any script."""
+
+import re
+import unicodedata
+
+# `\w` leaves out combining marks, which would split Hindi at every vowel sign.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
+# Thai, kana and Chinese are written without spaces, so each character counts as a word.
+_UNSPACED = "\u0e01-\u0e2e\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff"
+_LETTERS = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])+"
+# "Uh-uh" means no, so it must not fall apart into two hesitations.
+_WORD = re.compile(rf"n?uh-uh\b|[{_UNSPACED}][{_MARKS}]*|{_LETTERS}(?:'{_LETTERS})*")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower().replace("’", "'"))
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip().rstrip("\"'”’)*").endswith(("?", "？", "؟"))

@@ -1,0 +1,11 @@
+"""When a stage that has failed gets a second try."""
+
+from antiphon.engine.errors import InvalidInput
+
+RETRY_AFTER_S = 0.1
+_QUICK_S = 2.0
+
+
+def worth_retrying(error: Exception, took_s: float) -> bool:
+    """Bad input would fail again, and a slow failure has already kept the caller waiting."""
+    return not isinstance(error, InvalidInput) and took_s < _QUICK_S

@@ -1,0 +1,43 @@
+"""Where the parts of a reply come from."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+
+from antiphon.engine.compute import Due
+from antiphon.engine.config import ReplySettings
+from antiphon.engine.duplex.base import ReplyPart, WriteReply
+from antiphon.engine.llm.base import Message
+from antiphon.engine.session.commands import Respond
+from antiphon.engine.session.history.conversation import Conversation, as_messages
+
+
+def prompt_for(request: Respond, conversation: Conversation) -> tuple[Message, ...]:
+    if request.context is None:
+        return conversation.messages()
+    found = (conversation.find(each) if isinstance(each, str) else each for each in request.context)
+    return as_messages([item for item in found if item])
+
+
+async def answer(
+    write: WriteReply,
+    request: Respond,
+    settings: ReplySettings,
+    conversation: Conversation,
+    due: Due,
+) -> AsyncGenerator[ReplyPart]:
+    # A client may ask for the response before the turn that it has committed is transcribed.
+    await conversation.transcripts_in.wait()
+    async with aclosing(write(settings.request(prompt_for(request, conversation)), due)) as parts:
+        async for part in parts:
+            yield part
+
+
+async def given(
+    parts: Iterable[ReplyPart], then: AsyncGenerator[ReplyPart] | None = None
+) -> AsyncGenerator[ReplyPart]:
+    for part in parts:
+        yield part
+    if then:
+        async with aclosing(then):
+            async for part in then:
+                yield part

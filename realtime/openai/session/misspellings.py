@@ -1,0 +1,54 @@
+"""Finds fields in a session update that are no setting, and guesses what was meant."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from antiphon.realtime.openai.session.shapes import SPELLINGS
+from antiphon.realtime.openai.session.spec import SessionSpec, Transcription, TurnDetection
+
+# Stock clients send these, or send back what they were shown, and mean no mistake by it.
+_IGNORED = """id object capabilities warnings expires_at client_secret ref_audio tracing prompt
+truncation include reasoning parallel_tool_calls input_audio_noise_reduction session_id
+audio.input.noise_reduction""".split()
+# What other libraries call the same things.
+_SYNONYMS = {
+    "instructions": "system_prompt system system_message system_instruction system_instructions",
+    "max_output_tokens": "max_tokens max_new_tokens",
+    "tools": "functions",
+    "turn_detection": "vad",
+    "voice": "voice_id voice_name",
+    "input_audio_transcription.language": "language",
+}
+_MEANT = {wrong: right for right, wrongs in _SYNONYMS.items() for wrong in wrongs.split()}
+_MOST_LOOKED_AT = 64
+_MOST_WARNINGS = 8
+
+
+def _known_paths() -> set[str]:
+    paths = {*SessionSpec.model_fields, *_IGNORED}
+    paths.update(path for spellings in SPELLINGS.values() for path in spellings)
+    for name, model in (
+        ("turn_detection", TurnDetection),
+        ("input_audio_transcription", Transcription),
+    ):
+        for parent in (name, *SPELLINGS[name]):
+            paths.update(f"{parent}.{field}" for field in model.model_fields)
+    return paths | {"audio", "audio.input", "audio.output", "extra_body"}
+
+
+_KNOWN = _known_paths()
+_GROUPS = ("audio", "audio.input", "audio.output", "turn_detection", "audio.input.turn_detection")
+
+
+def misspellings(fields: dict[str, Any], within: str = "") -> list[str]:
+    """One sentence for each unknown field."""
+    found = []
+    for name, value in list(fields.items())[:_MOST_LOOKED_AT]:
+        path = within + name[:60]
+        if path in _GROUPS and isinstance(value, dict):
+            found += misspellings(value, f"{path}.")
+        elif path not in _KNOWN and value is not None and len(found) < _MOST_WARNINGS:
+            near = [_MEANT[path]] if path in _MEANT else get_close_matches(path, _KNOWN, 1, 0.7)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            found.append(f"{path!r} is not a session setting, and was ignored{hint}")
+    return found[:_MOST_WARNINGS]
