@@ -117,12 +117,12 @@ class Connection:
                 beat_at = time.monotonic()
                 await self.send({"type": "session.heartbeat"})
 
-    async def leave(self) -> None:
+    async def leave(self, **how: object) -> None:
         """Frees the server's slot now; a socket that just closes is waited for."""
         self._leaving = True
         if self._socket:
             with suppress(ConnectionClosed):
-                await self._socket.send(json.dumps({"type": "session.close"}))
+                await self._socket.send(json.dumps({"type": "session.close", **how}))
 
     async def close(self) -> None:
         self._socket = None

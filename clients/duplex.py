@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
 from contextlib import suppress
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any, Self
 from weakref import WeakSet
 
 import numpy as np
 
-from antiphon.clients.audio import INPUT_RATE, Samples, to_base64
+from antiphon.clients.audio import INPUT_RATE, OUTPUT_RATE, Samples, to_base64
 from antiphon.clients.connection import Connection
 from antiphon.clients.errors import AudioError, ClientError, ConnectionFailed, ServerError
 from antiphon.clients.events import RECONNECTED, Event, new_id, server_error, stops_playback
@@ -20,7 +22,8 @@ from antiphon.clients.requests import Requests
 from antiphon.clients.response import Response
 from antiphon.clients.server import DEFAULT_URL
 from antiphon.clients.speaker import Speaker
-from antiphon.clients.tools import Tool, Toolbox
+from antiphon.clients.terminal import printable
+from antiphon.clients.tools import Tool, Toolbox, ToolCall
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ class DuplexClient:
         speaker: Speaker | None = None,
         tools: Iterable[Tool] = (),
         history: Iterable[Item] = (),
+        greeting: str | None = None,
         timeout_s: float = 30,
         reconnect_s: float = 30,
         replay_history: bool = True,
@@ -58,6 +62,11 @@ class DuplexClient:
         self.session: dict[str, Any] = {}
         self._input_rate = input_rate
         self._speaker = speaker
+        self._greeting = greeting
+        self._hanging_up = False
+        self._asides: set[str] = set()
+        """The responses that run beside the conversation."""
+        _warn_of_misspelt_arguments(settings)
         self._toolbox = Toolbox(tools)
         self._settings = {"sample_rate_hz": input_rate, **settings}
         if self._toolbox.tools:
@@ -89,6 +98,8 @@ class DuplexClient:
         self._spawn(self._connection.keep_alive())
         if self._speaker:
             self._spawn(self._acknowledge_while_playing())
+        if self._greeting:
+            await self.send({"type": "response.create", "response": {"say": self._greeting}})
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -108,6 +119,24 @@ class DuplexClient:
                 task.cancel()
             await asyncio.gather(*others, return_exceptions=True)
             await self._connection.close()
+
+    async def hang_up(self, goodbye: str | None = None) -> None:
+        """Lets the reply in progress finish, says goodbye, and returns once that has played.
+
+        The caller cannot interrupt the goodbye, and gets no further reply.
+        """
+        self._hanging_up = True
+        if not self._ended.is_set():
+            await self._connection.leave(after_playback=True, say=goodbye)
+        if self._connection.attached:
+            await self._ended.wait()
+        await self.close()
+
+    async def wait_closed(self) -> None:
+        """Returns when the call has been hung up. Raises `ClientError` if it was lost."""
+        await self._ended.wait()
+        if self._failure:
+            raise self._failure
 
     # What the server says.
 
@@ -145,9 +174,14 @@ class DuplexClient:
             await self.send({"type": "input_audio_buffer.append", "audio": audio})
 
     async def stream(self, chunks: AsyncIterable[Samples]) -> None:
-        """Sends a microphone, or any other source, until it ends."""
+        """Sends a microphone, or any other source, until it ends or the agent hangs up."""
         async for chunk in chunks:
-            await self.send_audio(chunk)
+            try:
+                await self.send_audio(chunk)
+            except ConnectionFailed:
+                if self._hanging_up:
+                    return
+                raise
 
     async def commit(self, respond: bool = True) -> None:
         """Ends the caller's turn now, without waiting for the server to hear its end."""
@@ -166,7 +200,7 @@ class DuplexClient:
 
     async def respond(self, **options: Any) -> Response:
         """Asks for a reply. The options are those of `response.create`."""
-        tag = new_id("request")
+        tag = new_id("aside" if _is_aside(options) else "request")
         options["metadata"] = {**options.get("metadata", {}), "client_request": tag}
         created = await self._requests.make(
             {"type": "response.create", "response": options},
@@ -177,7 +211,7 @@ class DuplexClient:
 
     async def cancel(self) -> None:
         """Stops the reply that is under way, if there is one."""
-        if all(response.done for response in self._responses.values()):
+        if all(each.done or each.id in self._asides for each in self._responses.values()):
             return
         try:
             await self._requests.make({"type": "response.cancel"}, "response.done")
@@ -218,38 +252,55 @@ class DuplexClient:
         try:
             async for event in self._connection.events():
                 self._dispatch(event)
+            if self._hanging_up:
+                await self._let_speaker_finish()
         except Exception as error:  # Whatever it is, those who wait must hear of it.
             self._end(error)
         self._end(None)
         await self._connection.close()
 
+    async def _let_speaker_finish(self) -> None:
+        """A device plays a little later than the server reckons."""
+        if self._speaker and self._responses:
+            last = list(self._responses.values())[-1]
+            left_ms = len(last.samples) * 1000 / OUTPUT_RATE - self._speaker.played_ms(last.id)
+            await asyncio.sleep(min(left_ms / 1000, _GOODBYE_S))
+
     def _dispatch(self, event: Event) -> None:
         kind = event["type"]
         if kind in ("session.created", "session.updated", "session.resumed"):
             self.session = event["session"]
+            if kind == "session.updated":
+                for warning in self.session.get("warnings") or ():
+                    log.warning("%s", printable(warning))
         elif kind == RECONNECTED:
             self._reconnected(event["resumed"])
         elif kind == "response.created":
-            self._begin_response(event["response"]["id"])
+            self._begin_response(event["response"])
         elif kind == "response.function_call_arguments.done" and self._toolbox.tools:
-            self._spawn(self._answer_call(event["call_id"], self._toolbox.begin(event)))
+            self._spawn(self._answer_call(event, self._toolbox.begin(event["call_id"])))
         self._history.apply(event)
-        self._play(event)
-        if self._toolbox.apply(event):
+        aside = event.get("response", {}).get("id") in self._asides
+        self._play(event, aside)
+        if not aside and self._toolbox.apply(event) and not self._hanging_up:
             self._spawn(self._speak_tool_results())
         if not self._requests.settle(event) and kind == "error":
             log.warning("the server reported an error: %r", str(server_error(event)))
         for listener in self._listeners:
             listener.put(event)
 
-    def _begin_response(self, response_id: str) -> None:
+    def _begin_response(self, created: Event) -> None:
+        response_id = created["id"]
+        if (created.get("metadata") or {}).get("client_request", "").startswith("aside"):
+            self._asides.add(response_id)
         self._responses[response_id] = Response(response_id)
         self._unread.put(self._responses[response_id])
         for old in list(self._responses)[:-_RESPONSES_KEPT]:
             del self._responses[old]
             self._acknowledged_ms.pop(old, None)
+            self._asides.discard(old)
 
-    def _play(self, event: Event) -> None:
+    def _play(self, event: Event, aside: bool) -> None:
         response_id = (
             event.get("response_id")
             or event.get("response", {}).get("id")
@@ -259,7 +310,7 @@ class DuplexClient:
         audio = response.apply(event) if response else None
         if self._speaker and audio is not None:
             self._speaker.play(response_id, audio)
-        elif self._speaker and stops_playback(event):
+        elif self._speaker and stops_playback(event) and not aside:
             self._speaker.stop()
 
     async def _acknowledge_while_playing(self) -> None:
@@ -270,12 +321,14 @@ class DuplexClient:
                 if self._connection.attached:
                     await self.acknowledge(response, self._speaker.played_ms(response.id))
 
-    async def _answer_call(self, call_id: str, result: Awaitable[str]) -> None:
-        output = {"type": "function_call_output", "call_id": call_id, "output": await result}
+    async def _answer_call(self, event: Event, call: ToolCall) -> None:
+        result = await self._toolbox.run(event, call)
         try:
-            await self._add_item({"id": new_id("item"), **output})
+            await self._add_item(result)
         finally:
-            self._toolbox.forget(call_id)
+            self._toolbox.forget(event["call_id"])
+        if call.goodbye is not None:
+            await self.hang_up(call.goodbye)
 
     async def _speak_tool_results(self) -> None:
         try:
@@ -327,6 +380,18 @@ class DuplexClient:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(finished)
+
+
+def _is_aside(options: dict[str, Any]) -> bool:
+    modalities = options.get("output_modalities") or options.get("modalities") or ["audio"]
+    return options.get("conversation") == "none" and "audio" not in modalities
+
+
+def _warn_of_misspelt_arguments(settings: dict[str, Any]) -> None:
+    """The server checks the session's settings, but knows nothing of the client's own."""
+    for name in settings:
+        for meant in get_close_matches(name, signature(DuplexClient).parameters, 1, 0.85):
+            log.warning("DuplexClient has no argument %r; did you mean %r?", name, meant)
 
 
 def _merged(settings: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:

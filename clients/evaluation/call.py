@@ -19,6 +19,9 @@ from antiphon.clients.events import Event
 from antiphon.clients.server import DEFAULT_URL
 from antiphon.clients.speaker import VirtualSpeaker
 
+Agent = Callable[..., DuplexClient]
+"""Makes the client for a call, from a URL and keyword arguments of `DuplexClient`."""
+
 _ROOM_NOISE = 10 ** (-60 / 20)
 _ECHO_DELAY = round(0.1 * OUTPUT_RATE)
 
@@ -39,10 +42,10 @@ class Line:
 class SimulatedCall:
     """Made by `place_call`. `client` is there for anything other than speaking."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, agent: Agent = DuplexClient) -> None:
         self.line = line
         self.speaker = VirtualSpeaker()
-        self.client = DuplexClient(
+        self.client = agent(
             line.url,
             api_key=line.api_key,
             input_rate=OUTPUT_RATE,
@@ -103,6 +106,9 @@ class SimulatedCall:
             self.events.append(entry)
 
     async def _transmit(self) -> None:
+        await self.client.stream(self._microphone())
+
+    async def _microphone(self) -> AsyncIterator[Samples]:
         size = OUTPUT_RATE * self.line.chunk_ms // 1000
         room = np.random.default_rng(0)
         for start in count(round(self.now() * OUTPUT_RATE), size):
@@ -115,7 +121,7 @@ class SimulatedCall:
             if self.line.echo_db is not None:
                 echo = self.speaker.recording() * np.float32(10 ** (self.line.echo_db / 20))
                 _mix(chunk, echo, _ECHO_DELAY - start)
-            await self.client.send_audio(chunk)
+            yield chunk
 
     def _voice_between(self, start: int, end: int) -> Samples:
         track = np.zeros(end - start, np.float32)
@@ -125,15 +131,16 @@ class SimulatedCall:
 
 
 @asynccontextmanager
-async def place_call(line: Line) -> AsyncIterator[SimulatedCall]:
+async def place_call(line: Line, agent: Agent = DuplexClient) -> AsyncIterator[SimulatedCall]:
     """Raises `ClientError` if the call cannot be placed, or breaks."""
-    call = SimulatedCall(line)
+    call = SimulatedCall(line, agent)
+    events = call.client.events()
     async with call.client:
         if line.settings:
             await call.client.update(**line.settings)
         try:
             async with asyncio.TaskGroup() as tasks:
-                listening = tasks.create_task(call._listen(call.client.events()))
+                listening = tasks.create_task(call._listen(events))
                 transmitting = tasks.create_task(call._transmit())
                 yield call
                 listening.cancel()
