@@ -5,6 +5,7 @@ from antiphon.clients.devices import DeviceSpeaker, microphone
 from antiphon.clients.duplex import DuplexClient
 from antiphon.clients.errors import AudioError, ClientError, ConnectionFailed, ServerError
 from antiphon.clients.events import Event
+from antiphon.clients.phone import IncomingCall, incoming_calls
 from antiphon.clients.response import Response, Word
 from antiphon.clients.server import synthesize
 from antiphon.clients.speaker import Speaker, VirtualSpeaker
@@ -18,6 +19,7 @@ __all__ = [
     "DeviceSpeaker",
     "DuplexClient",
     "Event",
+    "IncomingCall",
     "Response",
     "Samples",
     "ServerError",
@@ -26,6 +28,7 @@ __all__ = [
     "ToolCall",
     "VirtualSpeaker",
     "Word",
+    "incoming_calls",
     "microphone",
     "paced_chunks",
     "read_audio",

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from urllib.parse import urlencode
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -33,8 +34,11 @@ class Connection:
         timeout_s: float,
         reconnect_s: float,
         replay_history: bool,
+        call_id: str | None = None,
     ) -> None:
         self._url = duplex_url(url)
+        if call_id is not None:
+            self._url += ("&" if "?" in self._url else "?") + urlencode({"call_id": call_id})
         self._opening = opening
         self._headers = authorization(api_key)
         self._timeout_s = timeout_s
@@ -48,6 +52,7 @@ class Connection:
         self._token: str | None = None
         self._last_seq = 0
         self._leaving = False
+        self._is_sideband = call_id is not None
 
     @property
     def attached(self) -> bool:
@@ -56,6 +61,8 @@ class Connection:
     async def open(self) -> list[Event]:
         """Starts a session, and returns the server's greeting."""
         update, *items = self._opening()
+        if self._is_sideband and self._session_id:
+            items = []  # The call has gone on meanwhile, and still has its history.
         socket, greeting = await self._handshake(update, "session.updated")
         created = greeting[0]
         self._session_id, self._token = created["session"]["id"], created.get("resume_token")
@@ -84,7 +91,8 @@ class Connection:
         while socket := self._newest_socket:
             async for event in self._read(socket):
                 yield event
-                if event["type"] in _ENDINGS and self._leaving:
+                # Either side may end a call that the client has only attached to.
+                if event["type"] in _ENDINGS and (self._leaving or self._is_sideband):
                     return
                 if _outlives_session(event):
                     self._token = None
@@ -187,7 +195,7 @@ class Connection:
         return resumed
 
     async def _handshake(self, request: Event, until: str) -> tuple[ClientConnection, list[Event]]:
-        socket = await self._dial()
+        socket = await dial(self._url, self._headers, self._timeout_s)
         greeting: list[Event] = []
         try:
             async with asyncio.timeout(self._timeout_s):
@@ -204,30 +212,31 @@ class Connection:
                 raise ConnectionFailed(f"{address(self._url)} did not start a session") from error
             raise
 
-    async def _dial(self) -> ClientConnection:
-        where = address(self._url)
-        try:
-            return await connect(
-                self._url,
-                additional_headers=self._headers,
-                proxy=None if is_local(self._url) else True,
-                compression=None,
-                max_size=_MAX_EVENT_BYTES,
-                open_timeout=self._timeout_s,
-                ping_interval=5,
-                ping_timeout=10,
-                close_timeout=1,
-            )
-        except InvalidStatus as error:
-            status = error.response.status_code
-            if status == 401:
-                raise ServerError(KEY_REFUSED, "invalid_api_key") from error
-            hint = ": it is starting or shutting down" if status == 503 else ""
-            raise ConnectionFailed(f"{where} refused the call with HTTP {status}{hint}") from error
-        except ConnectionRefusedError as error:
-            raise ConnectionFailed(f"cannot reach {where}: is `antiphon serve` running?") from error
-        except (OSError, WebSocketException) as error:
-            raise ConnectionFailed(f"cannot reach {where}: {error}") from error
+
+async def dial(url: str, headers: dict[str, str], timeout_s: float) -> ClientConnection:
+    where = address(url)
+    try:
+        return await connect(
+            url,
+            additional_headers=headers,
+            proxy=None if is_local(url) else True,
+            compression=None,
+            max_size=_MAX_EVENT_BYTES,
+            open_timeout=timeout_s,
+            ping_interval=5,
+            ping_timeout=10,
+            close_timeout=1,
+        )
+    except InvalidStatus as error:
+        status = error.response.status_code
+        if status == 401:
+            raise ServerError(KEY_REFUSED, "invalid_api_key") from error
+        hint = ": it is starting or shutting down" if status == 503 else ""
+        raise ConnectionFailed(f"{where} refused the call with HTTP {status}{hint}") from error
+    except ConnectionRefusedError as error:
+        raise ConnectionFailed(f"cannot reach {where}: is `antiphon serve` running?") from error
+    except (OSError, WebSocketException) as error:
+        raise ConnectionFailed(f"cannot reach {where}: {error}") from error
 
 
 def _outlives_session(event: Event) -> bool:

@@ -42,6 +42,9 @@ class DuplexClient:
 
     A dropped socket is resumed for up to `reconnect_s`. If the session is gone, as after a
     restart, `replay_history` opens a new one and gives it the conversation so far.
+
+    With a `call_id` the client attaches to a telephone or WebRTC call in progress. It then neither
+    sends nor gets audio, and closing it hangs the call up.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class DuplexClient:
         timeout_s: float = 30,
         reconnect_s: float = 30,
         replay_history: bool = True,
+        call_id: str | None = None,
         **settings: Any,
     ) -> None:
         self.session: dict[str, Any] = {}
@@ -81,6 +85,7 @@ class DuplexClient:
             timeout_s=timeout_s,
             reconnect_s=reconnect_s,
             replay_history=replay_history,
+            call_id=call_id,
         )
         self._responses: dict[str, Response] = {}
         self._unread: Inbox[Response] = Inbox(_RESPONSES_KEPT)

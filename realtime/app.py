@@ -19,11 +19,18 @@ from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.http.access import Access
 from antiphon.realtime.http.page import page_routes
 from antiphon.realtime.live import routes as live
-from antiphon.realtime.openai.client_secrets import ClientSecrets, create_client_secret
+from antiphon.realtime.openai.client_secrets import (
+    ClientSecrets,
+    create_beta_session,
+    create_client_secret,
+)
+from antiphon.realtime.openai.sideband import hang_up
 from antiphon.realtime.openai.websocket import serve_socket
+from antiphon.realtime.phone.routes import carrier_paths, phone_routes
 from antiphon.realtime.rest import routes as rest
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
+from antiphon.realtime.webrtc import routes as webrtc
 
 OpenStages = Callable[[ServerSettings], AbstractAsyncContextManager[Stages]]
 
@@ -45,14 +52,25 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Route("/v1/realtime/client_secrets", create_client_secret, methods=["POST"]),
         WebSocketRoute("/v1/realtime", serve_socket),
         WebSocketRoute("/v1/duplex", serve_socket),
+        Route("/v1/realtime/sessions", create_beta_session, methods=["POST"]),
+        Route("/v1/realtime/transcription_sessions", create_beta_session, methods=["POST"]),
+        Route("/v1/realtime/calls/{call_id}/hangup", hang_up, methods=["POST"]),
         *live.ROUTES,
+        *phone_routes(),
+        *webrtc.ROUTES,
         *rest.ROUTES,
         *page_routes(),
     ]
     origins = [origin.rstrip("/").lower() for origin in settings.allow_origins]
     middleware = [
-        Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]),
-        Middleware(Access, settings),
+        Middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Location"],
+        ),
+        Middleware(Access, settings, carrier_paths(settings)),
     ]
     app = Starlette(routes=routes, middleware=middleware, lifespan=lifespan)
     app.state.settings = settings

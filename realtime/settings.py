@@ -4,7 +4,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, SecretStr, model_validator
+from pydantic import BaseModel, Field, IPvAnyAddress, SecretStr, model_validator
 
 from antiphon.engine.settings import EngineSettings
 
@@ -29,7 +29,31 @@ class RestSettings(BaseModel):
     )
 
 
-class ServerSettings(RestSettings, EngineSettings):
+class PhoneSettings(BaseModel):
+    phone_greeting: str = Field(
+        "Hello, how can I help you?",
+        max_length=4096,
+        description="What a telephone call opens with, unless an agent attaches. May be empty.",
+    )
+    phone_instructions: str | None = Field(
+        None,
+        max_length=65_536,
+        description="The system prompt for telephone calls. Unset: --instructions.",
+    )
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/?#\s]+[^?#\s]*$",
+        description="The server as carriers reach it. Unset: https:// and the request's Host.",
+    )
+    twilio_auth_token: SecretStr | None = Field(
+        None, min_length=1, description="The auth token with which Twilio signs its requests."
+    )
+    telnyx_token: SecretStr | None = Field(
+        None, min_length=1, description="A secret of your choice, which Telnyx must present."
+    )
+
+
+class ServerSettings(PhoneSettings, RestSettings, EngineSettings):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
     api_key: SecretStr | None = Field(
@@ -46,6 +70,9 @@ class ServerSettings(RestSettings, EngineSettings):
     )
     tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
+    webrtc_public_ip: IPvAnyAddress | None = Field(
+        None, description="The address that WebRTC clients are given, behind one-to-one NAT."
+    )
     max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
     max_event_mb: float = Field(21, gt=0, description="The largest client event, in MiB.")
     idle_timeout_s: float = Field(

@@ -10,6 +10,7 @@ EndReason = Literal[
     "idle_timeout",
     "max_duration",
     "evicted",
+    "bad_message",
     "journal_gap",
     "journal_overflow",
     "server_shutdown",

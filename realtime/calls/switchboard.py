@@ -1,6 +1,7 @@
 """Admits calls, finds them by id, and drains them."""
 
-from typing import Literal
+from collections.abc import Callable, Coroutine
+from typing import Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -33,6 +34,15 @@ class Switchboard:
         self._calls: dict[str, Call] = {}
         metrics.sessions.set_function(lambda: len(self._in_progress()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
+
+    @property
+    def has_room(self) -> bool:
+        connected = [call for call in self._in_progress() if call.detached_at is None]
+        return len(connected) < self.settings.max_sessions
+
+    def start_task(self, serve: Callable[[Call], Coroutine[Any, Any, None]], call: Call) -> None:
+        """For a connection that outlives the request that opened it. It must raise nothing."""
+        self._tasks.start_soon(serve, call)
 
     async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
         """Starts a call, or raises NotAdmitted."""

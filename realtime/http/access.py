@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -10,9 +11,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from antiphon.realtime.http.errors import error_response
+from antiphon.realtime.http.socket import deny
 from antiphon.realtime.settings import ServerSettings, is_loopback
 
 _KEY_PROTOCOL = "openai-insecure-api-key."
+_CALL_PATHS = ("/v1/realtime", "/v1/realtime/calls", "/v1/duplex", "/v1/live/sessions")
 
 
 class _Denial(NamedTuple):
@@ -24,7 +27,11 @@ class _Denial(NamedTuple):
 class Access:
     """ASGI middleware that turns a request away before any route sees it."""
 
-    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: ServerSettings, self_guarded: Collection[str]
+    ) -> None:
+        """The routes at the `self_guarded` paths check another proof in place of the key."""
+        self._self_guarded = self_guarded
         self._app = app
         self._settings = settings
         self._key = settings.api_key.get_secret_value() if settings.api_key else None
@@ -42,10 +49,7 @@ class Access:
         response: Response = error_response(status, message, type=kind, code=code)
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
-        extensions = scope.get("extensions") or {}
-        if scope["type"] == "websocket" and "websocket.http.response" not in extensions:
-            return await send({"type": "websocket.close", "code": 1008})
-        return await response(scope, receive, send)
+        return await deny(scope, receive, send, response)
 
     def _denial(self, connection: HTTPConnection) -> _Denial | None:
         path = connection.scope["path"]
@@ -56,7 +60,7 @@ class Access:
             return None
         if not self._origin_allowed(connection):
             return _Denial(403, "foreign_origin", "this Origin is not allowed; see --allow-origins")
-        if not self._authorized(connection):
+        if path not in self._self_guarded and not self._authorized(connection):
             return _Denial(401, "invalid_api_key", "the API key is missing, wrong or expired")
         if path == "/metrics":
             return None
@@ -90,10 +94,14 @@ class Access:
         for key in offered:
             if self._key and hmac.compare_digest(key.encode(), self._key.encode()):
                 return True
-            # A client secret opens calls, and nothing else.
-            if connection.scope["type"] == "websocket":
+            if _opens_a_call(connection):
                 session = connection.app.state.client_secrets.redeem(key, time.time())
                 if session is not None:
                     connection.scope["client_secret_session"] = session
                     return True
         return self._key is None
+
+
+def _opens_a_call(connection: HTTPConnection) -> bool:
+    """That is all that a client secret may do. It must not reach another caller's call."""
+    return connection.scope["path"] in _CALL_PATHS and "call_id" not in connection.query_params

@@ -3,6 +3,8 @@
 from contextlib import suppress
 
 import anyio
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 NORMAL = 1000
@@ -15,6 +17,7 @@ TRY_LATER = 1013
 _CLOSE_CODES = {
     "server_shutdown": GOING_AWAY,
     "internal_error": SERVER_ERROR,
+    "bad_message": POLICY_VIOLATION,
     "journal_overflow": POLICY_VIOLATION,
 }
 
@@ -44,7 +47,7 @@ class Socket:
         raise WebSocketDisconnect(BROKEN)
 
     async def close(self, code: int, reason: str) -> None:
-        with anyio.move_on_after(self._timeout_s), suppress(RuntimeError):
+        with anyio.move_on_after(self._timeout_s), suppress(RuntimeError, WebSocketDisconnect):
             await self._socket.close(code, reason)
 
 
@@ -53,3 +56,12 @@ async def accept(websocket: WebSocket) -> Socket:
     offered = websocket.scope.get("subprotocols", [])
     await websocket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
     return Socket(websocket)
+
+
+async def deny(scope: Scope, receive: Receive, send: Send, response: Response) -> None:
+    """Answers a request or a handshake with this response, if the ASGI server can."""
+    extensions = scope.get("extensions") or {}
+    if scope["type"] == "websocket" and "websocket.http.response" not in extensions:
+        await send({"type": "websocket.close", "code": POLICY_VIOLATION})
+    else:
+        await response(scope, receive, send)

@@ -11,7 +11,7 @@ from antiphon.realtime.live.peer import LivePeer, error_event
 from antiphon.realtime.live.session import LiveSession
 from antiphon.realtime.openai.audio_formats import audio_format, from_base64
 from antiphon.realtime.openai.client_events import ClientEvent, event_id_of, read_frame
-from antiphon.realtime.openai.dialect import Event
+from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.items import parse_item
 
@@ -39,7 +39,7 @@ class Inbound:
                 if answer := await self._handle(client_events.parse_event(fields)):
                     self._peer.send(answer, event_id_of(fields))
             except Refused as refusal:
-                self._report(WireError.refused(refusal, self._peer.state.dialect), fields)
+                self._report(WireError.refused(refusal, Dialect()), fields)
             except WireError as error:
                 self._report(error, fields)
 

@@ -12,7 +12,7 @@ from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.http.outbox import Outbox
 from antiphon.realtime.http.socket import close_code
 from antiphon.realtime.live.delegations import Delegations
-from antiphon.realtime.live.output_stream import SILENCE_S, OutputStream
+from antiphon.realtime.live.output_stream import OutputStream
 from antiphon.realtime.live.session import LiveSession
 from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
@@ -21,7 +21,11 @@ from antiphon.realtime.openai.session.state import SessionState
 _USAGE_PERIOD_S = 10
 # The session object must name a time at which it expires, even if no limit is set.
 _NO_EXPIRY_S = 365 * 24 * 3600
-_CLOSE_REASONS = {"client_close": "close_requested", "idle_timeout": "expired"}
+_CLOSE_REASONS = {
+    "client_close": "close_requested",
+    "idle_timeout": "expired",
+    "max_duration": "expired",
+}
 
 
 def error_event(error: WireError, client_event_id: str | None = None) -> Event:
@@ -36,14 +40,14 @@ def error_event(error: WireError, client_event_id: str | None = None) -> Event:
 class LivePeer:
     """Owns the Live session object, and all that is sent to the client."""
 
-    def __init__(self, session: LiveSession, state: SessionState) -> None:
+    def __init__(self, session: LiveSession, state: SessionState, max_call_s: float | None) -> None:
         self.session = session
         self.state = state
         self.outbox = Outbox()
         self.delegations = Delegations(session.delegation.type, session.delegation.responses.model)
         self.anyone_has_spoken = False
         self._started_at = anyio.current_time()
-        self._expires_at = round(time.time()) + _NO_EXPIRY_S
+        self._expires_at = round(time.time() + (max_call_s or _NO_EXPIRY_S))
         spec = state.spec
         self._output = OutputStream(spec.output_audio_format, spec.output_rate, self._started_at)
         self._input = _InputTranscript()
@@ -64,13 +68,13 @@ class LivePeer:
         return {"type": f"session.{what}", "session": self.session.shown() | status}
 
     async def keep_time(self) -> None:
-        """Sends what the clock alone calls for: silence between replies, and the usage so far."""
+        """Sends what the clock alone calls for: audio that had to wait, silence, and the usage."""
         usage_due = self._started_at + _USAGE_PERIOD_S
         while True:
             # A little past the moment, so that rounding cannot wake this with nothing due.
-            await anyio.sleep_until(self._output.played_out_at + SILENCE_S + 0.001)
+            await anyio.sleep_until(self._output.next_due(anyio.current_time()) + 0.001)
             now = anyio.current_time()
-            for event in self._output.fill(now):
+            for event in self._output.due(now):
                 self.send(event)
             if now >= usage_due:
                 usage_due = now + _USAGE_PERIOD_S
@@ -82,9 +86,10 @@ class LivePeer:
         if isinstance(output, Failure):
             error = WireError(f"{output.stage}_failed", output.message, kind="server_error")
             self.send(error_event(error))
+        self._output.on_output(output)
         for event in (
             *self._input.events(output),
-            *self._output.events(output, anyio.current_time()),
+            *self._output.due(anyio.current_time()),
             *self.delegations.events(output, self.elapsed_ms),
         ):
             self.send(event)

@@ -1,4 +1,4 @@
-"""The Live WebSocket route: waits for `session.start`, opens a call, and serves it."""
+"""The Live routes. The WebSocket waits for `session.start`, opens a call, and serves it."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
 from antiphon.realtime.http.errors import error_response
-from antiphon.realtime.http.socket import Socket, accept
+from antiphon.realtime.http.socket import Socket, accept, deny
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.inbound import Inbound
 from antiphon.realtime.live.peer import LivePeer, error_event
@@ -59,7 +59,7 @@ async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
     session = LiveSession.parse(event.session)
     state = SessionState(new_id("live"), switchboard.stages, Dialect(), switchboard.settings)
     await state.update(session.realtime_fields(state))
-    return LivePeer(session, state)
+    return LivePeer(session, state, switchboard.settings.max_call_s)
 
 
 async def _admit(peer: LivePeer, switchboard: Switchboard) -> Call:
@@ -94,7 +94,7 @@ class _NotServed:
             f"the Live API is served only as a WebSocket at {PATH}: no WebRTC, SIP, sideband, "
             "forks or stored sessions. For WebRTC, use /v1/realtime/calls"
         )
-        await error_response(404, message, code="unsupported_route")(scope, receive, send)
+        await deny(scope, receive, send, error_response(404, message, code="unsupported_route"))
 
 
 ROUTES: list[BaseRoute] = [

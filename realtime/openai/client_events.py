@@ -16,7 +16,9 @@ SampleRate = Annotated[int, Field(ge=8_000, le=192_000)]
 
 
 class Content(BaseModel):
-    type: Literal["input_text", "text", "output_text", "input_audio", "audio", "output_audio"]
+    type: Literal[
+        "input_text", "text", "output_text", "input_audio", "audio", "output_audio", "input_image"
+    ]
     text: Text | None = None
     transcript: Text | None = None
     audio: str | None = None

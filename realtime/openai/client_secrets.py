@@ -6,16 +6,15 @@ import json
 import secrets
 import time
 import zlib
-from contextlib import suppress
 from typing import Any
 
-import anyio
-from pydantic import BaseModel, Field, SecretStr
-from starlette.requests import ClientDisconnect, Request
+from pydantic import AliasChoices, BaseModel, Field, SecretStr
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime.http.errors import HttpError, error_response, validate
+from antiphon.realtime.http.bodies import read_body
+from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.openai.dialect import Dialect
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.state import SessionState
@@ -23,7 +22,6 @@ from antiphon.realtime.openai.session.state import SessionState
 _PREFIX = "ek_"
 # The secret travels in a header, and carries its session's fields.
 _LONGEST_SECRET = 7000
-_LARGEST_BODY = 2**19
 
 
 class _Expiry(BaseModel):
@@ -33,6 +31,17 @@ class _Expiry(BaseModel):
 class _SecretRequest(BaseModel):
     expires_after: _Expiry = _Expiry()
     session: dict[str, Any] = {}
+
+
+class _BetaSecret(BaseModel):
+    # The route for transcription sessions has another name for it.
+    expires_after: _Expiry = Field(
+        _Expiry(), validation_alias=AliasChoices("expires_after", "expires_at")
+    )
+
+
+class _BetaSessionRequest(BaseModel, extra="allow"):
+    client_secret: _BetaSecret = _BetaSecret()
 
 
 class ClientSecrets:
@@ -59,31 +68,42 @@ class ClientSecrets:
         return hmac.new(self._key, b"client secret " + payload.encode(), "sha256").hexdigest()
 
 
-async def _read_body(request: Request) -> bytes:
-    body = bytearray()
-    timeout_s = request.app.state.settings.rest_timeout_s
-    with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
-        async for piece in request.stream():
-            body += piece
-            if len(body) > _LARGEST_BODY:
-                raise HttpError(413, f"the request is larger than {_LARGEST_BODY} bytes")
-        return bytes(body)
-    raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
-
-
 async def create_client_secret(request: Request) -> Response:
-    state = request.app.state
-    session = SessionState(new_id("sess"), state.stages, Dialect(), state.settings)
     try:
-        wanted = validate(_SecretRequest, await _read_body(request) or b"{}")
-        await session.update(wanted.session)
-    except HttpError as refusal:
-        return refusal.response
+        wanted = validate(_SecretRequest, await read_body(request) or b"{}")
+        secret, session = await _issue(request, wanted.expires_after, wanted.session, Dialect())
+    except HttpError as error:
+        return error.response
+    return JSONResponse(secret | {"session": session})
+
+
+async def create_beta_session(request: Request) -> Response:
+    """The beta's form of the same: the body is the session, and the secret is a field of it."""
+    try:
+        wanted = validate(_BetaSessionRequest, await read_body(request) or b"{}")
+        fields = dict(wanted.model_extra or {})
+        if request.url.path.endswith("/transcription_sessions"):
+            fields["type"] = "transcription"
+        beta = Dialect(beta_names=True, flat_session=True)
+        secret, session = await _issue(request, wanted.client_secret.expires_after, fields, beta)
+    except HttpError as error:
+        return error.response
+    return JSONResponse(session | {"client_secret": secret})
+
+
+async def _issue(
+    request: Request, expiry: _Expiry, fields: dict[str, Any], dialect: Dialect
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The secret with its expiry, and the session that it would open."""
+    app = request.app.state
+    state = SessionState(new_id("sess"), app.stages, dialect, app.settings)
+    try:
+        await state.update(fields)
     except WireError as error:
-        return error_response(400, str(error), param=error.param, code=error.code)
-    expires_at = int(time.time()) + wanted.expires_after.seconds
-    secret = state.client_secrets.mint(expires_at, wanted.session)
+        raise HttpError(400, str(error), param=error.param, code=error.code) from None
+    expires_at = int(time.time()) + expiry.seconds
+    secret = app.client_secrets.mint(expires_at, fields)
     if len(secret) > _LONGEST_SECRET:
         message = "the session is too large for a secret; send it in session.update instead"
-        return error_response(400, message, param="session")
-    return JSONResponse({"value": secret, "expires_at": expires_at, "session": session.shown()})
+        raise HttpError(400, message, param="session")
+    return {"value": secret, "expires_at": expires_at}, state.shown(dialect)

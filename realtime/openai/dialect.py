@@ -24,6 +24,12 @@ class Dialect:
     waits_for_client: bool = False
     """The call opens with the client's first event, and not with the socket."""
     transcription: bool = False
+    carries_audio: bool = True
+    """False for a sideband or a data channel, whose call's audio has a path of its own."""
+
+    @property
+    def resumable(self) -> bool:
+        return self.duplex and self.carries_audio
 
     @classmethod
     def choose(cls, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> "Dialect":

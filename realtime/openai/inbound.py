@@ -1,5 +1,7 @@
 """Carries out a client's events on its call."""
 
+import logging
+
 from antiphon.engine.audio.pcm import INPUT_RATE, PcmDecoder, Samples
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.session import commands
@@ -14,17 +16,20 @@ from antiphon.realtime.openai.items import parse_item
 from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.response_events import ResponseTag
 
+log = logging.getLogger(__name__)
+
 _LONGEST_ITEM_AUDIO_S = 120
 
 
 class Inbound:
-    """Turns the frames from one connection into commands. It keeps no state of its own."""
+    """Turns the frames from one connection into commands."""
 
     def __init__(self, call: Call, peer: RealtimePeer) -> None:
         self._call = call
         self._peer = peer
         self._state = peer.state
         self._dialect = peer.dialect
+        self._warned_of_images = False
 
     async def receive(self, frame: str | bytes) -> None:
         """A bad event gets an error, and the call goes on."""
@@ -47,13 +52,18 @@ class Inbound:
         submit = self._call.submit
         send = self._peer.send
         match event:
+            case client_events.Append() | client_events.PlaybackAck() if (
+                not self._dialect.carries_audio
+            ):
+                message = "this call's audio does not travel with its events"
+                raise WireError("unknown_event", message, "type")
             case client_events.Append():
                 await self._append(event)
             case client_events.SessionUpdate(session=patch):
                 await self._state.update(patch)
                 await submit(commands.Configure(self._state.config()))
                 self._call.limit_idle_time(self._state.spec.idle_timeout_s)
-                send(self._state.event("updated"))
+                send(self._state.event("updated", self._dialect))
             case client_events.Commit(response_create=respond):
                 await submit(commands.Commit(respond, may_repeat=self._dialect.duplex))
             case client_events.ItemCreate():
@@ -115,6 +125,9 @@ class Inbound:
 
     async def _create_item(self, event: client_events.ItemCreate) -> None:
         item = parse_item(event.item)
+        if not self._warned_of_images and any(p.type == "input_image" for p in event.item.content):
+            log.warning("this call's images are dropped, since the model takes none")
+            self._warned_of_images = True
         audio = await self._item_audio(event.item) if item.spoken and not item.text else None
         # vLLM-Omni's clients expect a tool's result to be spoken about unasked.
         respond = item.kind == "result" and self._dialect.duplex and not self._dialect.old

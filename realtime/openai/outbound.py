@@ -18,6 +18,8 @@ class Outbound:
     def __init__(self, session_id: str, dialect: Dialect) -> None:
         self._session_id = session_id
         self._dialect = dialect
+        # A client that plays the audio itself makes its own cuts, unless it is a duplex one.
+        self._told_of_cuts = dialect.duplex or not dialect.carries_audio
         self._responses: dict[str, ResponseEvents] = {}
 
     def events(self, output: outputs.Output, spec: SessionSpec) -> Iterator[Event]:
@@ -76,7 +78,7 @@ class Outbound:
             case outputs.ItemFound(item):
                 shown = render_item(item, self._dialect)
                 yield {"type": "conversation.item.retrieved", "item": shown}
-            case outputs.ItemTruncated(item, heard_s, asked) if asked or self._dialect.duplex:
+            case outputs.ItemTruncated(item, heard_s, asked) if asked or self._told_of_cuts:
                 texts = {"transcript": item.text, "unheard": output.unheard}
                 yield {
                     "type": "conversation.item.truncated",
@@ -92,6 +94,8 @@ class Outbound:
                 tag = output.tag if isinstance(output.tag, ResponseTag) else ResponseTag(spec)
                 self._responses[response_id] = ResponseEvents(output, tag, self._dialect)
                 yield self._responses[response_id].created()
+            case _ if getattr(output, "response_id", None) not in self._responses:
+                pass  # A sideband hears nothing of a response that began before it attached.
             case outputs.AudioDelta():
                 yield from self._responses[output.response_id].audio(output)
             case outputs.TextDelta():

@@ -2,7 +2,7 @@
 
 from antiphon.engine.session import outputs
 from antiphon.realtime.calls.peer import EndReason
-from antiphon.realtime.openai.dialect import Event
+from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.journal import Journal
 from antiphon.realtime.openai.outbound import Outbound
@@ -13,10 +13,10 @@ from antiphon.realtime.openai.session.state import SessionState
 class RealtimePeer:
     """Owns what outlives a client's socket: the session object, the journal and resume tokens."""
 
-    def __init__(self, state: SessionState) -> None:
+    def __init__(self, state: SessionState, dialect: Dialect) -> None:
         self.state = state
-        self.dialect = state.dialect
-        self.journal = Journal(numbered=self.dialect.duplex)
+        self.dialect = dialect
+        self.journal = Journal(numbered=dialect.resumable)
         self.resume_tokens = ResumeTokens()
         self._outbound = Outbound(state.session_id, self.dialect)
         self._ended = False

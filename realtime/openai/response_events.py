@@ -56,7 +56,8 @@ class ResponseEvents:
                 yield self._part_event("response.speak")
 
     def audio(self, delta: outputs.AudioDelta) -> Iterator[Event]:
-        yield from self._audio_delta(self._encoder.encode(delta.audio, flush=delta.pausing))
+        if self._dialect.carries_audio:
+            yield from self._audio_delta(self._encoder.encode(delta.audio, flush=delta.pausing))
         if text := "".join(word.text for word in delta.words):
             event = self._part_event("response.output_audio_transcript.delta", delta=text)
             if self._dialect.duplex:

@@ -1,4 +1,4 @@
-"""The Realtime WebSocket route: opens or resumes a call, then moves frames both ways."""
+"""The Realtime WebSocket route: opens, resumes or joins a call, then moves frames both ways."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
 from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code
-from antiphon.realtime.openai import client_events
+from antiphon.realtime.openai import client_events, sideband
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.inbound import Inbound
@@ -43,6 +43,9 @@ class _Opening:
 
     async def serve(self) -> None:
         try:
+            if (call_id := self._query.get("call_id")) is not None:
+                await sideband.attach(self._socket, self._switchboard, call_id, self._dialect)
+                return
             first = await self._first_event() if self._dialect.waits_for_client else None
             if isinstance(first, client_events.Resume):
                 await self._resume(first)
@@ -70,15 +73,16 @@ class _Opening:
         state = SessionState(session_id, switchboard.stages, self._dialect, switchboard.settings)
         await state.update({"model": self._query.get("model"), **self._preset})
         await state.update(patch)
-        peer = RealtimePeer(state)
+        peer = RealtimePeer(state, self._dialect)
         try:
             call = await switchboard.admit(session_id, peer, state.config())
         except NotAdmitted as refusal:
             raise WireError.not_admitted(refusal) from None
         call.limit_idle_time(state.spec.idle_timeout_s)
         if update:
-            peer.send(state.event("updated"))
-        await _Attachment(self._socket, call, peer).serve(state.event("created"), after_seq=0)
+            peer.send(state.event("updated", self._dialect))
+        created = state.event("created", self._dialect)
+        await _Attachment(self._socket, call, peer).serve(created, after_seq=0)
 
     def _session_id(self, proposed: object) -> str:
         usable = isinstance(proposed, str) and re.fullmatch(r"[\w.-]{1,64}", proposed, re.ASCII)
@@ -99,7 +103,8 @@ class _Opening:
         # An earlier socket that is still open wakes up, and finds that it has been replaced.
         peer.journal.wake()
         call.reattach()
-        await _Attachment(self._socket, call, peer).serve(peer.state.event("resumed"), seq)
+        resumed = peer.state.event("resumed", peer.dialect)
+        await _Attachment(self._socket, call, peer).serve(resumed, after_seq=seq)
 
 
 class _Attachment:

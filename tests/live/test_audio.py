@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from antiphon.engine.audio.pcm import PcmDecoder, encode
+from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.tts.speech import SpeechChunk, Word
 from tests.doubles.stages import COUNT, Script, replying, tones
 from tests.doubles.virtual_time import on_virtual_time, stall
-from tests.live.caller import AUDIO, HEARD, SAID, calling
+from tests.live.caller import AUDIO, HEARD, RESPONSES, SAID, calling
 
 
 @on_virtual_time
@@ -115,3 +116,16 @@ async def test_one_format_holds_both_ways(kind, encoding, rate):
     stream = PcmDecoder(encoding).decode(data)
     assert caller.text(HEARD) == "hello" and len(stream) / rate == pytest.approx(4, abs=0.1)
     assert (np.abs(stream) > 0.05).sum() / rate == pytest.approx(0.9, abs=0.01)
+
+
+@on_virtual_time
+async def test_a_preamble_that_the_session_sends_at_once_is_still_paced_and_can_be_interrupted():
+    script = replying([COUNT, ToolCall("c1", "clock", "{}")], "Sunny.")
+    async with calling(script, delegation=RESPONSES) as caller:
+        await caller.say("what time is it")
+        await caller.until("response.event", 3)
+        await anyio.sleep(1)
+        await caller.say("wait stop")
+        stopped = caller.now()
+        await anyio.sleep(8)
+    assert caller.speech()[-1][1] < stopped + 1 and "twenty" not in caller.text()

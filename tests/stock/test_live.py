@@ -42,7 +42,7 @@ async def test_the_openai_sdk_holds_a_live_call(recordings):
     microphone, text = Microphone(), {HEARD: "", SAID: ""}
     async with serving(receptionist(), api_key="key") as server:
         client = AsyncOpenAI(api_key="key", websocket_base_url=f"{server.url}/v1")
-        async with client.live.connect() as live, anyio.create_task_group() as tasks:
+        async with client, client.live.connect() as live, anyio.create_task_group() as tasks:
 
             async def send_audio(data):
                 await live.session.input_audio.append(audio=base64.b64encode(data).decode())

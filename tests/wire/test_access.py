@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from openai import AsyncOpenAI
 from pydantic import SecretStr
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
@@ -23,7 +24,7 @@ from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.caller import DUPLEX, GA
 from tests.doubles.stages import Script
-from tests.wire.sockets import OLD_DUPLEX, data_url, dial, eventually, serving
+from tests.wire.sockets import BETA, OLD_DUPLEX, data_url, dial, eventually, serving
 
 pytestmark = pytest.mark.anyio
 
@@ -226,3 +227,22 @@ async def test_health_is_good_only_once_the_models_are_loaded():
         loaded.set()
         await eventually(lambda: server.app.state.switchboard)
         assert (await server.http("GET", "/health")).status_code == 200
+
+
+async def test_the_betas_token_routes_give_secrets_that_open_their_sessions():
+    async with serving(api_key="key") as server:
+        expiry = {"expires_after": {"anchor": "created_at", "seconds": 60}}
+        async with AsyncOpenAI(api_key="key", base_url=f"http://127.0.0.1:{server.port}/v1") as sdk:
+            beta = sdk.beta.realtime
+            talking = await beta.sessions.create(instructions="Mine.", client_secret=expiry)
+            listening = await beta.transcription_sessions.create()
+        created = []
+        for session in (talking, listening):
+            headers = {"Authorization": f"Bearer {session.client_secret.value}", **BETA}
+            async with server.connect(headers=headers) as caller:
+                await eventually(lambda: caller.events)
+                created.append(caller.events[0])
+        assert (await server.http("POST", "/v1/realtime/sessions")).status_code == 401
+    assert talking.instructions == created[0]["session"]["instructions"] == "Mine."
+    assert time.time() < talking.client_secret.expires_at <= time.time() + 60
+    assert created[1]["type"] == "transcription_session.created"

@@ -108,6 +108,18 @@ async def test_a_broken_recognizer_fails_its_turn_and_the_next_one_works(fault, 
     )
 
 
+@pytest.mark.parametrize("fault", [{"delay_s": math.inf}, {"error": RuntimeError()}])
+async def test_a_broken_recognizer_is_reported_under_default_turn_detection(fault, expect_errors):
+    script = Script(asr=ToneAsr(**fault))
+    async with serving(script, stage_timeout_s=0.4) as server, server.call() as caller:
+        await caller.speak("hello")
+        failed = await caller.until(TRANSCRIBED.replace("completed", "failed"))
+        script.asr.delay_s, script.asr.error = 0, None
+        await caller.speak("what time is it")
+        await eventually(lambda: "Here you are." in caller.spoken())
+    assert failed["error"]["code"] == "asr_failed" and caller.transcripts() == ["what time is it"]
+
+
 def raising(*_):
     raise RuntimeError("a bug")
 

@@ -88,9 +88,9 @@ def paths(value, path=()):
 
 
 @st.composite
-def damaged_events(draw):
+def damaged_events(draw, valid=VALID):
     """A valid event with up to two of its values replaced, so that it gets past the first check."""
-    event = json.loads(json.dumps(draw(st.sampled_from(VALID)) | {"event_id": "e"}))
+    event = json.loads(json.dumps(draw(st.sampled_from(valid)) | {"event_id": "e"}))
     for _ in range(draw(st.integers(0, 2))):
         *parents, last = draw(st.sampled_from(list(paths(event))[1:]))
         holder = event

@@ -57,7 +57,7 @@ async def test_mistakes_about_items_have_the_codes_that_clients_expect(path, ret
         ("truncate", {"item_id": "x", **cut}, "item_not_found"),
         ("create", {"item": user_text("B"), "previous_item_id": "x"}, "item_not_found"),
         ("create", {"item": user_text("B", id="a")}, "item_create_duplicate_item_id"),
-        ("create", {"item": {"content": [{"type": "input_image"}]}}, "bad_event"),
+        ("create", {"item": {"content": [{"type": "input_file"}]}}, "bad_event"),
     ]
     async with calling(None, path) as caller:
         await caller.send(CREATE, item=user_text("A", id="a"))
@@ -91,3 +91,14 @@ async def test_playback_acks_are_cumulative_and_valid_after_the_response():
     assert kept["content"][0]["transcript"] == "one two three"
     assert mismatch["code"] == "playback_item_mismatch"
     assert unknown["code"] == "playback_item_not_found"
+
+
+async def test_an_image_is_dropped_with_one_warning_and_the_text_beside_it_is_kept(caplog):
+    script = Script()
+    image = {"type": "input_image", "image_url": "data:image/jpeg;base64," + "A" * 200_000}
+    async with calling(script) as caller:
+        for content in ([image], [image, {"type": "input_text", "text": "What is this?"}], [image]):
+            await caller.send("conversation.item.create", item={"content": content})
+        assert (await caller.reply())["status"] == "completed"
+    assert script.llm.prompt() == [("user", "What is this?")] and not caller.seen("error")
+    assert caplog.text.count("images are dropped") == 1

@@ -210,3 +210,16 @@ async def test_in_duplex_a_result_gets_one_reply_asked_for_or_not(asks):
         await caller.until(DONE, 2)
         await caller.caught_up()
     assert caller.spoken() == "Booked." and len(caller.seen("response.created")) == 2
+
+
+async def test_a_side_response_runs_beside_the_spoken_one_and_each_keeps_its_own_events():
+    async with calling(replying(COUNT, "Calm."), turn_taking={}) as caller:
+        await caller.ask()
+        await caller.until(AUDIO)
+        side = await caller.reply(conversation="none", modalities=["text"], metadata={"k": "v"})
+        await caller.until(AUDIO, len(caller.seen(AUDIO)) + 1)
+        spoken = (await caller.request("response.cancel", DONE))["response"]
+    assert (side["status"], side["metadata"]) == ("completed", {"k": "v"})
+    assert side["output"][0]["content"][0]["text"] == "Calm." and spoken["status"] == "cancelled"
+    assert {event["response_id"] for event in caller.seen(AUDIO)} == {spoken["id"]}
+    assert {e["response_id"] for e in caller.seen("response.output_text.delta")} == {side["id"]}

@@ -34,7 +34,6 @@ class SessionState:
         self, session_id: str, stages: Stages, dialect: Dialect, settings: ServerSettings
     ) -> None:
         self.session_id = session_id
-        self.dialect = dialect
         self._stages = stages
         self.defaults = SessionSpec(
             type="transcription" if dialect.transcription else "realtime",
@@ -88,23 +87,23 @@ class SessionState:
         )
         return spec.model_copy(update={"voice": used})
 
-    def shown(self) -> dict[str, Any]:
+    def shown(self, dialect: Dialect) -> dict[str, Any]:
         model = self._stages.duplex.capabilities
         capabilities = {
             "chunk_period_ms": round(model.period_s * 1000),
             "supports_barge_in": True,
-            "supports_session_resume": self.dialect.duplex,
+            "supports_session_resume": dialect.resumable,
             "supports_tools": model.tools,
         }
-        shown = render(self.spec, self.session_id, self.dialect) | {"capabilities": capabilities}
+        shown = render(self.spec, self.session_id, dialect) | {"capabilities": capabilities}
         return shown | ({"warnings": self._warnings} if self._warnings else {})
 
-    def event(self, what: str) -> Event:
-        beta = self.dialect.flat_session and not self.dialect.duplex
+    def event(self, what: str, dialect: Dialect) -> Event:
+        beta = dialect.flat_session and not dialect.duplex
         subject = (
             "transcription_session" if beta and self.spec.type == "transcription" else "session"
         )
-        return {"type": f"{subject}.{what}", "session": self.shown()}
+        return {"type": f"{subject}.{what}", "session": self.shown(dialect)}
 
     def _merged(self, fields: dict[str, Any], defaults: SessionSpec, within: str) -> SessionSpec:
         patch, spellings = flat_patch(fields)

@@ -1,0 +1,44 @@
+"""Small request bodies, read within a size and a time limit."""
+
+from contextlib import suppress
+
+import anyio
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import ImmutableMultiDict
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message
+
+from antiphon.realtime.http.errors import HttpError
+
+_LARGEST_BODY = 2**19
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    timeout_s = request.app.state.settings.rest_timeout_s
+    with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
+        async for piece in request.stream():
+            body += piece
+            if len(body) > _LARGEST_BODY:
+                raise HttpError(413, f"the request is larger than {_LARGEST_BODY} bytes")
+        return bytes(body)
+    raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
+
+
+async def read_text_form(request: Request) -> ImmutableMultiDict[str, str]:
+    """A URL-encoded or multipart form. A part that is sent as a file counts as its text."""
+    body = await read_body(request)
+
+    async def replay() -> Message:
+        return {"type": "http.request", "body": body}
+
+    fields = []
+    try:
+        async with Request(request.scope, replay).form(max_files=4, max_fields=256) as form:
+            for name, value in form.multi_items():
+                text = value if isinstance(value, str) else (await value.read()).decode()
+                fields.append((name, text))
+    except (HTTPException, FormParserError, UnicodeDecodeError) as error:
+        raise HttpError(400, "the body is not a valid form of UTF-8 text") from error
+    return ImmutableMultiDict(fields)

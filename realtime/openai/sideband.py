@@ -1,0 +1,36 @@
+"""What an operator's own program can do to a call in progress: attach to it, and hang it up."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.http.errors import error_response
+from antiphon.realtime.http.socket import Socket, close_code
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.media_peer import MOST_CLIENTS, MediaPeer
+from antiphon.realtime.telemetry import logs
+
+_NOT_FOUND = "this server has no telephone or WebRTC call in progress with that id"
+
+
+async def attach(socket: Socket, switchboard: Switchboard, call_id: str, dialect: Dialect) -> None:
+    """Serves a sideband until it or the call ends. The call goes on without it."""
+    call = switchboard.find(call_id)
+    if not (call and isinstance(call.peer, MediaPeer)):
+        raise WireError("call_not_found", _NOT_FOUND, "call_id")
+    if len(call.peer.clients.peers) >= MOST_CLIENTS:
+        raise WireError("too_many_clients", f"a call takes {MOST_CLIENTS} clients at once")
+    logs.session_id.set(call.id)
+    await call.peer.serve_client(call, dialect, socket.read, socket.write)
+    reason = call.end_reason or "journal_overflow"
+    await socket.close(close_code(reason), reason)
+
+
+async def hang_up(request: Request) -> Response:
+    call = request.app.state.switchboard.find(request.path_params["call_id"])
+    if not (call and isinstance(call.peer, MediaPeer)):
+        return error_response(404, _NOT_FOUND, code="call_not_found")
+    with call.handling_input():
+        await call.hang_up("client_close")
+    return Response()

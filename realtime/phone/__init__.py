@@ -1,0 +1,1 @@
+"""Telephone calls, as the media streams of Twilio and Telnyx deliver them."""

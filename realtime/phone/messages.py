@@ -1,0 +1,89 @@
+"""What a carrier sends on its stream. Twilio's names and Telnyx's differ mostly in their case."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
+
+from antiphon.engine.audio.pcm import AudioFormat
+from antiphon.realtime.openai.client_events import Name, read_frame
+from antiphon.realtime.openai.errors import WireError
+
+RATE = 8_000
+_LARGEST_MESSAGE = 2**19
+
+
+def _named(*names: str, default: Any = None) -> Any:
+    return Field(default, validation_alias=AliasChoices(*names))
+
+
+class _MediaFormat(BaseModel):
+    encoding: Literal["audio/x-mulaw", "PCMU", "PCMA"] = "PCMU"
+    rate: Literal[8_000] = _named("sampleRate", "sample_rate", default=RATE)
+
+
+class Start(BaseModel):
+    stream_sid: Name | None = _named("streamSid")
+    """Twilio wants it back in every message. Telnyx has none here, and wants none."""
+    carrier_call_id: Name | None = _named("callSid", "call_control_id")
+    caller: Name | None = _named("from")
+    called: Name | None = _named("to")
+    parameters: dict[Name, Annotated[str, Field(max_length=1024)]] | None = _named(
+        "customParameters", "custom_parameters"
+    )
+    media_format: _MediaFormat = _named("mediaFormat", "media_format", default=_MediaFormat())
+
+    @property
+    def audio_format(self) -> AudioFormat:
+        return AudioFormat("alaw" if self.media_format.encoding == "PCMA" else "ulaw", RATE)
+
+
+class Media(BaseModel):
+    payload: str
+    track: Name = "inbound"
+    chunk: int
+    timestamp: float = Field(ge=0, le=1e12)
+    """Milliseconds from the start of the stream."""
+
+
+class Mark(BaseModel):
+    name: Name
+
+
+class Dtmf(BaseModel):
+    digit: str = Field(pattern=r"^[0-9*#A-Da-d]$")
+
+
+class Stop(BaseModel):
+    pass
+
+
+class CarrierError(BaseModel):
+    code: int | Name | None = None
+    title: Name | None = None
+
+
+Message = Start | Media | Mark | Dtmf | Stop | CarrierError
+
+_MESSAGES: dict[str, type[Message]] = {
+    "start": Start,
+    "media": Media,
+    "mark": Mark,
+    "dtmf": Dtmf,
+    "stop": Stop,
+    "error": CarrierError,
+}
+
+
+def parse_message(frame: str | bytes) -> Message | None:
+    """None for a kind that needs no action, such as `connected`. Raises WireError."""
+    fields = read_frame(frame, _LARGEST_MESSAGE)
+    name = fields.get("event")
+    if not isinstance(name, str):
+        raise WireError("bad_event", "the message names no event")
+    if name not in _MESSAGES:
+        return None
+    try:
+        body = fields.get("payload" if name == "error" else name)
+        return _MESSAGES[name].model_validate(body or {})
+    except ValidationError as error:
+        raise WireError.invalid(error, name) from None

@@ -1,0 +1,100 @@
+"""One media stream, from the carrier's `start` message to the hang-up."""
+
+import logging
+from contextlib import suppress
+
+import anyio
+from starlette.websockets import WebSocketDisconnect
+
+from antiphon.engine.session.commands import Refused, Respond
+from antiphon.engine.session.history.items import new_id
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.http.outbox import Outbox
+from antiphon.realtime.http.socket import Socket, close_code
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.media_peer import Clients, MediaPeer
+from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.phone.agents import Agents
+from antiphon.realtime.phone.inbound import Inbound
+from antiphon.realtime.phone.messages import Start, parse_message
+from antiphon.realtime.phone.playout import PhonePlayout
+from antiphon.realtime.telemetry import logs
+
+log = logging.getLogger(__name__)
+
+_START_TIMEOUT_S = 10
+_AGENT_TIMEOUT_S = 3
+_PLAY_OUT_S = 2
+# The usual lead, and the 60 ms that resampling to 8 kHz holds back.
+_LEAD_MS = 240
+
+
+async def serve_stream(
+    socket: Socket, carrier: str, switchboard: Switchboard, agents: Agents
+) -> None:
+    with suppress(WebSocketDisconnect):
+        try:
+            start = await _read_start(socket)
+            await _serve_call(socket, carrier, start, switchboard, agents)
+        except WireError as error:
+            log.warning("a %s stream was refused: %r", carrier, str(error))
+            await socket.close(error.close_code, error.code)
+
+
+async def _read_start(socket: Socket) -> Start:
+    with anyio.move_on_after(_START_TIMEOUT_S):
+        while not isinstance(message := parse_message(await socket.read()), Start):
+            pass
+        return message
+    raise WireError("config_timeout", f"no start message came within {_START_TIMEOUT_S} s")
+
+
+async def _serve_call(
+    socket: Socket, carrier: str, start: Start, switchboard: Switchboard, agents: Agents
+) -> None:
+    settings = switchboard.settings
+    state = SessionState(new_id("call"), switchboard.stages, Dialect(), settings)
+    await state.update(
+        {"instructions": settings.phone_instructions, "turn_taking": {"lead_ms": _LEAD_MS}}
+    )
+    outbox = Outbox()
+    playout = PhonePlayout(outbox, start.stream_sid)
+    peer = MediaPeer(state, playout, Clients())
+    try:
+        call = await switchboard.admit(state.session_id, peer, state.config())
+    except NotAdmitted as refusal:
+        raise WireError.not_admitted(refusal) from None
+    logs.session_id.set(call.id)
+
+    async def close_when_ended() -> None:
+        await peer.ended.wait()
+        # Closing the stream hangs up, and would cut off the words that the carrier still holds.
+        with anyio.move_on_after(_PLAY_OUT_S):
+            await playout.wait_until_played()
+        outbox.close(close_code(str(call.end_reason)), str(call.end_reason))
+
+    inbound = Inbound(call, playout, peer.clients, start.audio_format)
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_greet, call, peer.clients, agents.announce(call.id, carrier, start))
+            tasks.start_soon(inbound.enter_keys)
+            tasks.start_soon(close_when_ended)
+            await outbox.exchange(socket, inbound.receive)
+            tasks.cancel_scope.cancel()
+    finally:
+        call.end("disconnected")
+
+
+async def _greet(call: Call, clients: Clients, agent_was_told: bool) -> None:
+    """An agent that attaches greets the caller itself."""
+    if agent_was_told:
+        with anyio.move_on_after(_AGENT_TIMEOUT_S):
+            return await clients.one_has_attached.wait()
+        log.warning("no agent attached within %d s", _AGENT_TIMEOUT_S)
+    if call.settings.phone_greeting and not call.end_reason:
+        # It is refused if the caller has spoken first, and is being answered.
+        with call.handling_input(), suppress(Refused):
+            await call.submit(Respond(say=call.settings.phone_greeting))
+    return None

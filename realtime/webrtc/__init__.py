@@ -1,0 +1,1 @@
+"""Realtime calls over WebRTC. Only `routes.py` can be imported without the `webrtc` extra."""

@@ -1,0 +1,134 @@
+"""Answers an SDP offer with aiortc, set up as a server needs it.
+
+aiortc has no settings for two of these needs, so `bind_to` and `play_in_order` reach into it. The
+`webrtc` extra is pinned to the releases that the tests have seen them work with.
+"""
+
+import re
+from functools import partial
+from ipaddress import ip_address
+from typing import Any
+
+from aiortc import (
+    MediaStreamTrack,
+    RTCConfiguration,
+    RTCPeerConnection,
+    RTCRtpReceiver,
+    RTCSessionDescription,
+)
+from aiortc.jitterbuffer import JitterFrame
+from aiortc.rtp import RtpPacket
+
+from antiphon.realtime.calls.resequencer import Resequencer
+from antiphon.realtime.http.errors import HttpError
+from antiphon.realtime.settings import ServerSettings
+
+_LONGEST_OFFER = 65_536
+_MOST_MEDIA = 4
+
+
+def new_connection() -> RTCPeerConnection:
+    # Without the empty list, aiortc would contact Google's STUN server.
+    return RTCPeerConnection(RTCConfiguration(iceServers=[]))
+
+
+async def answer(
+    connection: RTCPeerConnection, offer: str, voice: MediaStreamTrack, settings: ServerSettings
+) -> tuple[str, MediaStreamTrack | None]:
+    """The answer's SDP, and the caller's microphone if there is one. Raises HttpError."""
+    lines = offer.splitlines()
+    if len(offer) > _LONGEST_OFFER or sum(line.startswith("m=") for line in lines) > _MOST_MEDIA:
+        raise _bad_offer(f"it may have {_LONGEST_OFFER} characters and {_MOST_MEDIA} media")
+    try:
+        await connection.setRemoteDescription(RTCSessionDescription(_unaddressed(lines), "offer"))
+        microphone = await _choose_audio(connection, voice)
+        if addresses := _addresses(settings.host):
+            bind_to(connection, addresses)
+        await connection.setLocalDescription()
+    except HttpError:
+        raise
+    except Exception as error:  # aiortc's parser fails in many ways, and has no error of its own.
+        raise _bad_offer(str(error)[:200] or "it is not valid SDP") from error
+    return _advertised(connection.localDescription.sdp, settings), microphone
+
+
+def bind_to(connection: RTCPeerConnection, addresses: list[str]) -> None:
+    """Left alone, aiortc opens a port on every interface but loopback."""
+    transports = [each.receiver.transport for each in connection.getTransceivers()]
+    if connection.sctp:
+        transports.append(connection.sctp.transport)
+    for transport in transports:
+        ice: Any = transport.transport._connection
+        ice.get_component_candidates = partial(_gather, ice, addresses)
+
+
+async def _gather(ice: Any, ours: list[str], component: int, addresses: list[str]) -> Any:
+    return await type(ice).get_component_candidates(ice, component, ours)
+
+
+def _addresses(host: str) -> list[str]:
+    """Media is served where HTTP is. An empty list stands for every interface."""
+    if host.lower() == "localhost":
+        return ["127.0.0.1"]
+    return [] if host in ("", "0.0.0.0", "::") else [host]
+
+
+def _unaddressed(lines: list[str]) -> str:
+    """The offer without its candidates, which would have the server probe any address they name.
+
+    The server learns the client's address from the client's own connectivity checks instead.
+    """
+    dropped = ("a=candidate", "a=end-of-candidates")
+    return "".join(f"{line}\r\n" for line in lines if line and not line.startswith(dropped))
+
+
+def _advertised(sdp: str, settings: ServerSettings) -> str:
+    """Behind one-to-one NAT, clients must be given the public address and not the private one."""
+    if (public := settings.webrtc_public_ip) is None:
+        return sdp
+
+    def rewritten(candidate: re.Match[str]) -> str:
+        same_family = ip_address(candidate[2]).version == public.version
+        return f"{candidate[1]}{public}" if same_family else candidate[0]
+
+    return re.sub(r"^(a=candidate:(?:\S+ ){4})(\S+)", rewritten, sdp, flags=re.MULTILINE)
+
+
+async def _choose_audio(
+    connection: RTCPeerConnection, voice: MediaStreamTrack
+) -> MediaStreamTrack | None:
+    """Takes the first audio, and declines the rest: aiortc would decode video into a queue."""
+    usable = [each for each in connection.getTransceivers() if not each.stopped]
+    audio = next((each for each in usable if each.kind == "audio"), None)
+    if audio is None:
+        raise _bad_offer("it has no audio in Opus, G.722 or G.711")
+    for transceiver in usable:
+        transceiver.direction = "sendrecv" if transceiver is audio else "inactive"
+    audio.sender.replaceTrack(voice)
+    play_in_order(audio.receiver)
+    return audio.receiver.track
+
+
+def play_in_order(receiver: RTCRtpReceiver) -> None:
+    """aiortc's jitter buffer delays all audio by 80 ms, and by 300 ms after a lost packet.
+
+    The session needs no steady rhythm, only the right order.
+    """
+    setattr(receiver, "_RTCRtpReceiver__jitter_buffer", _InOrder())  # noqa: B010
+
+
+class _InOrder:
+    """Has the one method by which aiortc uses a jitter buffer."""
+
+    def __init__(self) -> None:
+        self._resequencer = Resequencer[JitterFrame]()
+
+    def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[JitterFrame]]:
+        frame = JitterFrame(packet.payload, packet.timestamp)
+        ready = self._resequencer.add(packet.sequence_number, frame)
+        # A packet of padding alone takes a number, and would tell the decoder to stop.
+        return False, [each for each in ready if each.data]
+
+
+def _bad_offer(reason: str) -> HttpError:
+    return HttpError(400, f"the offer cannot be used: {reason}", param="sdp", code="invalid_offer")

@@ -1,0 +1,68 @@
+"""`POST /v1/realtime/calls`: takes an SDP offer, and answers with the call's SDP and id."""
+
+import importlib
+from typing import Any
+
+import anyio.to_thread
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from antiphon.engine.session.history.items import new_id
+from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.http.bodies import read_body, read_text_form
+from antiphon.realtime.http.errors import HttpError, error_response
+from antiphon.realtime.openai.client_events import read_frame
+from antiphon.realtime.openai.dialect import Dialect
+from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.state import SessionState
+
+PATH = "/v1/realtime/calls"
+
+
+async def _create_call(request: Request) -> Response:
+    switchboard: Switchboard = request.app.state.switchboard
+    state = SessionState(new_id("rtc"), switchboard.stages, Dialect(), switchboard.settings)
+    try:
+        await _load_webrtc()
+        from antiphon.realtime.webrtc.connection import open_call
+
+        offer, session = await _read_offer(request)
+        preset = request.scope.get("client_secret_session", {})
+        await state.update({"model": request.query_params.get("model"), **preset})
+        await state.update(session)
+        answer = await open_call(offer, state, switchboard)
+    except HttpError as error:
+        return error.response
+    except WireError as error:
+        return error_response(400, str(error), param=error.param, code=error.code)
+    except NotAdmitted as refusal:
+        reason = WireError.not_admitted(refusal)
+        status = 429 if refusal.reason == "full" else 503
+        return error_response(status, str(reason), type=reason.kind, code=reason.code)
+    return Response(answer, 201, {"Location": f"{PATH}/{state.session_id}"}, "application/sdp")
+
+
+async def _load_webrtc() -> None:
+    try:
+        # In a thread, since the first import would stall the audio of every call.
+        await anyio.to_thread.run_sync(importlib.import_module, "aiortc")
+    except ImportError as error:
+        message = "this server has no WebRTC; install it with: pip install 'antiphon[webrtc]'"
+        raise HttpError(501, message, code="webrtc_not_installed") from error
+
+
+async def _read_offer(request: Request) -> tuple[str, dict[str, Any]]:
+    """The body is the offer alone, or a form with the offer and the session's fields."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        return (await read_body(request)).decode(errors="replace"), {}
+    form = await read_text_form(request)
+    max_bytes = request.app.state.settings.max_event_bytes
+    return form.get("sdp", ""), read_frame(form.get("session") or "{}", max_bytes)
+
+
+ROUTES = [
+    Route(PATH, _create_call, methods=["POST"]),
+    # Clients of the beta post their offer here.
+    Route("/v1/realtime", _create_call, methods=["POST"]),
+]
