@@ -1,6 +1,7 @@
 """A clinic's appointment line: it greets, finds a time, books it, says goodbye and hangs up.
 
-python demos/clinic_agent.py        # microphone and speaker
+python demos/clinic_agent.py            # microphone and speaker
+python demos/clinic_agent.py --phone    # the server's telephone calls
 """
 
 import asyncio
@@ -10,7 +11,15 @@ from typing import Any
 
 import click
 
-from antiphon.clients import ClientError, DeviceSpeaker, DuplexClient, Tool, ToolCall, microphone
+from antiphon.clients import (
+    ClientError,
+    DeviceSpeaker,
+    DuplexClient,
+    Tool,
+    ToolCall,
+    incoming_calls,
+    microphone,
+)
 from antiphon.clients.server import DEFAULT_URL
 from antiphon.clients.terminal import printable
 
@@ -76,14 +85,29 @@ async def talk(url: str, api_key: str | None) -> None:
             await agent.stream(microphone())
 
 
+async def answer_the_phone(url: str, api_key: str | None) -> None:
+    async def answer(call_id: str) -> None:
+        try:
+            async with clinic_agent(url, api_key=api_key, call_id=call_id) as agent:
+                await agent.wait_closed()
+        except ClientError as error:  # One lost call must not end the others.
+            click.echo(printable(error), err=True)
+
+    calls: set[asyncio.Task[None]] = set()
+    async for call in incoming_calls(url, api_key=api_key):
+        calls.add(task := asyncio.create_task(answer(call.id)))
+        task.add_done_callback(calls.discard)
+
+
 @click.command()
 @click.option("--url", default=DEFAULT_URL, show_default=True)
 @click.option("--api-key", envvar="ANTIPHON_API_KEY", show_envvar=True)
-def main(url: str, api_key: str | None) -> None:
+@click.option("--phone", is_flag=True, help="Answer the server's telephone calls instead.")
+def main(url: str, api_key: str | None, phone: bool) -> None:
     """Ring the clinic, through this machine's microphone and speaker."""
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(talk(url, api_key))
+            asyncio.run((answer_the_phone if phone else talk)(url, api_key))
     except ClientError as error:
         raise click.ClickException(printable(error)) from None
 

@@ -16,6 +16,7 @@ from aiortc import MediaStreamTrack, RTCPeerConnection, RTCSessionDescription
 from aiortc.mediastreams import MediaStreamError
 from av import AudioFrame
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed
 
 from antiphon.engine.audio.pcm import PcmDecoder, Samples, encode, silence
 from antiphon.engine.audio.resample import resample
@@ -91,8 +92,9 @@ async def _over_socket(
     take: Callable[[Event], None],
 ) -> AsyncIterator[Caller]:
     async def send() -> None:
-        while True:
-            await socket.send(json.dumps(wrap(await caller.next_chunk())))
+        with suppress(ConnectionClosed):
+            while True:
+                await socket.send(json.dumps(wrap(await caller.next_chunk())))
 
     async def receive() -> None:
         async for message in socket:
@@ -162,7 +164,8 @@ async def telephone(carrier: str, url: str) -> AsyncIterator[Caller]:
 
     async def return_mark(event: Event, at: float) -> None:
         await anyio.sleep_until(at)
-        await socket.send(json.dumps(event))
+        with suppress(ConnectionClosed):
+            await socket.send(json.dumps(event))
 
     def take(event: Event) -> None:
         if event["event"] == "media":
