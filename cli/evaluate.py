@@ -10,6 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from antiphon.cli.evaluate_script import evaluate_scripts
 from antiphon.clients import ClientError
 from antiphon.clients.evaluation import (
     SCENARIOS,
@@ -83,15 +84,26 @@ def _parse_session(_context: click.Context, _option: click.Parameter, text: str)
     help="Write every call's result here; - is standard output.",
 )
 @click.option("--timelines", type=Path, metavar="DIR", help="Draw each call into this folder.")
+@click.option(
+    "--script",
+    "scripts",
+    multiple=True,
+    type=Path,
+    metavar="FILE",
+    help="Run this scripted call in place of the scenarios, and fail on a miss.",
+)
+@click.option("--agent", metavar="FILE.py:FUNCTION", help="The agent that the scripts call.")
 def evaluate(
     scenarios: tuple[str, ...],
+    scripts: tuple[Path, ...],
+    agent: str | None,
     limit: int | None,
     callers: int,
     json_path: Path | None,
     timelines: Path | None,
     **flags: Any,
 ) -> None:
-    """Measure a server's turn-taking as a caller hears it.
+    """Measure a server's turn-taking as a caller hears it, or test an agent with a script.
 
     Each PATH is a recording or a folder of them, and each such flag can be repeated. Where speech
     is needed and none is given, the server voices some.
@@ -100,6 +112,13 @@ def evaluate(
     """
     paths = {kind: flags.pop(kind) for kind in _KINDS}
     line = Line(**flags)
+    if scripts:
+        if scenarios or any(paths.values()) or callers > 1 or limit:
+            raise click.UsageError("--script takes no scenarios, recordings, -n or --callers")
+        evaluate_scripts(scripts, agent, line, json_path, timelines)
+        return
+    if agent:
+        raise click.UsageError("--agent needs --script")
     names = list(dict.fromkeys(scenarios)) or _default_scenarios(paths)
     kinds = dict.fromkeys(SCENARIOS[name].clips for name in names)
     if "noises" in kinds and not paths["noises"]:

@@ -10,6 +10,7 @@ _SUBCOMMANDS = {
     "say": "antiphon.cli.say:say",
     "transcribe": "antiphon.cli.transcribe:transcribe",
     "eval": "antiphon.cli.evaluate:evaluate",
+    "inspect": "antiphon.cli.inspect:inspect",
     "models": "antiphon.cli.models:models",
 }
 

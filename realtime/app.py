@@ -19,6 +19,7 @@ from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.http.access import Access
 from antiphon.realtime.http.page import page_routes
 from antiphon.realtime.live import routes as live
+from antiphon.realtime.observers import open_observers
 from antiphon.realtime.openai.client_secrets import (
     ClientSecrets,
     create_beta_session,
@@ -83,9 +84,13 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
 async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[None]) -> None:
     """Loads the models, reports that it has, and then holds them and the calls until cancelled."""
     state = app.state
-    async with load(state.settings) as stages, anyio.create_task_group() as calls:
+    async with (
+        open_observers(state.settings, state.metrics) as observers,
+        load(state.settings) as stages,
+        anyio.create_task_group() as calls,
+    ):
         state.stages = stages
-        state.switchboard = Switchboard(stages, state.settings, state.metrics, calls)
+        state.switchboard = Switchboard(stages, state.settings, state.metrics, calls, observers)
         task_status.started()
         await anyio.sleep_forever()
 

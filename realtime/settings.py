@@ -90,6 +90,15 @@ class ServerSettings(PhoneSettings, RestSettings, EngineSettings):
     drain_s: float = Field(
         30, ge=0, description="How long a shutdown waits for turns in progress to finish."
     )
+    record_dir: Path | None = Field(
+        None, description="Keep each call's audio and record in this folder. Unset: keep nothing."
+    )
+    record_keep_days: float = Field(
+        30, ge=0, description="Delete recordings after this many days. 0 keeps them for ever."
+    )
+    otel: bool = Field(
+        False, description="Send OpenTelemetry spans to where the OTEL_* variables say."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="debug, info, warning or error."
     )

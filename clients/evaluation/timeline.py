@@ -3,10 +3,11 @@
 import importlib.util
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from antiphon.clients.audio import OUTPUT_RATE
+from antiphon.clients.audio import OUTPUT_RATE, Samples
 from antiphon.clients.errors import ClientError
 from antiphon.clients.evaluation.record import CallRecord
 from antiphon.clients.events import Event, declined_because
@@ -22,6 +23,16 @@ _LABELS = {
 }
 
 
+class Track(NamedTuple):
+    samples: Samples
+    text: str
+
+
+class Mark(NamedTuple):
+    at_s: float
+    label: str
+
+
 def require_matplotlib() -> None:
     if importlib.util.find_spec("matplotlib") is None:
         raise ClientError("timeline pictures need matplotlib: pip install matplotlib")
@@ -29,6 +40,15 @@ def require_matplotlib() -> None:
 
 def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None:
     """The file's suffix picks the format: .png, .svg or .pdf."""
+    caller = Track(record.caller, record.caller_text)
+    assistant = Track(record.assistant, record.assistant_text)
+    marks = [Mark(event["at_s"], label) for event in record.events if (label := _label(event))]
+    draw_tracks(caller, assistant, marks, path, title)
+
+
+def draw_tracks(
+    caller: Track, assistant: Track, marks: list[Mark], path: str | Path, title: str
+) -> None:
     require_matplotlib()
     from matplotlib.figure import Figure
 
@@ -37,8 +57,8 @@ def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None
     # Without parse_math=False, a transcript with two dollar signs would be read as a formula.
     figure.suptitle(printable(title), x=0.01, ha="left", weight="bold", parse_math=False)
     for lane, name, samples, text, colour in (
-        (top, "Caller", record.caller, record.caller_text, _CALLER),
-        (bottom, "Assistant", record.assistant, record.assistant_text, _ASSISTANT),
+        (top, "Caller", *caller, _CALLER),
+        (bottom, "Assistant", *assistant, _ASSISTANT),
     ):
         frames = samples[: len(samples) // _STEP * _STEP].reshape(-1, _STEP)
         peaks = np.abs(frames).max(axis=1)
@@ -47,8 +67,7 @@ def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None
         caption = textwrap.shorten(f"{name}: {printable(text)}", 150, placeholder=" …").rstrip(":")
         lane.set_title(caption, loc="left", color=colour, fontsize=9, parse_math=False)
 
-    decisions = [(event["at_s"], label) for event in record.events if (label := _label(event))]
-    for index, (at_s, label) in enumerate(decisions):
+    for index, (at_s, label) in enumerate(marks):
         for lane in (top, middle, bottom):
             lane.axvline(at_s, color=_INK, linewidth=0.6, linestyle=":")
         # Decisions come in bursts, so their labels take turns at four heights.
@@ -59,7 +78,7 @@ def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None
         lane.set_yticks([])
         lane.spines[:].set_visible(False)
         lane.tick_params(bottom=lane is bottom, colors=_INK, labelsize=8)
-    bottom.set_xlim(0, len(record.assistant) / OUTPUT_RATE)
+    bottom.set_xlim(0, len(assistant.samples) / OUTPUT_RATE)
     bottom.set_xlabel("seconds", color=_INK, fontsize=8)
     figure.savefig(path)
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import anyio
@@ -10,9 +10,10 @@ from anyio.abc import TaskStatus
 
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import outputs
-from antiphon.engine.session.commands import ClearOutput, Command, HangUp, SetAttached
+from antiphon.engine.session.commands import ClearOutput, Command, Configure, HangUp, SetAttached
 from antiphon.engine.session.runner import Session, open_session
 from antiphon.engine.stages import Stages
+from antiphon.realtime.calls.observer import Observer
 from antiphon.realtime.calls.peer import EndReason, Peer
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
@@ -32,7 +33,13 @@ class Call:
     """
 
     def __init__(
-        self, call_id: str, peer: Peer, stages: Stages, settings: ServerSettings, metrics: Metrics
+        self,
+        call_id: str,
+        peer: Peer,
+        stages: Stages,
+        settings: ServerSettings,
+        metrics: Metrics,
+        observers: Sequence[Observer] = (),
     ) -> None:
         self.id = call_id
         self.peer = peer
@@ -42,6 +49,7 @@ class Call:
         self.end_reason: EndReason | None = None
         self.detached_at: float | None = None
         """When the client's connection broke, while the call waits for it to come back."""
+        self._observers = observers
         self._idle_limit_s = settings.idle_timeout_s
         self._last_input_at = anyio.current_time()
         self._inputs_in_progress = 0
@@ -61,6 +69,8 @@ class Call:
         logs.session_id.set(self.id)
         log.info("call started")
         started = False
+        for observer in self._observers:
+            observer.on_command(Configure(config))
         try:
             async with open_session(self.stages, config, self._emit) as self._session:
                 task_status.started()
@@ -72,9 +82,13 @@ class Call:
                 task_status.started()
         finally:
             self.end("server_shutdown")
+            for observer in self._observers:
+                await observer.finish(self.end_reason or "server_shutdown")
 
     async def submit(self, command: Command) -> None:
         """Returns once the command has taken effect, or raises Refused."""
+        for observer in self._observers if not self.end_reason else ():
+            observer.on_command(command)
         await self._session.submit(command)
 
     @contextmanager
@@ -184,6 +198,8 @@ class Call:
         if isinstance(output, outputs.Measured) or self.end_reason:
             return
         logs.log_output(output)
+        for observer in self._observers:
+            observer.on_output(output)
         self.peer.on_output(output)
         if isinstance(output, outputs.HungUp):
             self.end(self._reason_after_playback or "client_close")

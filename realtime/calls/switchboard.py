@@ -1,6 +1,6 @@
 """Admits calls, finds them by id, and drains them."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Literal
 
 import anyio
@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.observer import Observe
 from antiphon.realtime.calls.peer import Peer
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -24,13 +25,19 @@ class Switchboard:
     """Owns every call in this process, and the tasks in which they run."""
 
     def __init__(
-        self, stages: Stages, settings: ServerSettings, metrics: Metrics, tasks: TaskGroup
+        self,
+        stages: Stages,
+        settings: ServerSettings,
+        metrics: Metrics,
+        tasks: TaskGroup,
+        observers: Sequence[Observe] = (),
     ) -> None:
         self.stages = stages
         self.settings = settings
         self.metrics = metrics
         self.draining = False
         self._tasks = tasks
+        self._observers = observers
         self._calls: dict[str, Call] = {}
         metrics.sessions.set_function(lambda: len(self._in_progress()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
@@ -53,7 +60,8 @@ class Switchboard:
             raise NotAdmitted("duplicate", "a call with that session_id is in progress")
         if len(self._in_progress()) >= self.settings.max_sessions:
             self._make_room()
-        call = Call(call_id, peer, self.stages, self.settings, self.metrics)
+        observers = [observe(call_id) for observe in self._observers]
+        call = Call(call_id, peer, self.stages, self.settings, self.metrics, observers)
         self._calls[call_id] = call
         self.metrics.sessions_total.inc()
         # From here on the call's own task frees the slot, whatever becomes of the connection.

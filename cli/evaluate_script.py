@@ -1,0 +1,90 @@
+"""`antiphon eval --script`: runs scripted calls, and fails if an agent misses an expectation."""
+
+import asyncio
+import json
+import pkgutil
+import runpy
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from antiphon.cli.text_files import read_text
+from antiphon.clients import ClientError
+from antiphon.clients.evaluation import Line, draw_timeline
+from antiphon.clients.evaluation.call import Agent
+from antiphon.clients.evaluation.script import parse_script
+from antiphon.clients.evaluation.scripted_call import TurnResult, run_script
+from antiphon.clients.evaluation.timeline import require_matplotlib
+from antiphon.clients.terminal import printable
+
+
+def evaluate_scripts(
+    paths: Sequence[Path],
+    agent_name: str | None,
+    line: Line,
+    json_path: Path | None,
+    timelines: Path | None,
+) -> None:
+    agent = _load_agent(agent_name) if agent_name else None
+    results: dict[str, list[TurnResult]] = {}
+    to_stderr = json_path == Path("-")
+    try:
+        scripts = {path: parse_script(read_text(path), str(path)) for path in paths}
+        if agent and any(script.tools or script.greeting for script in scripts.values()):
+            raise click.UsageError("with --agent, the tools and the greeting are the agent's own")
+        if timelines:
+            require_matplotlib()
+            timelines.mkdir(parents=True, exist_ok=True)
+        for number, (path, script) in enumerate(scripts.items(), 1):
+            turns, record = asyncio.run(run_script(script, path.parent, line, agent))
+            results[str(path)] = turns
+            click.echo(_report(path, turns), err=to_stderr)
+            if timelines:
+                draw_timeline(record, timelines / f"{path.stem}-{number:03}.png", path.name)
+        if json_path:
+            _write_json(results, json_path)
+    except (ClientError, OSError) as error:
+        raise click.ClickException(printable(error)) from None
+    every_turn = [turn for turns in results.values() for turn in turns]
+    if missed := sum(bool(turn.misses) for turn in every_turn):
+        raise click.ClickException(f"{missed} of {len(every_turn)} turns missed")
+    click.echo(f"All {len(every_turn)} turns passed.", err=to_stderr)
+
+
+def _load_agent(name: str) -> Agent:
+    source, _, function = name.rpartition(":")
+    try:
+        is_file = source.endswith(".py")
+        agent: Agent = runpy.run_path(source)[function] if is_file else pkgutil.resolve_name(name)
+    except (ImportError, OSError, AttributeError, KeyError, ValueError) as error:
+        message = f"cannot load {name} ({error!r}); give file.py:function or module:function"
+        raise click.BadParameter(message, param_hint="--agent") from error
+    if not callable(agent):
+        raise click.BadParameter(f"{name} is not a function", param_hint="--agent")
+    return agent
+
+
+def _report(path: Path, turns: list[TurnResult]) -> str:
+    lines = [str(path)]
+    for number, result in enumerate(turns, 1):
+        seen = result.observed
+        sound = result.turn.say or result.turn.play or "(listens)"
+        lines.append(f"{'MISS' if result.misses else 'ok':<4} {number:>2}  caller: {sound}")
+        details = [f"heard as: {seen.transcript}"] if seen.transcript else []
+        details += [f"called: {call.name}({call.arguments})" for call in seen.calls]
+        details += [f"said: {seen.said}"] if seen.said else []
+        details += [f"missed: {miss}" for miss in result.misses]
+        lines += [" " * 9 + detail for detail in details]
+    return "\n".join(map(printable, lines))
+
+
+def _write_json(results: dict[str, list[TurnResult]], path: Path) -> None:
+    scripts = {
+        name: [asdict(turn.observed) | {"misses": turn.misses} for turn in turns]
+        for name, turns in results.items()
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with click.open_file(str(path), "w") as file:
+        file.write(json.dumps({"scripts": scripts}, indent=2) + "\n")

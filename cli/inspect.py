@@ -1,0 +1,136 @@
+"""`antiphon inspect`: what happened in a recorded call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from antiphon.clients import ClientError, Samples
+from antiphon.clients.audio import audible_times
+from antiphon.clients.evaluation.timeline import Mark, Track, draw_tracks
+from antiphon.clients.terminal import printable
+from antiphon.realtime.recording.format import (
+    RATE,
+    Entry,
+    Recording,
+    UnreadableRecording,
+    read_recording,
+)
+
+_SPEAKERS = {"user": "caller", "assistant": "assistant", "system": "system"}
+_COLUMNS = 80
+_SECONDS_PER_COLUMN = 0.25
+
+
+@dataclass(frozen=True)
+class _Line:
+    at_s: float
+    who: str
+    text: str
+
+
+@click.command()
+@click.argument("call", type=click.Path(exists=True, path_type=Path))
+@click.option("--decisions", is_flag=True, help="Also list each turn-taking decision.")
+@click.option("--picture", type=Path, metavar="FILE", help="Also draw it as .png, .svg or .pdf.")
+def inspect(call: Path, decisions: bool, picture: Path | None) -> None:
+    """Print the transcript and the timeline of a call that --record-dir kept.
+
+    CALL is the call's folder.
+    """
+    try:
+        recording = read_recording(call)
+        lines = sorted(_transcript(recording.entries), key=lambda line: line.at_s)
+        header = recording.header
+        click.echo(printable(f"Call {header['call_id']}, started {header['started_at']}") + "\n")
+        for line in lines:
+            if decisions or line.who != "decision":
+                click.echo(f"{_clock(line.at_s)}  {line.who:<9}  {printable(line.text)}")
+        audio = recording.audio()
+        click.echo("\n" + "\n".join(_timeline(audio, recording.entries)))
+        if picture:
+            _draw(recording, audio, lines, picture)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise click.ClickException(f"the record in {call} is damaged: {error!r}") from error
+    except (UnreadableRecording, ClientError, OSError, ValueError) as error:
+        raise click.ClickException(printable(error)) from error
+
+
+def _transcript(entries: list[Entry]) -> Iterator[_Line]:
+    # A message is recorded when it ends, and is shown where it began.
+    starts = [each for each in entries if each["type"] in ("speech_started", "reply_started")]
+    began: dict[str, float] = {entry["item_id"]: entry["at_s"] for entry in reversed(starts)}
+    cuts: dict[str, str] = {
+        entry["item_id"]: entry["text"] for entry in entries if entry["type"] == "cut"
+    }
+    for entry in entries:
+        at_s: float = entry["at_s"]
+        match entry["type"]:
+            case "message":
+                item_id = entry["item_id"]
+                text = cuts.get(item_id, str(entry["text"])).strip() or "(no words)"
+                note = " [cut short]" if item_id in cuts else "" if entry["spoken"] else " [text]"
+                yield _Line(began.get(item_id, at_s), _SPEAKERS[entry["role"]], text + note)
+            case "tool_call":
+                yield _Line(at_s, "tool", f"{entry['name']}({entry['arguments']})")
+            case "tool_result":
+                yield _Line(at_s, "result", entry["output"])
+            case "timing":
+                stages = entry["stages"]
+                parts = ", ".join(f"{name.removesuffix('_ms')} {ms}" for name, ms in stages.items())
+                yield _Line(at_s, "timing", f"{sum(stages.values())} ms: {parts}")
+            case "decision":
+                yield _Line(at_s, "decision", f"{', '.join(entry['decisions'])}: {entry['reason']}")
+            case "failure":
+                yield _Line(at_s, "failure", entry["message"])
+            case "end":
+                yield _Line(at_s, "end", entry["reason"])
+    if not any(entry["type"] == "end" for entry in entries):
+        last_s = entries[-1]["at_s"] if entries else 0
+        yield _Line(last_s, "end", "not recorded: the call goes on, or its recording was cut off")
+
+
+def _timeline(audio: Samples, entries: list[Entry]) -> Iterator[str]:
+    length_s = len(audio) / RATE
+    lanes = {
+        "caller": list(audible_times(audio[:, 0], RATE)),
+        "assistant": list(audible_times(audio[:, 1], RATE)),
+        "tool": list(_tool_times(entries, length_s)),
+    }
+    filled = {name: set(map(_column, times)) for name, times in lanes.items() if times}
+    for first in range(0, _column(length_s) + 1, _COLUMNS):
+        columns = range(first, min(first + _COLUMNS, _column(length_s) + 1))
+        yield _clock(first * _SECONDS_PER_COLUMN)
+        for name, marked in filled.items():
+            yield f"  {name:<9}  " + "".join("#" if each in marked else "." for each in columns)
+    yield f"Each column is {_SECONDS_PER_COLUMN} s."
+
+
+def _tool_times(entries: list[Entry], length_s: float) -> Iterator[float]:
+    answered = {each["call_id"]: each["at_s"] for each in entries if each["type"] == "tool_result"}
+    for call in (entry for entry in entries if entry["type"] == "tool_call"):
+        end_s = min(answered.get(call["call_id"], length_s), length_s)
+        for column in range(_column(call["at_s"]), _column(end_s) + 1):
+            yield column * _SECONDS_PER_COLUMN
+
+
+def _draw(recording: Recording, audio: Samples, lines: list[_Line], path: Path) -> None:
+    def track(who: str, channel: int) -> Track:
+        return Track(audio[:, channel], " ".join(line.text for line in lines if line.who == who))
+
+    marks = [
+        Mark(line.at_s, line.text.partition("(")[0][:24])
+        for line in lines
+        if line.who in ("tool", "failure") or line.text.startswith(("end_turn:", "hold:", "yield:"))
+    ]
+    draw_tracks(track("caller", 0), track("assistant", 1), marks, path, recording.header["call_id"])
+
+
+def _column(at_s: float) -> int:
+    return int(at_s / _SECONDS_PER_COLUMN)
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes:2}:{tenths / 10:04.1f}"

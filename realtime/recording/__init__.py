@@ -1,0 +1,1 @@
+"""Keeps each call on disk, as stereo audio and a JSON Lines record."""

@@ -1,0 +1,40 @@
+"""What the record says about each of a session's outputs."""
+
+from antiphon.engine.jobs import Failure
+from antiphon.engine.session import outputs
+from antiphon.engine.session.history.items import Item
+from antiphon.realtime.recording.format import Entry
+
+
+def entry_for(output: outputs.Output) -> Entry | None:
+    match output:
+        case outputs.SpeechStarted(item_id):
+            return {"type": "speech_started", "item_id": item_id}
+        case outputs.OutputStarted(item) if item.kind == "assistant":
+            return {"type": "reply_started", "item_id": item.id, "response_id": output.response_id}
+        case outputs.ItemDone(item) | outputs.OutputDone(item):
+            return _of_item(item)
+        case outputs.ItemTruncated(item, heard_s):
+            heard = {"text": item.text, "heard_s": round(heard_s, 3)}
+            return {"type": "cut", "item_id": item.id} | heard
+        case outputs.TurnDecided(reason, decisions):
+            return {"type": "decision", "reason": reason, "decisions": decisions}
+        case outputs.TurnTiming(response_id, stages):
+            times = {f"{stage}_ms": round(seconds * 1000) for stage, seconds in stages.items()}
+            return {"type": "timing", "response_id": response_id, "stages": times}
+        case outputs.ResponseDone(response_id, outcome):
+            return {"type": "response_done", "response_id": response_id, "outcome": outcome}
+        case Failure(stage, message):
+            return {"type": "failure", "stage": stage, "message": message}
+    return None
+
+
+def _of_item(item: Item) -> Entry:
+    match item.kind:
+        case "call":
+            call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
+            return {"type": "tool_call"} | call
+        case "result":
+            return {"type": "tool_result", "call_id": item.call_id, "output": item.text}
+    message = {"role": item.kind, "text": item.text, "spoken": item.spoken, "status": item.status}
+    return {"type": "message", "item_id": item.id} | message
