@@ -235,7 +235,11 @@ class WebRtcCaller(Caller):
         with suppress(MediaStreamError):
             while isinstance(frame := await track.recv(), AudioFrame):
                 left = frame.to_ndarray().reshape(frame.samples, -1)[:, 0]
-                self.play(left.astype(np.float32) / 32768, frame.sample_rate)
+                audio = left.astype(np.float32) / 32768
+                # A WebRTC receiver that has fallen behind catches up during silence.
+                behind = self.played and self.played[-1].end > anyio.current_time() + CHUNK_S / 2
+                if not behind or np.abs(audio).max() > _LOUD / 10:
+                    self.play(audio, frame.sample_rate)
 
 
 @asynccontextmanager

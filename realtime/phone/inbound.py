@@ -5,8 +5,17 @@ import time
 from contextlib import suppress
 
 import anyio
+import numpy as np
+from av import AudioFrame, AudioResampler
 
-from antiphon.engine.audio.pcm import AudioFormat, encode, silence
+from antiphon.engine.audio.pcm import (
+    INPUT_RATE,
+    AudioFormat,
+    Encoding,
+    PcmDecoder,
+    Samples,
+    silence,
+)
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
@@ -23,18 +32,20 @@ log = logging.getLogger(__name__)
 _NEXT_KEY_S = 2.0
 _MOST_KEYS = 64
 _LONGEST_GAP_MS = 1_000
+_UPSAMPLED = AudioFormat("float32", INPUT_RATE)
 
 
 class Inbound:
     """Owns the order of the caller's audio, and the keys that are not yet in the conversation."""
 
     def __init__(
-        self, call: Call, playout: PhonePlayout, clients: Clients, audio_format: AudioFormat
+        self, call: Call, playout: PhonePlayout, clients: Clients, encoding: Encoding
     ) -> None:
         self._call = call
         self._playout = playout
         self._clients = clients
-        self._format = audio_format
+        self._decoder = PcmDecoder(encoding)
+        self._resampler = AudioResampler("flt", "mono", INPUT_RATE)
         self._resequencer = Resequencer[messages.Media]()
         self._last_chunk: int | None = None
         self._heard_until_ms = 0.0
@@ -95,8 +106,14 @@ class Inbound:
             lost_ms = min(max(media.timestamp - self._heard_until_ms, 0), _LONGEST_GAP_MS)
         self._last_chunk = media.chunk
         self._heard_until_ms = media.timestamp + len(data) * 1000 / messages.RATE
-        if lost_ms:
-            # Without the lost time, the echo canceller would lose its place in the reply.
-            gap = silence(round(lost_ms * messages.RATE / 1000))
-            data = encode(gap, self._format.encoding) + data
-        await self._call.submit(commands.AppendAudio(data, self._format))
+        # Without the lost time, the echo canceller would lose its place in the reply.
+        gap = silence(round(lost_ms * messages.RATE / 1000))
+        audio = np.concatenate([gap, self._decoder.decode(data)])
+        if len(audio):
+            await self._call.submit(commands.AppendAudio(self._upsampled(audio), _UPSAMPLED))
+
+    def _upsampled(self, audio: Samples) -> bytes:
+        """The session's own resampler would hold 8 kHz audio back by 60 ms on average."""
+        frame = AudioFrame.from_ndarray(audio[np.newaxis], "flt", "mono")
+        frame.sample_rate = messages.RATE
+        return b"".join(each.to_ndarray().tobytes() for each in self._resampler.resample(frame))

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from antiphon.engine.audio.pcm import AudioFormat
+from antiphon.engine.audio.pcm import Encoding
 from antiphon.realtime.openai.client_events import Name, read_frame
 from antiphon.realtime.openai.errors import WireError
 
@@ -33,8 +33,8 @@ class Start(BaseModel):
     media_format: _MediaFormat = _named("mediaFormat", "media_format", default=_MediaFormat())
 
     @property
-    def audio_format(self) -> AudioFormat:
-        return AudioFormat("alaw" if self.media_format.encoding == "PCMA" else "ulaw", RATE)
+    def encoding(self) -> Encoding:
+        return "alaw" if self.media_format.encoding == "PCMA" else "ulaw"
 
 
 class Media(BaseModel):

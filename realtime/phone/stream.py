@@ -75,7 +75,7 @@ async def _serve_call(
             await playout.wait_until_played()
         outbox.close(close_code(str(call.end_reason)), str(call.end_reason))
 
-    inbound = Inbound(call, playout, peer.clients, start.audio_format)
+    inbound = Inbound(call, playout, peer.clients, start.encoding)
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_greet, call, peer.clients, agents.announce(call.id, carrier, start))

@@ -33,7 +33,7 @@ class Timeline:
         self._heard_until_s = start_s + frame.samples / frame.sample_rate
         lost_s = min(gap_s, _LONGEST_GAP_S) if gap_s > _SHORTEST_GAP_S else 0.0
         lost = bytes(2 * round(lost_s * frame.sample_rate))
-        # Each of aiortc's decoders gives interleaved 16-bit samples.
+        # aiortc decodes to interleaved 16-bit samples.
         channels = frame.to_ndarray().reshape(frame.samples, -1)
         mono = channels.mean(axis=1, dtype=np.float32).astype("<i2")
         return AppendAudio(lost + mono.tobytes(), AudioFormat("pcm16", frame.sample_rate))

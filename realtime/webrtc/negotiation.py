@@ -13,7 +13,9 @@ from aiortc import (
     MediaStreamTrack,
     RTCConfiguration,
     RTCPeerConnection,
+    RTCRtpCodecCapability,
     RTCRtpReceiver,
+    RTCRtpTransceiver,
     RTCSessionDescription,
 )
 from aiortc.jitterbuffer import JitterFrame
@@ -39,17 +41,21 @@ async def answer(
     lines = offer.splitlines()
     if len(offer) > _LONGEST_OFFER or sum(line.startswith("m=") for line in lines) > _MOST_MEDIA:
         raise _bad_offer(f"it may have {_LONGEST_OFFER} characters and {_MOST_MEDIA} media")
+    audio = _add_audio(connection, voice)
     try:
         await connection.setRemoteDescription(RTCSessionDescription(_unaddressed(lines), "offer"))
-        microphone = await _choose_audio(connection, voice)
+        if audio.mid is None or audio.stopped:
+            raise ValueError("it has no audio in Opus")
+        # aiortc would decode any other media into a queue that nobody reads.
+        for other in connection.getTransceivers():
+            if other is not audio and not other.stopped:
+                other.direction = "inactive"
         if addresses := _addresses(settings.host):
             bind_to(connection, addresses)
         await connection.setLocalDescription()
-    except HttpError:
-        raise
     except Exception as error:  # aiortc's parser fails in many ways, and has no error of its own.
         raise _bad_offer(str(error)[:200] or "it is not valid SDP") from error
-    return _advertised(connection.localDescription.sdp, settings), microphone
+    return _advertised(connection.localDescription.sdp, settings), audio.receiver.track
 
 
 def bind_to(connection: RTCPeerConnection, addresses: list[str]) -> None:
@@ -94,19 +100,12 @@ def _advertised(sdp: str, settings: ServerSettings) -> str:
     return re.sub(r"^(a=candidate:(?:\S+ ){4})(\S+)", rewritten, sdp, flags=re.MULTILINE)
 
 
-async def _choose_audio(
-    connection: RTCPeerConnection, voice: MediaStreamTrack
-) -> MediaStreamTrack | None:
-    """Takes the first audio, and declines the rest: aiortc would decode video into a queue."""
-    usable = [each for each in connection.getTransceivers() if not each.stopped]
-    audio = next((each for each in usable if each.kind == "audio"), None)
-    if audio is None:
-        raise _bad_offer("it has no audio in Opus, G.722 or G.711")
-    for transceiver in usable:
-        transceiver.direction = "sendrecv" if transceiver is audio else "inactive"
-    audio.sender.replaceTrack(voice)
+def _add_audio(connection: RTCPeerConnection, voice: MediaStreamTrack) -> RTCRtpTransceiver:
+    """The offer's first audio will be matched with this."""
+    audio = connection.addTransceiver(voice, "sendrecv")
+    audio.setCodecPreferences([RTCRtpCodecCapability("audio/opus", 48_000, channels=2)])
     play_in_order(audio.receiver)
-    return audio.receiver.track
+    return audio
 
 
 def play_in_order(receiver: RTCRtpReceiver) -> None:

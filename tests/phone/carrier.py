@@ -25,6 +25,7 @@ STARTS = {
 
 
 class Carrier(Caller):
+    encoding = "ulaw"
     delay_s = 0.0
     """How long audio takes from the carrier to the caller's ear."""
 
@@ -38,7 +39,7 @@ class Carrier(Caller):
 
     def media(self, audio):
         self.chunks += 1
-        payload = base64.b64encode(encode(audio, "ulaw")).decode()
+        payload = base64.b64encode(encode(audio, self.encoding)).decode()
         place = {"chunk": str(self.chunks), "timestamp": str(20 * self.chunks)}
         return {"track": "inbound", "payload": payload, **place}
 

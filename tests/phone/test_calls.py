@@ -9,7 +9,7 @@ from antiphon.realtime.calls.resequencer import Resequencer
 from tests.doubles.caller import DONE, TRANSCRIBED, serving
 from tests.doubles.stages import COUNT, Script, replying, tones
 from tests.doubles.virtual_time import on_virtual_time
-from tests.phone.carrier import calling, dialling
+from tests.phone.carrier import Carrier, calling, dialling
 
 AGENTS = "/v1/phone/calls"
 INCOMING = "realtime.call.incoming"
@@ -52,6 +52,22 @@ async def test_an_interruption_clears_and_the_marks_say_what_was_heard():
 
     # On a slow line, the caller has not heard the last words that were sent.
     assert await words_kept(delay_s=2.4) <= await words_kept(delay_s=0) - 3
+
+
+@on_virtual_time
+async def test_a_law_is_heard_as_such():
+    script = Script()
+    async with (
+        serving(script, phone_greeting="") as server,
+        server.connect("/v1/phone/telnyx", kind=Carrier) as phone,
+    ):
+        phone.encoding = "alaw"
+        phone.tell("start", media_format={"encoding": "PCMA", "sample_rate": 8000})
+        phone.start_microphone(0.02)
+        await phone.say("hello")
+        await phone.until("media")
+    assert script.llm.prompt() == [("user", "hello")]
+    assert abs(script.asr.heard[-1]).max() == pytest.approx(0.2, abs=0.03)
 
 
 @on_virtual_time
