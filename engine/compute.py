@@ -61,8 +61,12 @@ class _Job(NamedTuple):
 
 
 class ComputePool:
+    """Owns the lanes' threads, and the jobs that wait for one."""
+
     def __init__(self, lanes: int = 1, threads: int = 1, follow_up_s: float = 0.008) -> None:
-        self.lanes, self.threads, self._follow_up_s = lanes, threads, follow_up_s
+        self.lanes = lanes
+        self.threads = threads
+        self._follow_up_s = follow_up_s
         self._jobs: list[_Job] = []
         self._arrival = itertools.count()
         self._arrived = threading.Condition()

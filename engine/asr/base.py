@@ -63,7 +63,8 @@ async def clean_deltas(
     recognizer: Recognizer, audio: Samples, options: TranscribeOptions, due: Due
 ) -> AsyncGenerator[Recognition]:
     """One chunk's deltas, through a fresh post-processor. Some may be empty."""
-    cleaner, last = recognizer.post_processor(), Recognition("")
+    cleaner = recognizer.post_processor()
+    last = Recognition("")
     async with aclosing(recognizer.decode(audio, options, due)) as deltas:
         async for last in deltas:
             text = cleaner.push(last.text)

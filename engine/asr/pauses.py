@@ -10,7 +10,8 @@ from antiphon.engine.audio.vad import FRAME_S
 Scores = npt.NDArray[np.float32]
 """One value for each VAD frame."""
 
-_SPEECH, _QUIET = 0.5, 0.3
+_SPEECH = 0.5
+_QUIET = 0.3
 _MARGIN = round(0.35 / FRAME_S)
 """Kept around speech: the VAD is late for soft first sounds and early on fading last ones."""
 _LONG_PAUSE = round(1.5 / FRAME_S)

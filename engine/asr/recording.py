@@ -39,20 +39,24 @@ async def transcribe_recording(
     recognizer.check(options)
     previous = ""
     for first, last in split_at_pauses(*await _listen(audio, vad, compute)):
-        start, end = first * FRAME, min(last * FRAME, len(audio))
-        opening, space = True, ""
+        start = first * FRAME
+        end = min(last * FRAME, len(audio))
+        opening = True
+        space = ""
         in_context = replace(options, previous=previous)
         deltas = clean_deltas(recognizer, audio[start:end], in_context, in_background)
         async with aclosing(deltas):
             async for delta in deltas:
                 # White space waits for the next word, so that chunks never meet in two spaces.
                 text = space + delta.text
-                text, space = text.rstrip(), text[len(text.rstrip()) :]
+                space = text[len(text.rstrip()) :]
+                text = text.rstrip()
                 if not text:
                     continue
                 if opening:
                     text = _separator(previous, text.lstrip()) + text.lstrip()
-                previous, opening = previous + text, False
+                previous = previous + text
+                opening = False
                 times = start / INPUT_RATE, end / INPUT_RATE
                 yield Passage(text, *times, delta.language, delta.confidence)
 

@@ -15,7 +15,8 @@ from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 
 _ECHO_TAIL = round(0.8 * INPUT_RATE)
-_ORIGIN_WINDOW_S, _ORIGIN_TOLERANCE_S = 1.5, 0.2
+_ORIGIN_WINDOW_S = 1.5
+_ORIGIN_TOLERANCE_S = 0.2
 _FURTHEST_AHEAD = 40 * INPUT_RATE
 
 
@@ -59,7 +60,8 @@ class EchoCanceller:
         # Each change moves the echo's delay, which AEC3 must then find anew, so small ones wait.
         moved = abs(origin - self._origin)
         if moved > _ORIGIN_TOLERANCE_S or (moved > 0.01 and not self._echo_possible()):
-            self._origin, self._run_ends = origin, 0.0
+            self._origin = origin
+            self._run_ends = 0.0
         # A microphone that opens in mid-reply does so because the caller has something to say.
         reopened = (
             moved > _ORIGIN_TOLERANCE_S and self._played and self._played[0][1] < arrived - 0.6
@@ -72,12 +74,14 @@ class EchoCanceller:
         while self._played:
             self._place(*self._played.popleft())
         audio = np.concatenate([self._waiting, audio])
-        both, whole = np.stack([audio, audio]), len(audio) - len(audio) % BLOCK
+        both = np.stack([audio, audio])
+        whole = len(audio) - len(audio) % BLOCK
         if self.enabled and whole and self._echo_possible():
             far = np.concatenate([self._reference[:whole], silence(whole)])[:whole]
             both[:, :whole] = self._cancel(audio[:whole], far)
         count = len(audio) if last else whole
-        self._waiting, self._reference = audio[count:], self._reference[count:]
+        self._waiting = audio[count:]
+        self._reference = self._reference[count:]
         self._position += count
         return both[:, :count]
 
@@ -90,7 +94,8 @@ class EchoCanceller:
 
     def _cancel(self, near: Samples, far: Samples) -> tuple[Samples, Samples]:
         self._canceller = self._canceller or Aec3(INPUT_RATE)
-        suppressed, present = self._canceller.process(near, far), self._monitor.present
+        suppressed = self._canceller.process(near, far)
+        present = self._monitor.present
         subtracted = self._linear.subtract(near, far) if present else near
         self._monitor.update(far, near, suppressed, subtracted)
         # AEC3 also dents the caller's voice, a cost worth paying only where there is an echo.

@@ -10,8 +10,12 @@ from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 BLOCK = INPUT_RATE // 100
 
 # In blocks. The latest moments are left out of every level, as they may hold the caller's word.
-_LONGEST_DELAY, _SPAN = 70, 15
-_MEMORY, _RECENT, _TOO_RECENT, _RETURNS_AFTER = 400, 150, 30, 120
+_LONGEST_DELAY = 70
+_SPAN = 15
+_MEMORY = 400
+_RECENT = 150
+_TOO_RECENT = 30
+_RETURNS_AFTER = 120
 _ENOUGH_TO_TELL = 30
 _PLAYED, _HEARD, _SUPPRESSED, _SUBTRACTED = range(4)
 
@@ -65,7 +69,8 @@ class EchoMonitor:
         if self.proven or not self.present:
             self._assumed = False
         elif loud.sum() >= _ENOUGH_TO_TELL:
-            self._assumed, self._suspicious = False, 0
+            self._assumed = False
+            self._suspicious = 0
             self.present = powers[_SUBTRACTED, loud].sum() < powers[_HEARD, loud].sum() * _power(-1)
 
     def _judge(self, powers: npt.NDArray[np.float32], new_blocks: int) -> None:
@@ -75,9 +80,12 @@ class EchoMonitor:
         # Whatever the delay, the echo of the oldest span lies somewhere in what was heard since.
         loudest = np.convolve(powers[_HEARD], np.ones(_SPAN) / _SPAN, "valid").max()
         if loudest < played * _power(-35):
-            self.present, self.proven, self._suspicious = False, False, 0
+            self.present = False
+            self.proven = False
+            self._suspicious = 0
         elif powers[_SUBTRACTED].mean() < powers[_HEARD].mean() * _power(-3):
-            self.present = self.proven = True
+            self.present = True
+            self.proven = True
         elif loudest > played * _power(-32):
             # The caller's own words look the same, but an echo outlasts them.
             self._suspicious += new_blocks

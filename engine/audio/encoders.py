@@ -80,11 +80,14 @@ class _Pipe:
         return len(data)
 
     def drain(self) -> bytes:
-        data, self._data = self._data, b""
+        data = self._data
+        self._data = b""
         return data
 
 
 class _Writer:
+    """Owns one encoder, and the bytes that it has made."""
+
     def __init__(self, file: Any, container: Container, rate: int) -> None:
         options = {"flush_packets": "1", "fflags": "+bitexact", **container.options}
         self._file = av.open(file, "w", container.muxer, container_options=options)
@@ -102,7 +105,8 @@ class _Writer:
         if len(samples):
             levels = np.frombuffer(pcm.encode(samples), np.int16)
             frame = av.AudioFrame.from_ndarray(levels[None], "s16", "mono")
-            frame.sample_rate, frame.pts = self._rate, self._written
+            frame.sample_rate = self._rate
+            frame.pts = self._written
             self._written += len(samples)
             self._file.mux(self._track.encode(frame))
 

@@ -69,7 +69,9 @@ async def read_audio(
 
 def _convert(blocks: Iterator[Block], rate: int, max_seconds: float) -> Iterator[Samples]:
     """Counts time before resampling, since a header's length cannot be trusted."""
-    resampler, current_rate, seconds = Resampler(rate, rate), rate, 0.0
+    resampler = Resampler(rate, rate)
+    current_rate = rate
+    seconds = 0.0
     for samples, source_rate in blocks:
         if source_rate not in _RATES:
             raise InvalidInput(f"the sample rate of {source_rate} Hz is not between 4 and 768 kHz")
@@ -77,7 +79,8 @@ def _convert(blocks: Iterator[Block], rate: int, max_seconds: float) -> Iterator
         _check_length(seconds, max_seconds)
         if source_rate != current_rate:
             yield resampler.flush()
-            resampler, current_rate = Resampler(source_rate, rate), source_rate
+            resampler = Resampler(source_rate, rate)
+            current_rate = source_rate
         yield resampler.push(samples)
     tail = resampler.flush()
     # A file too short to fill one sample at the new rate is still not an empty file.
@@ -106,13 +109,16 @@ def _libsndfile_blocks(file: BinaryIO, max_seconds: float) -> Iterator[Block]:
 
 def _ffmpeg_blocks(file: BinaryIO) -> Iterator[Block]:
     frames: list[Samples] = []
-    rate = size = 0
+    rate = 0
+    size = 0
     for samples, frame_rate in _ffmpeg_frames(file):
         if frames and (frame_rate != rate or size >= _SAMPLES_PER_JOB):
             yield np.concatenate(frames), rate
-            frames, size = [], 0
+            frames = []
+            size = 0
         frames.append(samples)
-        rate, size = frame_rate, size + len(samples)
+        rate = frame_rate
+        size = size + len(samples)
     if frames:
         yield np.concatenate(frames), rate
 
@@ -122,7 +128,9 @@ def _ffmpeg_frames(file: BinaryIO) -> Iterator[Block]:
     with av.open(source, "r", container_options=_FFMPEG_OPTIONS, metadata_errors="ignore") as media:
         if not media.streams.audio:
             raise InvalidInput("the file has no audio track")
-        bad_packets, shape, to_float = 0, None, av.AudioResampler("flt")
+        bad_packets = 0
+        shape = None
+        to_float = av.AudioResampler("flt")
         for packet in media.demux(media.streams.audio[0]):
             try:
                 frames = packet.decode()
@@ -144,7 +152,9 @@ class _Unfailing:
     """A file as C libraries expect one: a bad seek is ignored, and it has no name to go by."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+        self.read = file.read
+        self.tell = file.tell
+        self._seek = file.seek
 
     def seek(self, offset: int, whence: int = 0) -> int:
         try:

@@ -14,6 +14,8 @@ _NOISE_SMOOTHING = 0.8
 
 
 class LinearEchoFilter:
+    """Owns the estimate of one call's echo path."""
+
     def __init__(self, block: int, partitions: int) -> None:
         shape = (partitions, block + 1)
         self._block = block

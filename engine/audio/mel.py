@@ -6,7 +6,8 @@ import numpy as np
 
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 
-_HOP, _FFT = 160, 400
+_HOP = 160
+_FFT = 400
 
 
 def log_mel(audio: Samples, seconds: int, bands: int = 80) -> Samples:

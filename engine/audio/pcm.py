@@ -34,9 +34,12 @@ def silence(count: int = 0) -> Samples:
 def _g711_levels(encoding: Encoding) -> Samples:
     """The level of each of the 256 codes: a sign, a 3-bit exponent and a 4-bit mantissa."""
     bits = np.arange(256) ^ (0xFF if encoding == "ulaw" else 0x55)
-    exponent, mantissa, top = (bits >> 4) & 7, bits & 15, bits >= 128
+    exponent = (bits >> 4) & 7
+    mantissa = bits & 15
+    top = bits >= 128
     if encoding == "ulaw":
-        size, negative = ((mantissa * 8 + 132) << exponent) - 132, top
+        size = ((mantissa * 8 + 132) << exponent) - 132
+        negative = top
     else:
         size = np.where(exponent, ((mantissa * 16 + 264) << exponent) >> 1, mantissa * 16 + 8)
         negative = ~top
@@ -67,7 +70,8 @@ class PcmDecoder:
     def decode(self, data: bytes) -> Samples:
         data = self._spare + data
         whole = len(data) - len(data) % _WIDTH[self._encoding]
-        data, self._spare = data[:whole], data[whole:]
+        self._spare = data[whole:]
+        data = data[:whole]
         if self._encoding == "pcm16":
             return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
         if self._encoding == "float32":

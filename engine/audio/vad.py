@@ -24,6 +24,8 @@ class Vad(Protocol):
 
 
 class SileroVad:
+    """Owns the model, which all calls share. Each call opens a stream of its own."""
+
     def __init__(self) -> None:
         # Found by path because importing the package would load torch.
         path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_op15.onnx")
@@ -34,6 +36,8 @@ class SileroVad:
 
 
 class _SileroStream:
+    """Owns the model's recurrent state for one call."""
+
     # The recurrent state goes deaf after long noise, so it is reset during quiet stretches.
     RESET_AFTER_FRAMES = 160
 
@@ -54,5 +58,6 @@ class _SileroStream:
         probability = float(output[0, 0])
         self._quiet_frames = self._quiet_frames + 1 if probability < 0.1 else 0
         if self._quiet_frames >= self.RESET_AFTER_FRAMES:
-            self._state, self._quiet_frames = np.zeros_like(self._state), 0
+            self._state = np.zeros_like(self._state)
+            self._quiet_frames = 0
         return probability

@@ -14,6 +14,8 @@ _RUNTIME_OPS = "com.microsoft"
 
 
 class Graph:
+    """Owns the nodes and weights of a graph that is being written."""
+
     def __init__(self) -> None:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []

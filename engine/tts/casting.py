@@ -27,7 +27,8 @@ def is_known_voice(voices: Sequence[Voice], name: str) -> bool:
 
 
 def cast(voices: Sequence[Voice], options: SpeechOptions) -> Casting:
-    name, notes = (options.voice or "default").lower(), []
+    name = (options.voice or "default").lower()
+    notes = []
     # A task, or a recording to clone, says more about the voice than the name that comes with it.
     able = [voice for voice in voices if _fits_task(voice, options)] or voices
     named = [voice for voice in able if voice.name.lower() == name]

@@ -76,7 +76,8 @@ class Adaptive:
     def target(self, now: float) -> int:
         if self._previous_target is None:
             return self.first
-        steady, cost = self.framing.steady, self._frame_cost_s
+        steady = self.framing.steady
+        cost = self._frame_cost_s
         spare_s = self._dry_at - now - self.settings.chunk_margin_ms / 1000
         # A one-way latch, or the size would swing with every slow frame.
         self._settled = self._settled or (cost > 0 and spare_s >= steady * cost)
@@ -140,5 +141,6 @@ class ChunkController(Generic[Frame]):
         return self.flush()
 
     def flush(self) -> list[Frame]:
-        chunk, self._pending = self._pending, []
+        chunk = self._pending
+        self._pending = []
         return chunk

@@ -7,7 +7,8 @@ from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.compute import Compute
 from antiphon.engine.errors import InvalidInput, SetupError
 
-_SHORTEST_S, _LONGEST_S = 0.5, 60
+_SHORTEST_S = 0.5
+_LONGEST_S = 60
 
 
 async def read_reference(path: Path, compute: Compute) -> Samples:

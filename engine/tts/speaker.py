@@ -163,7 +163,9 @@ class Speaker:
         controller = ChunkController[Any](
             choose_policy(self._settings, voice.framing, self._streams)
         )
-        cursor, sizes, held_s = PlaybackCursor(), [], 0.0
+        cursor = PlaybackCursor()
+        sizes = []
+        held_s = 0.0
 
         def now() -> float:
             return self._clock.now() - held_s

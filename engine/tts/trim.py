@@ -15,7 +15,8 @@ class SilenceTrimmer:
     """One clause. The result does not depend on how its audio is cut."""
 
     def __init__(self, rate: int) -> None:
-        self._onset, self._decay = round(ONSET_S * rate), round(DECAY_S * rate)
+        self._onset = round(ONSET_S * rate)
+        self._decay = round(DECAY_S * rate)
         self._held = silence()
         self._started = False
         self._decay_left = 0
@@ -33,5 +34,6 @@ class SilenceTrimmer:
             self._started = bool(loud.size)
         wanted = int(loud[-1]) + 1 + self._decay if loud.size else start + self._decay_left
         end = min(wanted, len(samples))
-        self._held, self._decay_left = samples[end:], wanted - end
+        self._held = samples[end:]
+        self._decay_left = wanted - end
         return samples[start:end]

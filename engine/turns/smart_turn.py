@@ -13,6 +13,8 @@ _WINDOW_S = 8
 
 
 class SmartTurn:
+    """Owns the loaded model, which all calls share."""
+
     def __init__(self, path: Path, threads: int) -> None:
         try:
             self._session = open_session(path.expanduser(), threads)

@@ -28,7 +28,8 @@ class WorkerError(StageError):
 
     def __init__(self, message: str, detail: str, out_of_memory: bool = False) -> None:
         super().__init__(message)
-        self.detail, self.out_of_memory = detail, out_of_memory
+        self.detail = detail
+        self.out_of_memory = out_of_memory
 
 
 @dataclass
@@ -39,9 +40,13 @@ class _Request:
 
 
 class Connection:
+    """Owns the pipes to one worker process, and the requests that await its answers."""
+
     def __init__(self, name: str, process: Process, timeout_s: float) -> None:
         self.lost = anyio.Event()
-        self._name, self._process, self._timeout_s = name, process, timeout_s
+        self._name = name
+        self._process = process
+        self._timeout_s = timeout_s
         self._numbers = itertools.count()
         self._open: dict[int, _Request] = {}
         """Until the worker ends them, even if cancelled: those too can hang a lane."""

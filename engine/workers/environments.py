@@ -40,7 +40,8 @@ class Environment:
     def install(self, cache_dir: Path, share_torch: bool = False) -> None:
         if share_torch and self.torch is None:
             raise SetupError(f"{self.name} pins its own torch, so it cannot share the server's")
-        folder, python = self.folder(cache_dir), self.python(cache_dir)
+        folder = self.folder(cache_dir)
+        python = self.python(cache_dir)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(self.name + ".lock")):
             if self.installed(cache_dir):

@@ -17,7 +17,8 @@ from antiphon.engine.workers.connection import Connection, WorkerError
 log = logging.getLogger(__name__)
 
 _LAUNCHER = Path(__file__).with_name("programs") / "launch.py"
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 60.0
+_FIRST_RETRY_S = 1.0
+_LONGEST_RETRY_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ async def open_worker(spec: WorkerSpec) -> AsyncIterator["Worker"]:
 
 
 class Worker:
+    """Owns one worker process, and starts it again if it has died."""
+
     def __init__(self, spec: WorkerSpec) -> None:
         self.facts: dict[str, Any] = {}
         """What the program said about its model when it had loaded."""
@@ -72,7 +75,8 @@ class Worker:
                 async with self._started() as connection:
                     if self._connection is None:
                         task_status.started()
-                    self._connection, retry_s = connection, _FIRST_RETRY_S
+                    self._connection = connection
+                    retry_s = _FIRST_RETRY_S
                     self._announce(down=False)
                     await connection.lost.wait()
                 log.error("the %s worker crashed or hung; starting it again", self._spec.name)

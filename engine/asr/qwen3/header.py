@@ -38,5 +38,7 @@ class Qwen3Header(PostProcessor):
         return self.flush()
 
     def flush(self) -> str:
-        held, self._held, self._decided = self._held, "", True
+        held = self._held
+        self._held = ""
+        self._decided = True
         return held

@@ -21,7 +21,8 @@ from antiphon.engine.language.markup import inert
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.torch_models import Stepper, load_model
 
-_TOKENS_AT_LEAST, _TOKENS_PER_S = 64, 24
+_TOKENS_AT_LEAST = 64
+_TOKENS_PER_S = 24
 _LOOP_TOKENS = 40
 """More repetition than this is the model's, not the caller's."""
 _LONGEST_CONTEXT = 2000
@@ -45,11 +46,14 @@ class _Header(Qwen3Header):
 
 
 class Qwen3Asr:
+    """Owns the loaded model, which all calls share."""
+
     post_processor = _Header
 
     def __init__(self, folder: Path, compute: Compute, device: str) -> None:
         model = load_model(Qwen3ASRForConditionalGeneration, folder, device, compute.threads)
-        self._stepper, self._compute = Stepper(model), compute
+        self._stepper = Stepper(model)
+        self._compute = compute
         self._processor = Qwen3ASRProcessor.from_pretrained(folder)
         # Encoding changes the tokenizer's padding, which it does not allow from two threads.
         self._tokenizer_lock = threading.Lock()
@@ -71,7 +75,8 @@ class Qwen3Asr:
         language = language_code(options.language) if options.language else None
         cap = _TOKENS_AT_LEAST + len(audio) * _TOKENS_PER_S // INPUT_RATE
         tokens: list[int] = []
-        shown, log_probability = "", 0.0
+        shown = ""
+        log_probability = 0.0
         job = partial(self._hear, audio, language, options.context())
         while len(tokens) < cap and len(tokens) - len(without_loop(tokens)) < _LOOP_TOKENS:
             token, score, cache, text = await self._compute.run(job, due)

@@ -63,11 +63,13 @@ class Layers(Graph):
         return product if bias is None else self.op("Add", product, bias)
 
     def norm(self, x: Value, name: str) -> Value:
-        gain, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
+        gain = self.weight(f"{name}.weight")
+        bias = self.weight(f"{name}.bias")
         return self.op("LayerNormalization", x, gain, bias)
 
     def convolve(self, x: Value, name: str, stride: int) -> Value:
-        kernel, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
+        kernel = self.weight(f"{name}.weight")
+        bias = self.weight(f"{name}.bias")
         return self.op("Gelu", self.op("Conv", x, kernel, bias, pads=[1, 1], strides=[stride]))
 
     def feed_forward(self, x: Value, layer: str) -> Value:
@@ -83,7 +85,8 @@ class Layers(Graph):
         queries = self.op(
             "Mul", self.linear(x, f"{name}.q_proj"), np.float32(self._head_size**-0.5)
         )
-        queries, scores = self._by_head(queries, (1, 0, 2)), []
+        queries = self._by_head(queries, (1, 0, 2))
+        scores = []
         for keys, _, bias in memories:
             product = self.op("MatMul", queries, keys)
             scores.append(self.op("Add", product, bias) if bias else product)
@@ -116,7 +119,8 @@ def write_encoder(model: Any, path: Path) -> None:
         normed = net.norm(x, f"{layer}.self_attn_layer_norm")
         x = net.op("Add", x, net.attend_to_itself(normed, f"{layer}.self_attn"))
         x = net.feed_forward(x, layer)
-    x, outputs = net.norm(x, "encoder.layer_norm"), list[Value]()
+    x = net.norm(x, "encoder.layer_norm")
+    outputs = list[Value]()
     # An error in a key shifts every token's attention, so these get all eight bits.
     net.multiply = multiply_by_blocks
     for index in range(model.config.decoder_layers):
@@ -127,11 +131,14 @@ def write_encoder(model: Any, path: Path) -> None:
 def write_decoder(model: Any, path: Path) -> None:
     """From new tokens to their logits, and each layer's keys and values for all tokens so far."""
     net = Layers(model, multiply_by_blocks)
-    tokens, positions = net.input("tokens", 1, np.int64), net.input("positions", 1, np.int64)
-    causal, silence_bias = net.input("causal", 2), net.input("silence_bias", 1)
+    tokens = net.input("tokens", 1, np.int64)
+    positions = net.input("positions", 1, np.int64)
+    causal = net.input("causal", 2)
+    silence_bias = net.input("silence_bias", 1)
     words = net.op("Gather", net.weight("decoder.embed_tokens.weight").astype(np.float16), tokens)
     places = net.op("Gather", net.weight("decoder.embed_positions.weight"), positions)
-    x, outputs = net.op("Add", net.op("CastLike", words, places), places), list[Value]()
+    x = net.op("Add", net.op("CastLike", words, places), places)
+    outputs = list[Value]()
     for index in range(model.config.decoder_layers):
         layer = f"decoder.layers.{index}"
         past, heard, silence = (

@@ -15,11 +15,15 @@ _REJOIN_WITHIN = 4
 
 
 class GreedySearch:
+    """Owns the tokens of one decode, and what is left of its guess."""
+
     def __init__(self, guess: Sequence[int], end: int, limit: int) -> None:
         self.tokens: list[int] = []
         self.log_probability = 0.0
         self.ended = False
-        self._guess, self._end, self._limit = list(guess), end, limit
+        self._guess = list(guess)
+        self._end = end
+        self._limit = limit
         self._on_track = True
 
     @property

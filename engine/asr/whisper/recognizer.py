@@ -33,15 +33,19 @@ def load_whisper(source: str, cache_dir: Path, compute: Compute) -> "Whisper":
 
 
 class Whisper:
+    """Owns the loaded model and its tokenizer, which all calls share."""
+
     post_processor = PostProcessor
 
     def __init__(self, folder: Path, compute: Compute) -> None:
         settings = json.loads((folder / "whisper.json").read_text("utf-8"))
-        self._compute, self._multilingual = compute, settings["multilingual"]
+        self._compute = compute
+        self._multilingual = settings["multilingual"]
         self._runtime = WhisperRuntime(folder, settings["bands"], compute.threads)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.encode_special_tokens = True
-        self._start, self._end = self._special("startoftranscript"), self._special("endoftext")
+        self._start = self._special("startoftranscript")
+        self._end = self._special("endoftext")
         self._no_speech = self._special("notimestamps") - 1
         self._languages = slice(self._start + 1, self._special("translate"))
         self._suppressed = [token for token in settings["suppressed"] if token < self._end]
@@ -61,7 +65,8 @@ class Whisper:
     ) -> AsyncGenerator[Recognition]:
         """Each step is a job of its own, so a reading that is no longer wanted stops at once."""
         self.check(options)
-        seconds, run = len(audio) / INPUT_RATE, self._compute.run
+        seconds = len(audio) / INPUT_RATE
+        run = self._compute.run
         decoder = await run(lambda: self._runtime.listen(audio), due)
         language = _code(options.language or "")
         language = language or await run(lambda: self._detect(decoder, seconds), due)
@@ -101,7 +106,8 @@ class Whisper:
         return logits[:, : self._end + 1]
 
     def _judge(self, search: GreedySearch, no_speech: float, language: str) -> Recognition:
-        tokens, looped = search.tokens, not search.ended
+        tokens = search.tokens
+        looped = not search.ended
         log_probability = search.log_probability / (len(tokens) + 1)
         if no_speech > 0.5 and (looped or log_probability < -0.8):
             return Recognition("", language)

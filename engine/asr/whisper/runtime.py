@@ -55,7 +55,9 @@ class Decoder:
     """The decoder's state for one window of audio."""
 
     def __init__(self, session: Any, window: dict[str, Samples], past: Memory) -> None:
-        self._session, self._window, self._past = session, window, past
+        self._session = session
+        self._window = window
+        self._past = past
 
     def forward(self, start: int, tokens: Sequence[int]) -> Samples:
         """Forgets everything from position `start` on, and gives the logits after each token."""

@@ -52,7 +52,8 @@ def split_voice(model_path: Path, folder: Path) -> None:
         "flow": (["drawn", "mask"], ["latent"]),
         "decoder": (["latent"], [graph.output[0].name]),
     }
-    extractor, reach = Extractor(model), {}
+    extractor = Extractor(model)
+    reach = {}
     for name, (inputs, outputs) in parts.items():
         part = extractor.extract_model(inputs + speaker, outputs)
         onnx.save(part, folder / f"{name}.onnx")

@@ -21,6 +21,8 @@ class Phonemes:
 
 
 class Phonemizer:
+    """Turns words into one voice's phoneme ids."""
+
     def __init__(self, config: PiperConfig, download_dir: Path) -> None:
         no_session: Any = None  # Only Piper's text front end is used.
         self._piper = PiperVoice(no_session, config, download_dir=download_dir)

@@ -123,11 +123,13 @@ class _Segment:
     def __init__(self, voice: PiperVoice, due: Due) -> None:
         self._voice = voice
         self._due = due
-        self._drawn = self._latent = np.zeros((1, 0, 0), np.float32)
+        self._drawn = np.zeros((1, 0, 0), np.float32)
+        self._latent = self._drawn
         self.word_starts: list[float] = []
 
     async def lay_out(self, words: Sequence[str], options: SpeechOptions) -> None:
-        voice, frame_s = self._voice, self._voice.framing.frame_s
+        voice = self._voice
+        frame_s = self._voice.framing.frame_s
         # The text is part of the seed, or every clause would get the same noise.
         random = np.random.default_rng(
             None
@@ -157,7 +159,9 @@ class _Segment:
         self._latent = np.zeros_like(self._drawn)
 
     async def talk(self) -> AsyncGenerator[int]:
-        voice, total, ready = self._voice, self._drawn.shape[2], 0
+        voice = self._voice
+        total = self._drawn.shape[2]
+        ready = 0
         for frame in range(total):
             # A frame is handed over only once the decoder can see past it.
             while ready < min(frame + 1 + voice.decoder_context, total):
@@ -169,7 +173,8 @@ class _Segment:
             yield frame
 
     async def code2wav(self, frames: Sequence[int]) -> Samples:
-        voice, hop = self._voice, self._voice.config.hop_length
+        voice = self._voice
+        hop = self._voice.config.hop_length
         window, lead = _window(self._latent, frames[0], frames[-1] + 1, voice.decoder_context)
         samples = await voice.compute.run(partial(voice.decode, window), self._due)
         return samples[lead * hop : (lead + len(frames)) * hop]

@@ -25,7 +25,8 @@ _SAMPLES = {
     "russian": "Здравствуйте, приятно познакомиться. Чем я могу вам помочь?",
     "spanish": "Hola, es un placer conocerle. ¿En qué puedo ayudarle hoy?",
 }
-_FRAMES_AT_LEAST, _FRAMES_PER_BYTE = 40, 3
+_FRAMES_AT_LEAST = 40
+_FRAMES_PER_BYTE = 3
 """A talker can miss its end and babble on. These allow about three times the usual length."""
 
 

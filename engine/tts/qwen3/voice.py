@@ -73,17 +73,22 @@ async def open_qwen3_tts(settings: EngineSettings, compute: Compute) -> AsyncIte
 
 def _left_context(settings: EngineSettings) -> int | None:
     """None for the stateful decoder."""
-    mode, context = settings.code2wav_mode, settings.code2wav_context
+    mode = settings.code2wav_mode
+    context = settings.code2wav_context
     if mode == "stateful" or (mode is None and context is None):
         return None
     return _DECODER_WINDOW if context is None else context
 
 
 class Qwen3Voice:
+    """One of the worker's voices."""
+
     language = None
 
     def __init__(self, role: Role, worker: Worker) -> None:
-        self.role, self.name, self.hints = role, role.name, role.hints
+        self.role = role
+        self.name = role.name
+        self.hints = role.hints
         self.sample_rate: int = worker.facts["sample_rate"]
         frame_s = worker.facts["frame_samples"] / self.sample_rate
         self.framing = Framing(frame_s, smallest=2, steady=25)
@@ -102,6 +107,8 @@ class Qwen3Voice:
 
 
 class _Segment:
+    """Owns one clause while it is being spoken."""
+
     def __init__(
         self,
         voice: Qwen3Voice,
@@ -110,7 +117,10 @@ class _Segment:
         options: SpeechOptions,
         due: Due,
     ) -> None:
-        self._voice, self._connection, self._words, self._due = voice, connection, words, due
+        self._voice = voice
+        self._connection = connection
+        self._words = words
+        self._due = due
         self._request = voice.role.request(joined_words(words), options)
         self._number = next(_clause_numbers)
         self._lead: list[Codes] = []

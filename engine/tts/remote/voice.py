@@ -70,6 +70,8 @@ class RemoteVoice:
 
 
 class _Segment:
+    """Owns one clause while it is being spoken."""
+
     def __init__(
         self, voice: RemoteVoice, response: httpx.Response, words: Sequence[str], speed: float
     ) -> None:

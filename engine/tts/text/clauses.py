@@ -78,7 +78,8 @@ class ClauseSplitter:
 
     def _read(self, last: bool) -> Iterator[Clause]:
         while match := _WORD.match(self._unread):
-            word, rest = match[0], self._unread[match.end() :]
+            word = match[0]
+            rest = self._unread[match.end() :]
             if self._words and "\n" in word:
                 yield self._take(len(self._words), Boundary.SENTENCE)
             if not last and _needs_more(word, rest):
@@ -96,7 +97,8 @@ class ClauseSplitter:
                 yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Boundary.CUT)
 
     def _take(self, count: int, ending: Boundary) -> Clause:
-        words, self._words = tuple(self._words[:count]), self._words[count:]
+        words = tuple(self._words[:count])
+        self._words = self._words[count:]
         if any(character.isalnum() for word in words for character in word):
             del self._opening[:1]
         return Clause(words, ending)
@@ -144,7 +146,8 @@ def _best_cut(words: Sequence[str], cut_at: int) -> int | None:
         return None
 
     def merit(cut: int) -> int:
-        before, after = _core(words[cut - 1]).lower(), _core(words[cut]).lower()
+        before = _core(words[cut - 1]).lower()
+        after = _core(words[cut]).lower()
         if before.endswith((",", ";", ":")):
             return 3
         if before in english.BINDS_TO_NEXT or before.endswith(".") or before[-1:].isdigit():

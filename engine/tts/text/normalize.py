@@ -111,7 +111,8 @@ def _abbreviation(before: _Token, token: _Token, after: _Token) -> str | None:
 
 def _numeral(before: _Token, token: _Token, after: _Token) -> str:
     """Digits whose reading depends on the words around them."""
-    text, following = token.text, "" if token.marks else after.text
+    text = token.text
+    following = "" if token.marks else after.text
     if (money := numerals.MONEY.fullmatch(text)) and following in english.SCALES.values():
         return numerals.number(money[2])
     if text.endswith(":00") and numerals.MERIDIEM.fullmatch(following):

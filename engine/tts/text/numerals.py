@@ -71,7 +71,9 @@ def _money(match: re.Match[str]) -> str:
 
 
 def _time(match: re.Match[str]) -> str:
-    hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
+    hour = int(match[1])
+    minute = int(match[2] or 0)
+    half = match[3]
     parts = [_spell(hour)]
     if minute:
         parts.append(_spell(minute) if minute >= 10 else f"oh {_spell(minute)}")
@@ -81,7 +83,8 @@ def _time(match: re.Match[str]) -> str:
 
 
 def _fraction(match: re.Match[str]) -> str:
-    top, bottom = int(match[1]), int(match[2])
+    top = int(match[1])
+    bottom = int(match[2])
     names = _FRACTIONS.get(bottom) or (ordinal(match[2]), ordinal(match[2]) + "s")
     return f"{_spell(top)} {names[top > 1]}" if top < bottom else f"{match[1]} over {match[2]}"
 

@@ -30,6 +30,8 @@ class Cancelled(BaseException):
 
 
 class Request:
+    """One request from the server, and the way to answer it."""
+
     def __init__(self, message: Message, send: Callable[[bytes], None]) -> None:
         self.id: int = message.fields["id"]
         self.method: str = message.fields["method"]
@@ -58,10 +60,13 @@ def serve(program: str) -> None:
 
 
 class _Host:
+    """Owns the loaded program, and the requests that it has yet to serve."""
+
     def __init__(self, module: str) -> None:
         # The protocol moves to private descriptors, and whatever is printed goes to the log.
         sys.stdout.flush()
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._input = os.fdopen(os.dup(0), "rb")
+        self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._module = module
@@ -84,7 +89,8 @@ class _Host:
             return
         self._open[fields["id"]] = Request(message, self._send)
         if fields["lane"] not in self._lanes:
-            lane = self._lanes[fields["lane"]] = queue.PriorityQueue()
+            lane = queue.PriorityQueue()
+            self._lanes[fields["lane"]] = lane
             threading.Thread(target=self._serve_lane, args=(lane,), daemon=True).start()
         self._lanes[fields["lane"]].put((fields["due"], fields["id"]))
 

@@ -33,6 +33,8 @@ _INTERNALS = (
 
 
 class Program:
+    """Owns the model in the worker's process."""
+
     def __init__(self, request: Request) -> None:
         args = request.args
         self._model = AutoModel.from_pretrained(
@@ -116,7 +118,8 @@ class Program:
             duplex.decoder.feed(duplex.decoder.embed_token(duplex.turn_eos_token_id))
         duplex.current_turn_ended = True
         duplex.tts_text_start_pos = 0
-        duplex.tts_past_key_values = duplex.tts_current_turn_start_time = None
+        duplex.tts_past_key_values = None
+        duplex.tts_current_turn_start_time = None
         duplex._reset_token2wav_for_new_turn()
 
 

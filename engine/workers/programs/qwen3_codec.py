@@ -15,6 +15,8 @@ _OUTPUT_REACH = 10
 
 
 class StatefulDecoder:
+    """Owns the decoder's state for one clause, so that no frame is decoded twice."""
+
     def __init__(self, decoder: Any) -> None:
         self._decoder = decoder
         self._codes: Any = None
@@ -23,7 +25,8 @@ class StatefulDecoder:
 
     def push(self, codes: Any, silent: int = 0) -> Any:
         """The samples of these frames, less the first `silent`, which are only context."""
-        decoder, count = self._decoder, codes.shape[-1]
+        decoder = self._decoder
+        count = codes.shape[-1]
         codes = _after(self._codes, codes)
         self._codes = codes[..., -_INPUT_REACH:]
         hidden = decoder.pre_conv(decoder.quantizer.decode(codes))[..., -count:]
@@ -40,8 +43,11 @@ class StatefulDecoder:
 
 
 class ContextDecoder:
+    """Owns one clause's latest frames, which are decoded again as context."""
+
     def __init__(self, decoder: Any, context: int) -> None:
-        self._decoder, self._context = decoder, context
+        self._decoder = decoder
+        self._context = context
         self._codes: Any = None
 
     def push(self, codes: Any, silent: int = 0) -> Any:

@@ -69,7 +69,8 @@ class GraphTalker:
     """faster-qwen3-tts. Its public calls decode with 25 frames of context, so this goes under."""
 
     def __init__(self, faster: Any) -> None:
-        self._faster, self.model = faster, faster.model
+        self._faster = faster
+        self.model = faster.model
 
     def talk(self, line: Line, on_frame: OnFrame) -> None:
         from faster_qwen3_tts.streaming import fast_generate_streaming

@@ -24,9 +24,12 @@ _KEPT_VOICES = 32
 
 
 class Program:
+    """Owns the model in the worker's process."""
+
     def __init__(self, request: Request) -> None:
         args = request.args
-        self._device, self._context = args["device"], args["context"]
+        self._device = args["device"]
+        self._context = args["context"]
         dtype = prepare_torch(self._device, args["threads"])
         self._talkers = {}
         for folder in args["checkpoints"]:
@@ -34,7 +37,8 @@ class Program:
             self._talkers[_TASKS[talker.model.model.tts_model_type]] = talker
         # All the 12 Hz checkpoints come with the same codec.
         codec = talker.model.model.speech_tokenizer.model
-        self._code2wav, self._rate = codec.decoder, codec.output_sample_rate
+        self._code2wav = codec.decoder
+        self._rate = codec.output_sample_rate
         self._decoders: dict[int, StatefulDecoder | ContextDecoder] = {}
         self._voices: OrderedDict[str, Any] = OrderedDict()
         request.reply(
@@ -45,10 +49,12 @@ class Program:
 
     def talk(self, request: Request) -> None:
         """One item for each frame. A clone first sends the frames that its speech follows on."""
-        args, task = request.args, request.args["task"]
+        args = request.args
+        task = request.args["task"]
         line = Line(**args["line"])
         if task == "VoiceDesign":
-            line, task = replace(line, clone=self._designed(request), instructions=None), "Base"
+            line = replace(line, clone=self._designed(request), instructions=None)
+            task = "Base"
         elif task == "Base":
             line = replace(line, clone=self._cloned(request.payload, args["ref_text"]))
         if line.clone and line.clone.ref_code is not None:
