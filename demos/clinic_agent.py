@@ -25,6 +25,7 @@ from antiphon.clients.terminal import printable
 
 INSTRUCTIONS = Path(__file__).with_name("clinic_prompt.txt").read_text("utf-8").strip()
 GREETING = "Riverside Clinic, hello. To book an appointment, please tell me your phone number."
+HOLDING_PHRASE = "One moment, please, while I look at the calendar."
 GOODBYE = "Thank you for calling. Goodbye!"
 
 
@@ -74,7 +75,7 @@ def clinic_agent(url: str, **options: Any) -> DuplexClient:
         instructions=INSTRUCTIONS,
         greeting=GREETING,
         tools=TOOLS,
-        holding_phrase="One moment, please, while I look at the calendar.",
+        holding_phrase=HOLDING_PHRASE,
         **options,
     )
 

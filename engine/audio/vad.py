@@ -38,7 +38,7 @@ class SileroVad:
 class _SileroStream:
     """Owns the model's recurrent state for one call."""
 
-    # The recurrent state goes deaf after long noise, so it is reset during quiet stretches.
+    # After long music the recurrent state misses faint speech, so it is reset in quiet stretches.
     RESET_AFTER_FRAMES = 160
 
     def __init__(self, vad: SileroVad) -> None:

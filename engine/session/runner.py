@@ -482,5 +482,5 @@ class _Runner:
 
 
 def _report(stages: Stages, emit: outputs.Emit, failure: Failure) -> None:
-    stages.health.failed(failure.stage)
+    stages.health.failed("llm" if failure.stage == "prefill" else failure.stage)
     emit(failure)

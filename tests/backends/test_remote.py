@@ -91,11 +91,23 @@ async def test_context_reaches_the_endpoint_and_a_qwen_header_is_taken_off():
         (httpx.Response(401, text="bad key hush-hush"), "HTTP 401; set .*ANTIPHON_TTS_API_KEY$"),
         (httpx.Response(404), "check --tts-url, --voice and --tts-model"),
         (httpx.Response(200, headers={"content-type": "audio/mpeg"}), "raw PCM"),
+        (httpx.Response(200, content=b""), "sent no audio"),
     ],
 )
 async def test_a_bad_answer_is_an_error_and_not_noise(response, cause):
     with pytest.raises(StageError, match=cause):
         await spoken(answering("tts", response, []), "Hello.", SpeechOptions())
+
+
+@pytest.mark.parametrize("first", [httpx.Response(503), httpx.Response(200, content=b"")])
+async def test_a_clause_that_fails_is_asked_for_once_more(first):
+    answers = [first, httpx.Response(200, content=encode(np.full(4800, 0.5, np.float32)))]
+    transport = httpx.MockTransport(lambda _: answers.pop(0))
+    service = AudioService(
+        "tts", httpx.AsyncClient(base_url="http://mock", transport=transport), None
+    )
+    chunks = await spoken(service, "Hello.", SpeechOptions())
+    assert sum(len(chunk.audio) for chunk in chunks) == 4800
 
 
 async def test_the_key_is_sent_as_a_bearer_token():
