@@ -89,8 +89,8 @@ class _Host:
             return
         self._open[fields["id"]] = Request(message, self._send)
         if fields["lane"] not in self._lanes:
-            lane = queue.PriorityQueue()
-            self._lanes[fields["lane"]] = lane
+            self._lanes[fields["lane"]] = queue.PriorityQueue()
+            lane = self._lanes[fields["lane"]]
             threading.Thread(target=self._serve_lane, args=(lane,), daemon=True).start()
         self._lanes[fields["lane"]].put((fields["due"], fields["id"]))
 
