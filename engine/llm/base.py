@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from antiphon.engine.compute import Due
 
@@ -58,6 +58,21 @@ class ChatRequest:
     max_tokens: int | None = None
     opening: str = ""
     """Text that the reply already has, for the model to go on from."""
+    reasoning_effort: str | None = None
+    """For an endpoint's reasoning model. Unset, it is asked not to reason."""
+
+    @property
+    def allowed_tools(self) -> tuple[Tool, ...]:
+        """The tools that `tool_choice` lets this reply call."""
+        if self.tool_choice in ("auto", "required"):
+            return self.tools
+        if self.tool_choice == "none":
+            return ()
+        return tuple(tool for tool in self.tools if tool.name == self.tool_choice)
+
+    @property
+    def must_call(self) -> bool:
+        return self.tool_choice != "auto" and bool(self.allowed_tools)
 
 
 @dataclass(frozen=True)
@@ -87,3 +102,11 @@ class ChatModel(Protocol):
     def supports_tools(self) -> bool: ...
 
     def open(self) -> Chat: ...
+
+
+@runtime_checkable
+class PromptLimit(Protocol):
+    """A chat model may also have this, so that a session is told at once what cannot work."""
+
+    def check_fits(self, request: ChatRequest) -> None:
+        """Raises InvalidInput if the instructions and tools leave no room for a conversation."""
