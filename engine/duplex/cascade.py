@@ -9,7 +9,7 @@ from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import Capabilities, Heard, ReplyPart, Step, Unit
 from antiphon.engine.jobs import Job, Jobs
 from antiphon.engine.language.words import is_question
-from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, with_user_turn
+from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, PromptLimit, with_user_turn
 from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
 from antiphon.engine.turns.end_of_turn import DOUBTFUL_S, Evidence, semantic_wait
 from antiphon.engine.turns.prosody import cadence
@@ -27,6 +27,11 @@ class Cascade:
     @property
     def capabilities(self) -> Capabilities:
         return Capabilities(period_s=0.2, tools=self.llm.supports_tools)
+
+    def check_fits(self, request: ChatRequest) -> None:
+        """Makes the cascade a `PromptLimit`, which is as strict as its chat model."""
+        if isinstance(self.llm, PromptLimit):
+            self.llm.check_fits(request)
 
     def open(self, jobs: Jobs, config: SessionConfig) -> "CascadeSession":
         return CascadeSession(self, jobs, config)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
-from tests.doubles.caller import AUDIO, DONE, serving
+from antiphon.engine.errors import InvalidInput
+from tests.doubles.caller import AUDIO, DONE, calling, serving
 from tests.doubles.stages import COUNT, LevelVoice, Script, ScriptedLlm
 from tests.doubles.virtual_time import on_virtual_time
 
@@ -89,3 +90,22 @@ async def test_one_callers_long_prompt_leaves_no_gap_in_anothers_reply(asks_at_o
                 await newcomer.request("response.create", DONE)
             await listener.until(DONE)
     assert listener.gaps() == []
+
+
+@pytest.mark.parametrize(
+    "update", [{"instructions": LONG}, {"tools": [{"name": "look", "description": LONG}]}]
+)
+@on_virtual_time
+async def test_a_prompt_that_cannot_fit_is_refused_at_the_update_and_changes_nothing(update):
+    class SmallContext(ScriptedLlm):
+        def check_fits(self, request):
+            text = request.instructions + "".join(tool.description for tool in request.tools)
+            if len(text.split()) > 100:
+                raise InvalidInput("the prompt is too long: 100 tokens fit")
+
+    script = Script(SmallContext())
+    async with calling(script, instructions="Be brief.") as caller:
+        error = await caller.refusal("session.update", session=update)
+        await caller.request("response.create", DONE)
+    assert "100 tokens fit" in error["message"] and error["param"] == "session.instructions"
+    assert (script.llm.requests[0].instructions, script.llm.requests[0].tools) == ("Be brief.", ())

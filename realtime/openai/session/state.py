@@ -10,6 +10,7 @@ from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.errors import InvalidInput
+from antiphon.engine.llm.base import PromptLimit
 from antiphon.engine.stages import Stages
 from antiphon.engine.tts.casting import is_known_voice
 from antiphon.engine.tts.speaker import Speaker
@@ -63,6 +64,7 @@ class SessionState:
             self._stages.recognizer.check(spec.session_config(None).transcription)
         except InvalidInput as error:
             raise WireError("bad_event", str(error), "session.transcription.language") from None
+        await self._check_prompt_fits(spec)
         if "ref_audio" in fields:
             ref_audio = await self._reference(fields["ref_audio"])
         if spec.tools and not self.spec.tools and not self.supports_tools:
@@ -75,6 +77,17 @@ class SessionState:
         self.ref_audio = ref_audio
         for warning in self._warnings:
             log.warning("%s", warning)
+
+    async def _check_prompt_fits(self, spec: SessionSpec) -> None:
+        model = self._stages.duplex
+        changed = spec.instructions != self.spec.instructions or spec.tools != self.spec.tools
+        if changed and isinstance(model, PromptLimit):
+            request = spec.reply_settings(None).request(())
+            try:
+                # Counting the tokens of a long prompt would hold up the event loop.
+                await self._stages.compute.run_light(lambda: model.check_fits(request))
+            except InvalidInput as error:
+                raise WireError("bad_event", str(error), "session.instructions") from None
 
     def _with_loaded_voice(self, spec: SessionSpec) -> SessionSpec:
         speaker = self._stages.speaker
