@@ -48,7 +48,7 @@ def transcribe(
     """Print the words spoken in FILE, or in standard input for -."""
     settings = load_settings(EngineSettings, flags)
     source = file if file.seekable() else io.BytesIO(file.read())
-    options = TranscribeOptions(spoken_language, prompt)
+    options = TranscribeOptions(spoken_language, prompt, word_times=text_format != "text")
 
     async def run(compute: Compute) -> None:
         audio = await read_audio(source, compute)

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Protocol
 
+from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Due
 
@@ -18,6 +19,8 @@ class TranscribeOptions:
     """What was said just before this audio, for models that read better with context."""
     guess: str = ""
     """What the start of this audio was taken to say. It may save time, and changes no result."""
+    word_times: bool = False
+    """Asks for `Recognition.words`. A recognizer that cannot tell leaves them out."""
 
     def context(self, most_previous: int = 400) -> str:
         """The prompt, then the end of what was said before."""
@@ -31,6 +34,8 @@ class Recognition:
     text: str
     language: str | None = None
     confidence: float = 1.0
+    words: tuple[TimedWord, ...] = ()
+    """The words of `text`, timed from the start of the audio."""
 
 
 class PostProcessor:
@@ -68,7 +73,7 @@ async def clean_deltas(
     async with aclosing(recognizer.decode(audio, options, due)) as deltas:
         async for last in deltas:
             text = cleaner.push(last.text)
-            yield Recognition(text, last.language or cleaner.language, last.confidence)
+            yield Recognition(text, last.language or cleaner.language, last.confidence, last.words)
     text = cleaner.flush()
     yield Recognition(text, last.language or cleaner.language, last.confidence)
 
@@ -79,4 +84,5 @@ async def recognize(
     """One chunk's whole text."""
     deltas = [delta async for delta in clean_deltas(recognizer, audio, options, due)]
     text = "".join(delta.text for delta in deltas).strip()
-    return Recognition(text, deltas[-1].language, deltas[-1].confidence)
+    words = tuple(word for delta in deltas for word in delta.words)
+    return Recognition(text, deltas[-1].language, deltas[-1].confidence, words)

@@ -1,19 +1,22 @@
 """Transcribes a whole recording, of any length, one stretch of speech at a time."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from antiphon.engine.asr.base import Recognizer, TranscribeOptions, clean_deltas
+from antiphon.engine.asr.base import Recognizer, TranscribeOptions, clean_deltas, recognize
 from antiphon.engine.asr.pauses import Scores, split_at_pauses
+from antiphon.engine.asr.word_times import TimedWord, spread_over_sound, without_pauses
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME, Vad
 from antiphon.engine.compute import Compute, in_background
 
 _FRAMES_PER_JOB = 96
+_AUDIBLE = 0.03
+"""The share of a chunk's loudest frame, about -30 dB, below which a frame is a pause."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Passage:
     end_s: float
     language: str | None
     confidence: float
+    words: tuple[TimedWord, ...] = ()
+    """Filled if `word_times` was asked for. Timed from the start of the recording."""
+    words_estimated: bool = False
+    """The recognizer gave no times, so the words share the sound by their length."""
 
 
 async def transcribe_recording(
@@ -34,16 +41,29 @@ async def transcribe_recording(
     compute: Compute,
     options: TranscribeOptions | None = None,
 ) -> AsyncGenerator[Passage]:
-    """Deltas for 16 kHz audio, none empty, each with the times of the chunk that it came from."""
+    """Deltas for 16 kHz audio, none empty, each with the times of the chunk that it came from.
+
+    With `word_times`, each chunk comes whole.
+    """
     options = options or TranscribeOptions()
     recognizer.check(options)
     previous = ""
-    for first, last in split_at_pauses(*await _listen(audio, vad, compute)):
+    speech, loudness = await _listen(audio, vad, compute)
+    for first, last in split_at_pauses(speech, loudness):
         start = first * FRAME
         end = min(last * FRAME, len(audio))
+        times = start / INPUT_RATE, end / INPUT_RATE
+        in_context = replace(options, previous=previous)
+        if options.word_times:
+            heard = await recognize(recognizer, audio[start:end], in_context, in_background)
+            if heard.text:
+                text = _separator(previous, heard.text) + heard.text
+                previous += text
+                passage = Passage(text, *times, heard.language, heard.confidence)
+                yield _with_words(passage, heard.words, loudness[first:last])
+            continue
         opening = True
         space = ""
-        in_context = replace(options, previous=previous)
         deltas = clean_deltas(recognizer, audio[start:end], in_context, in_background)
         async with aclosing(deltas):
             async for delta in deltas:
@@ -57,7 +77,6 @@ async def transcribe_recording(
                     text = _separator(previous, text.lstrip()) + text.lstrip()
                 previous = previous + text
                 opening = False
-                times = start / INPUT_RATE, end / INPUT_RATE
                 yield Passage(text, *times, delta.language, delta.confidence)
 
 
@@ -70,6 +89,16 @@ def merge_deltas(deltas: Iterable[Passage]) -> list[Passage]:
             replace(delta, text=passages.pop().text + delta.text) if same_chunk else delta
         )
     return passages
+
+
+def _with_words(passage: Passage, words: Sequence[TimedWord], loudness: Scores) -> Passage:
+    audible = loudness > _AUDIBLE * loudness.max()
+    timed = without_pauses(words or spread_over_sound(passage.text, audible), audible)
+    # The last frame is padded, and so may end after the audio.
+    length_s = passage.end_s - passage.start_s
+    timed = [TimedWord(w.text, min(w.start_s, length_s), min(w.end_s, length_s)) for w in timed]
+    placed = tuple(word.later_by(passage.start_s) for word in timed)
+    return replace(passage, words=placed, words_estimated=not words)
 
 
 async def _listen(audio: Samples, vad: Vad, compute: Compute) -> tuple[Scores, Scores]:

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -18,6 +19,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.asr.recording import Passage, merge_deltas, transcribe_recording
 from antiphon.engine.asr.subtitles import to_srt, to_vtt
+from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
@@ -29,7 +31,7 @@ class TranscriptionRequest(BaseModel):
     language: str | None = Field(None, max_length=32)
     prompt: str | None = Field(None, max_length=8192)
     response_format: Literal["json", "text", "verbose_json", "srt", "vtt"] = "json"
-    timestamp_granularities: list[Literal["segment"]] = []
+    timestamp_granularities: list[Literal["segment", "word"]] = []
     stream: bool = False
 
 
@@ -40,7 +42,12 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
     body, file = await _read_form(request)
     if body.stream and body.response_format not in ("json", "text"):
         raise HttpError(400, "stream: only the json and text formats can stream", param="stream")
-    options = TranscribeOptions(body.language, body.prompt)
+    wants_words = "word" in body.timestamp_granularities
+    if wants_words and body.response_format != "verbose_json":
+        param = "timestamp_granularities"
+        raise HttpError(400, f"{param}: word times need the verbose_json format", param=param)
+    word_times = wants_words or body.response_format in ("srt", "vtt")
+    options = TranscribeOptions(body.language, body.prompt, word_times=word_times)
     stages.recognizer.check(options)
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)
@@ -54,7 +61,12 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
                 yield response
         else:
             passages = merge_deltas([delta async for delta in deltas])
-            yield _render(passages, len(audio) / INPUT_RATE, body)
+            rendered = await stages.compute.run_light(
+                partial(_render, passages, len(audio) / INPUT_RATE, body)
+            )
+            if any(passage.words_estimated for passage in passages):
+                rendered.headers["X-Antiphon-Fallback"] = "word times are estimates"
+            yield rendered
 
 
 async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO]:
@@ -93,15 +105,22 @@ def _render(passages: Sequence[Passage], duration_s: float, body: TranscriptionR
         case "vtt":
             return PlainTextResponse(to_vtt(passages), media_type="text/vtt")
         case "verbose_json":
-            return JSONResponse(
-                {
-                    "task": "transcribe",
-                    "language": body.language or _main_language(passages),
-                    "duration": duration_s,
-                    "text": text,
-                    "segments": [_segment(*numbered) for numbered in enumerate(passages)],
-                }
-            )
+            verbose = {
+                "task": "transcribe",
+                "language": body.language or _main_language(passages),
+                "duration": duration_s,
+                "text": text,
+                "segments": [_segment(*numbered) for numbered in enumerate(passages)],
+            }
+            if "word" in body.timestamp_granularities:
+                verbose["words"] = [_word(word) for passage in passages for word in passage.words]
+            return JSONResponse(verbose)
+
+
+def _word(word: TimedWord) -> dict[str, Any]:
+    """As OpenAI gives them: without the space and the punctuation around them."""
+    bare = word.text.strip(' .,;:!?…¡¿"“”«»()。，、；！？') or word.text.strip()
+    return {"word": bare, "start": round(word.start_s, 3), "end": round(word.end_s, 3)}
 
 
 def _main_language(passages: Sequence[Passage]) -> str:

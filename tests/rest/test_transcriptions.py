@@ -56,6 +56,27 @@ def test_verbose_json_gives_the_language_and_times(transcribe, speech):
     assert 2 < second.start - first.end < 3
 
 
+def test_word_times_match_the_times_at_which_the_voice_said_them(transcribe):
+    text = "Please book a table near the window. Thank you, and have a good evening."
+    chunks = real.chunks_of(text)
+    lead_s = 2
+    audio = np.concatenate([np.zeros(lead_s * 24_000, "f"), *(chunk.audio for chunk in chunks)])
+    reply = transcribe(
+        with_soundfile(audio, 24_000, format="WAV"),
+        response_format="verbose_json",
+        timestamp_granularities=["word"],
+    )
+    heard = TranscriptionVerbose.model_validate(reply.to_dict()).words
+    said = [word for chunk in chunks for word in chunk.words]
+    assert [word.word.lower() for word in heard] == words(text)
+    errors = [abs(h.start - lead_s - s.start_s) for h, s in zip(heard, said, strict=True)]
+    # Whisper's attention runs about a tenth of a second ahead of the sound.
+    assert np.median(errors) < 0.15 and max(errors) < 0.35
+    edges = [edge for word in heard for edge in (word.start, word.end)]
+    assert edges == sorted(edges)
+    assert heard[7].start - heard[6].end > 0.15
+
+
 def test_streamed_deltas_join_to_the_final_text(transcribe):
     *deltas, done = transcribe(stream=True)
     assert len(deltas) == 2

@@ -53,6 +53,8 @@ class Layers(Graph):
         self._weights = {name: each.float().numpy() for name, each in model.state_dict().items()}
         self._heads = model.config.decoder_attention_heads
         self._head_size = model.config.d_model // self._heads
+        self.attention: dict[str, Value] = {}
+        """For each use of `attend`, the weights on its first memory: (heads, tokens, time)."""
 
     def weight(self, name: str) -> Any:
         return self._weights[f"model.{name}"]
@@ -94,6 +96,7 @@ class Layers(Graph):
         if len(memories) > 1:
             lengths = self.op("Concat", *(self.op("Shape", s, start=-1) for s in scores), axis=0)
             shares = self.ops("Split", len(scores), *shares, lengths, axis=-1)
+        self.attention[name] = shares[0]
         parts = [self.op("MatMul", s, m[1]) for s, m in zip(shares, memories, strict=True)]
         mixed = self.op("Transpose", self.op("Sum", *parts), perm=(1, 0, 2))
         return self.linear(self.op("Reshape", mixed, [0, -1]), f"{name}.out_proj")
@@ -129,7 +132,7 @@ def write_encoder(model: Any, path: Path) -> None:
 
 
 def write_decoder(model: Any, path: Path) -> None:
-    """From new tokens to their logits, and each layer's keys and values for all tokens so far."""
+    """From new tokens to their logits, their alignment, and the keys and values of all so far."""
     net = Layers(model, multiply_by_blocks)
     tokens = net.input("tokens", 1, np.int64)
     positions = net.input("positions", 1, np.int64)
@@ -156,7 +159,22 @@ def write_decoder(model: Any, path: Path) -> None:
         x = net.op("Add", x, net.attend(normed, f"{layer}.encoder_attn", window))
         x = net.feed_forward(x, layer)
     logits = net.linear(net.norm(x, "decoder.layer_norm"), "decoder.embed_tokens")
-    net.save(path, [logits, *outputs])
+    aligned = [
+        net.op("Gather", net.attention[f"decoder.layers.{layer}.encoder_attn"], [head])
+        for layer, head in alignment_heads(model)
+    ]
+    net.save(path, [logits, net.op("Concat", *aligned, axis=0), *outputs])
+
+
+def alignment_heads(model: Any) -> list[tuple[int, int]]:
+    """The heads that follow the audio. If a checkpoint lists none, its upper layers have to do."""
+    layers = model.config.decoder_layers
+    heads = range(model.config.decoder_attention_heads)
+    listed = getattr(model.generation_config, "alignment_heads", None) or ()
+    # A distilled model may inherit its teacher's list.
+    if listed and all(layer < layers for layer, _ in listed):
+        return list(listed)
+    return [(layer, head) for layer in range(layers // 2, layers) for head in heads]
 
 
 def convert(checkpoint: Path, target: Path) -> None:

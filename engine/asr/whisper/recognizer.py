@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,17 @@ from tokenizers import Tokenizer
 
 from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions
 from antiphon.engine.asr.loops import without_loop
+from antiphon.engine.asr.whisper import alignment
 from antiphon.engine.asr.whisper.greedy import GreedySearch
 from antiphon.engine.asr.whisper.runtime import Decoder, WhisperRuntime
+from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.logits import softmax
 
-RECIPE = "whisper-onnx-int8"
+RECIPE = "whisper-onnx-int8-2"
 CHECKPOINT_FILES = ("*.json", "*.txt", "model*.safetensors")
 
 _PROMPT_TOKENS = 64
@@ -78,7 +81,21 @@ class Whisper:
         no_speech = await run(lambda: self._begin(decoder, prompt, search), due)
         while not search.done:
             await run(lambda: self._go_on(decoder, len(prompt), search), due)
-        yield self._judge(search, no_speech, language)
+        heard = self._judge(search, no_speech, language)
+        if options.word_times and heard.text:
+            words = await run(lambda: self._align(decoder, prompt, heard.text, seconds), due)
+            heard = replace(heard, words=tuple(words))
+        yield heard
+
+    def _align(
+        self, decoder: Decoder, prompt: list[int], text: str, seconds: float
+    ) -> list[TimedWord]:
+        """Reads the finished text once more. Each token is found where the one before it looked."""
+        encoded = self._tokenizer.encode(f" {text}", add_special_tokens=False)
+        decoder.forward(len(prompt) - 1, [prompt[-1], *encoded.ids])
+        frames = math.ceil(seconds / alignment.FRAME_S)
+        starts = alignment.token_starts(decoder.attention[..., :frames])
+        return alignment.timed_words(text, [end - 1 for _, end in encoded.offsets], starts)
 
     def _detect(self, decoder: Decoder, seconds: float) -> str:
         if not self._multilingual:

@@ -58,6 +58,8 @@ class Decoder:
         self._session = session
         self._window = window
         self._past = past
+        self.attention = np.zeros((0, 0, 0), np.float32)
+        """Where the tokens of the last `forward` looked in the audio: (heads, tokens, frames)."""
 
     def forward(self, start: int, tokens: Sequence[int]) -> Samples:
         """Forgets everything from position `start` on, and gives the logits after each token."""
@@ -69,7 +71,7 @@ class Decoder:
             "causal": np.where(visible, 0, -np.inf).astype(np.float32),
             **_named("past", _during(self._past, slice(start))),
         }
-        logits, *self._past = self._session.run(None, inputs | self._window)
+        logits, self.attention, *self._past = self._session.run(None, inputs | self._window)
         return np.asarray(logits, np.float32)
 
 
