@@ -1,25 +1,15 @@
-"""Reads text files that users write."""
+"""Reads the text files that commands are given."""
 
-import codecs
 from pathlib import Path
 
 import click
 
+from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime import text_files
+
 
 def read_text(path: Path) -> str:
-    """UTF-8, or what a byte order mark says. Anything else is refused, as a guess would misread."""
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise click.ClickException(f"cannot read {path}: {error.strerror}") from error
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise click.ClickException(f"{path}, line {line}: not UTF-8; save it as UTF-8") from error
-    if "\0" in text:
-        raise click.ClickException(f"{path} is not UTF-8 text; save it as UTF-8")
-    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+        return text_files.read_text(path)
+    except SetupError as error:
+        raise click.ClickException(str(error)) from error

@@ -1,5 +1,6 @@
 """What an operator can set about speech output."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, PositiveInt, field_validator
@@ -15,6 +16,9 @@ class TtsSettings(BaseModel):
     )
     voices: tuple[str, ...] = Field(
         (), description="Further voices to load at start. Requests choose among loaded voices."
+    )
+    pronunciations: Path | None = Field(
+        None, description="A file of `written = spoken` lines, for words that the voice gets wrong."
     )
     code2wav_context: int | None = Field(
         None,

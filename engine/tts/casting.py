@@ -33,7 +33,12 @@ def cast(voices: Sequence[Voice], options: SpeechOptions) -> Casting:
     able = [voice for voice in voices if _fits_task(voice, options)] or voices
     named = [voice for voice in able if voice.name.lower() == name]
     fluent = [voice for voice in able if _speaks(voice, options.language)]
+    # Of two voices of one language, the one of the region that was asked for comes first.
+    region = (options.language or "").replace("-", "_").lower()
+    fluent.sort(key=lambda voice: (voice.language or "").lower() != region)
     voice = (named or fluent or able)[0]
+    if options.language_over_voice and fluent and not _speaks(voice, options.language):
+        voice = fluent[0]
     if not named and name not in _STOCK_NAMES:
         loaded = any(other.name.lower() == name for other in voices)
         reason = "cannot do that task" if loaded else "is not loaded"

@@ -21,7 +21,8 @@ from antiphon.engine.tts.casting import Casting, cast
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
 from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions, Word
 from antiphon.engine.tts.text.clauses import Boundary, Clause, ClauseSplitter
-from antiphon.engine.tts.text.normalize import spoken_words
+from antiphon.engine.tts.text.normalize import CONTEXT_WORDS, in_own_script, spoken_words
+from antiphon.engine.tts.text.pronunciations import Pronunciations, read_pronunciations
 from antiphon.engine.tts.trim import SilenceTrimmer
 from antiphon.engine.tts.voice import Segment, Voice
 
@@ -48,6 +49,8 @@ class Speaker:
         self._settings = settings
         self._clock = clock or MonotonicClock()
         self._streams = 0
+        file = settings.pronunciations
+        self._pronunciations = Pronunciations(read_pronunciations(file) if file else ())
 
     def cast(self, options: SpeechOptions) -> Casting:
         """The voice that `speak` will use, and notes on what it will not follow."""
@@ -82,6 +85,8 @@ class Speaker:
         voice = self.cast(options).voice
         position_s = 0.0
         pause_s = 0.0
+        said: tuple[str, ...] = ()
+        pronunciations = self._pronunciations.with_entries(options.pronunciations)
 
         def running_dry() -> bool:
             return position_s > 0 and self._clock.now() > due() + RUNNING_DRY_AFTER_S
@@ -90,23 +95,33 @@ class Speaker:
         try:
             async with aclosing(_clauses(text, running_dry)) as clauses:
                 async for clause in clauses:
-                    script = _script(clause, voice.language)
-                    if not any(script):
+                    spoken = spoken_words(
+                        clause.words, voice.language or options.language, said, pronunciations
+                    )
+                    script = _with_tune(in_own_script(spoken, voice.language), clause.ending)
+                    said = (*said, *clause.words)[-CONTEXT_WORDS:]
+                    if any(script):
+                        # A pause is sent once more speech is certain, so no reply ends in silence.
+                        if pause := round(pause_s * OUTPUT_RATE):
+                            position_s += pause / OUTPUT_RATE
+                            yield SpeechChunk(silence(pause))
+                        chunks = self._with_retry(
+                            partial(self._say, clause, script, position_s, voice, options, due)
+                        )
+                        async with aclosing(chunks):
+                            async for chunk in chunks:
+                                position_s += len(chunk.audio) / OUTPUT_RATE
+                                yield chunk
+                        pause_s = min(_PAUSE_S[clause.ending] / options.speed, _LONGEST_PAUSE_S)
+                    else:
                         words = tuple(Word(word, position_s, position_s) for word in clause.words)
                         yield SpeechChunk(silence(), words)
-                        continue
-                    # A pause is sent once more speech is certain, so no reply ends in silence.
-                    if pause := round(pause_s * OUTPUT_RATE):
+                    if clause.break_s is not None:
+                        # It takes the place of the pause that the punctuation would get.
+                        pause_s = 0.0
+                        pause = round(clause.break_s * OUTPUT_RATE)
                         position_s += pause / OUTPUT_RATE
                         yield SpeechChunk(silence(pause))
-                    chunks = self._with_retry(
-                        partial(self._say, clause, script, position_s, voice, options, due)
-                    )
-                    async with aclosing(chunks):
-                        async for chunk in chunks:
-                            position_s += len(chunk.audio) / OUTPUT_RATE
-                            yield chunk
-                    pause_s = min(_PAUSE_S[clause.ending] / options.speed, _LONGEST_PAUSE_S)
         finally:
             self._streams -= 1
 
@@ -204,11 +219,10 @@ async def _clauses(
         yield clause
 
 
-def _script(clause: Clause, language: str | None) -> list[str]:
+def _with_tune(script: list[str], ending: Boundary) -> list[str]:
     """The spoken words, closed by the mark that gives the clause its tune."""
-    script = spoken_words(clause.words, language)
     last = max((at for at, word in enumerate(script) if word), default=None)
     if last is not None and not re.search(r"[.,;:!?。！？，、；]$", script[last]):
         # Without a comma, a voice lets its pitch fall as if the sentence were over.
-        script[last] += "." if clause.ending is Boundary.SENTENCE else ","
+        script[last] += "." if ending is Boundary.SENTENCE else ","
     return script

@@ -19,6 +19,10 @@ class SpeechOptions:
     ref_audio: Samples | None = field(default=None, compare=False)
     """A voice to clone, at 24 kHz."""
     ref_text: str | None = None
+    pronunciations: tuple[tuple[str, str], ...] = ()
+    """Written words, and what to say for each. They win over the operator's file."""
+    language_over_voice: bool = False
+    """A loaded voice of `language` speaks even if `voice` names one of another language."""
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,16 @@ def test_streamed_whole_and_event_output_match_under_one_seed(server):
         np.testing.assert_allclose(levels(data), whole, atol=2)
 
 
+@pytest.mark.parametrize("spoken", ["there", "[[ðˈɛɹ]]"])
+def test_a_pronunciation_is_spelled_or_given_as_phonemes(server, spoken):
+    body = {"input": "Hello 42.", "seed": 1, "pronunciations": {"42": spoken}}
+    audio = server.http.post("/audio/speech", json=body).content
+    heard = server.http.post(
+        "/audio/transcriptions", files={"file": audio}, data={"language": "en"}
+    )
+    assert heard.json()["text"].endswith(" there.")
+
+
 def test_wishes_that_cannot_be_met_fall_back_and_a_header_says_so(server):
     reference = base64.b64encode(with_soundfile(np.zeros(800), 8_000, format="WAV")).decode()
     body = {

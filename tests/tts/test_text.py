@@ -116,7 +116,7 @@ def test_any_text_survives_whole_with_one_reading_for_each_word(pieces, hurry):
         ("St. Paul on Main St. today", "saint Paul on Main street today"),
         ("## Plan\n1. *Eat*\n- `sleep_well`", "Plan one. Eat sleep well"),
         ("Read [the guide](https://a.example/x_1).", "Read the guide."),
-        ("Go to https://www.example.com/a?b=1.", "Go to example dot com."),
+        ("Go to https://www.example.com/a?b=1.", "Go to a page on example dot com."),
         ("Mail jo@example.org", "Mail jo at example dot org"),
         ("Great 👍🏽 job🎉!", "Great job!"),
         ("Well — is 5 € fine 🙂?", "Well, is five euros fine?"),
@@ -130,4 +130,4 @@ def test_text_is_read_as_a_person_would(written, said):
 
 
 def test_other_languages_keep_their_numbers_and_lose_their_markup():
-    assert spoken("**Preis:** 49,95 € 🙂", "de_DE") == "Preis: 49,95 €"
+    assert spoken("**Prezzo:** 49,95 € 🙂", "it_IT") == "Prezzo: 49,95 €"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.doubles.caller import DONE, DUPLEX, GA, TRANSCRIBED
-from tests.doubles.stages import Script, replying
+from tests.doubles.stages import LevelVoice, Script, replying
 from tests.wire.sockets import BETA, calling
 
 pytestmark = pytest.mark.anyio
@@ -39,6 +39,7 @@ async def test_an_invalid_update_changes_nothing_and_names_its_field():
             "input.turn_detection.threshold",
             "unsupported_turn_detection",
         ),
+        ({"pronunciations": {"SQL": ""}}, "pronunciations", "bad_event"),
         (heard(turn_detection={"type": "psychic"}), "type", "unsupported_turn_detection"),
         (heard(format={"type": "audio/opus"}), "format", "unsupported_audio_format"),
         (
@@ -92,3 +93,20 @@ async def test_with_auto_response_null_turn_detection_leaves_it_to_the_model():
     async with calling(None, DUPLEX, **session) as caller:
         await caller.speak("what time is it")
         assert (await caller.until(DONE))["response"]["status"] == "completed"
+
+
+async def test_pronunciations_merge_and_reach_the_voice(monkeypatch):
+    asked = []
+    speak = LevelVoice.speak
+
+    def spy(voice, text, options, due=None):
+        asked.append(options.pronunciations)
+        return speak(voice, text, options, due)
+
+    monkeypatch.setattr(LevelVoice, "speak", spy)
+    async with calling(pronunciations={"SQL": "sequel", "GIF": "jif"}) as caller:
+        session = await caller.update(pronunciations={"GIF": None, "Nguyen": "win"})
+        await caller.send("response.create")
+        await caller.reply()
+    assert session["pronunciations"] == {"SQL": "sequel", "Nguyen": "win"}
+    assert asked[-1] == (("SQL", "sequel"), ("Nguyen", "win"))

@@ -6,10 +6,10 @@ clause is short and later ones grow, since each is written while the one before 
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from antiphon.engine.tts.text import english
+from antiphon.engine.tts.text import english, markup
 
 
 class Boundary(Enum):
@@ -24,6 +24,8 @@ class Clause:
     words: tuple[str, ...]
     """The original text, each word with the white space before it."""
     ending: Boundary
+    break_s: float | None = None
+    """The pause that an SSML `<break>` asks for after it."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,28 @@ _PATIENCE = 4
 
 # Scripts written without spaces break at their own punctuation, and any run breaks by length.
 _WORD = re.compile(
-    r"\s*(?:\S{0,200}?(?:https?://|www\.)\S{1,2000}|[^\s。！？，、；]{1,60}[。！？，、；]?|\S)"
+    rf"""\s{{0,200}}+(?:
+          {markup.BREAK}
+        | (?: (?!{markup.BREAK})
+              (?: {markup.UNBROKEN} | (?:https?://|www\.)[^\s<]{{1,2000}}+ | [^\s。！？，、；] )
+          ){{1,60}}+ [。！？，、；]?
+        | \S
+    ) | \s{{200}}""",
+    re.VERBOSE,
 )
+_LONGEST_WORD = 2400
+_LOOKAHEAD = 700
+"""More than the longest markup that can be unfinished."""
 _CLOSERS = "\"'”’»)]}*_`~"
 _SURELY_OVER = re.compile(
     r"\s*[\"“(*_]*[^\W\d]+(?:['’-][^\W\d]+)*[,;!?]|.*[。！？，、；]", re.DOTALL
 )
 _LIST_NUMBER = re.compile(r"[*_]*\d{1,2}\.[*_]*")
 _INITIAL = re.compile(r"[A-HJ-Z]\.")
-_DOTTED = re.compile(r"(?:[A-Za-z]\.){2,}")
+_DOTTED = re.compile(r"(?:[A-Za-z]\.){2}")
+_ABBREVIATIONS = {*english.ABBREVIATIONS, *english.BEFORE_A_NUMBER, *english.STREETS, "in.", "sq."}
+_ABBREVIATIONS |= {*english.DAYS, "ft.", "oz.", "lb.", "lbs.", "min."}
+_BEFORE_A_DAY = frozenset("am vom zum den der dem bis".split())
 
 
 class ClauseSplitter:
@@ -59,39 +74,46 @@ class ClauseSplitter:
         self._opening = list(_OPENING) if hurry else []
         self._words: list[str] = []
         self._unread = ""
+        self._position = 0
+        """Where in `_unread` the next word starts. Cutting each word off would copy the rest."""
         self._at_start = True
         self._running_dry = False
 
     def push(self, text: str, running_dry: bool = False) -> Iterator[Clause]:
         """When playback is `running_dry`, a few words now are better than a whole phrase later."""
-        self._unread += text
+        self._unread = self._unread[self._position :] + text
+        self._position = 0
         self._running_dry = running_dry
         return self._read(last=False)
 
     def flush(self) -> Iterator[Clause]:
         yield from self._read(last=True)
-        if self._unread:
-            self._words.append(self._unread)
-            self._unread = ""
+        if space := self._unread[self._position :]:
+            self._words.append(space)
+            self._position = len(self._unread)
         if self._words:
             yield self._take(len(self._words), Boundary.SENTENCE)
 
     def _read(self, last: bool) -> Iterator[Clause]:
-        while match := _WORD.match(self._unread):
+        while match := _WORD.match(self._unread, self._position, self._position + _LONGEST_WORD):
             word = match[0]
-            rest = self._unread[match.end() :]
+            rest = self._unread[match.end() : match.end() + _LOOKAHEAD]
             if self._words and "\n" in word:
                 yield self._take(len(self._words), Boundary.SENTENCE)
             if not last and _needs_more(word, rest):
                 return
-            self._unread = rest
+            self._position = match.end()
             ending = _ending(word, rest, opens_line=self._at_start or "\n" in word)
+            if self._words and _is_german_day(self._words[-1], word):
+                ending = None
             self._words.append(word)
             self._at_start = False
             usual = self._opening[0] if self._opening else _RELAXED
             limits = _RUNNING_DRY if self._running_dry else usual
             count = len(self._words)
-            if ending is Boundary.SENTENCE or (ending and count >= limits.comma_after):
+            if (break_s := markup.break_s(word)) is not None:
+                yield replace(self._take(count, Boundary.COMMA), break_s=break_s)
+            elif ending is Boundary.SENTENCE or (ending and count >= limits.comma_after):
                 yield self._take(count, ending)
             elif (rest.strip() or not last) and (cut := _best_cut(self._words, limits.cut_at)):
                 yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Boundary.CUT)
@@ -110,18 +132,23 @@ def joined_words(words: Sequence[str]) -> str:
 
 
 def _core(word: str) -> str:
-    return word.strip().lstrip("\"'“‘«([{*_`~").rstrip(_CLOSERS)
+    return markup.without_tags(word).strip().lstrip("\"'“‘«([{*_`~").rstrip(_CLOSERS)
 
 
 def _may_be_abbreviation(core: str) -> bool:
-    return core.lower() in english.ABBREVIATIONS or bool(_DOTTED.search(core))
+    return core.lower() in _ABBREVIATIONS or bool(_DOTTED.search(core[-40:]))
 
 
 def _needs_more(word: str, rest: str) -> bool:
     """Whether text yet to come could lengthen this word, or change what its full stop means."""
+    if len(word) >= _LONGEST_WORD or (markup.break_s(word) is not None):
+        return False
+    opened = re.finditer(r"[<\[(*]", word)
+    if any(markup.UNFINISHED.match(word + rest, opener.start()) for opener in opened):
+        return True
     if not rest:
         return not _SURELY_OVER.fullmatch(word)
-    return rest.isspace() and _may_be_abbreviation(_core(word))
+    return rest.isspace() and len(rest) < _LOOKAHEAD and _may_be_abbreviation(_core(word))
 
 
 def _ending(word: str, rest: str, opens_line: bool) -> Boundary | None:
@@ -138,6 +165,13 @@ def _ending(word: str, rest: str, opens_line: bool) -> Boundary | None:
     if _may_be_abbreviation(core) and following and not following.isupper():
         return None
     return Boundary.SENTENCE
+
+
+def _is_german_day(before: str, word: str) -> bool:
+    """The full stop of "am 3. Mai" makes an ordinal."""
+    return before.strip().replace("Am", "am") in _BEFORE_A_DAY and bool(
+        _LIST_NUMBER.fullmatch(word.strip())
+    )
 
 
 def _best_cut(words: Sequence[str], cut_at: int) -> int | None:

@@ -42,11 +42,69 @@ ABBREVIATIONS = {
     "ave.": "avenue",
     "blvd.": "boulevard",
     "rd.": "road",
+    "appt.": "appointment",
+    "acct.": "account",
+    "tel.": "telephone",
     "no.": "no",
     "sept.": "september",
     **{name[:3] + ".": name for name in MONTH_NAMES if name != "may"},
 }
 """These end a sentence only when a capital follows."""
+
+BEFORE_A_NUMBER = {
+    "no.": "number",
+    "apt.": "apartment",
+    "ste.": "suite",
+    "ext.": "extension",
+    "rm.": "room",
+    "bldg.": "building",
+    "fig.": "figure",
+    "vol.": "volume",
+    "pp.": "pages",
+}
+
+DAYS = {
+    "mon.": "Monday",
+    "tue.": "Tuesday",
+    "tues.": "Tuesday",
+    "wed.": "Wednesday",
+    "thu.": "Thursday",
+    "thurs.": "Thursday",
+    "fri.": "Friday",
+    "sat.": "Saturday",
+    "sun.": "Sunday",
+}
+
+STREETS = {
+    "st.": "street",
+    "dr.": "drive",
+    "ave.": "avenue",
+    "blvd.": "boulevard",
+    "rd.": "road",
+    "ln.": "lane",
+    "ct.": "court",
+    "pl.": "place",
+    "hwy.": "highway",
+    "pkwy.": "parkway",
+}
+STREET_KINDS = frozenset(STREETS.values()) | _words("way terrace")
+COMPASS = {"N": "north", "S": "south", "E": "east", "W": "west"}
+COMPASS |= {"NE": "northeast", "NW": "northwest", "SE": "southeast", "SW": "southwest"}
+IN_AN_ADDRESS = _words("suite ste apt apartment unit floor building room ne nw se sw")
+
+SHORTHAND = {
+    "w/": "with",
+    "w/o": "without",
+    "and/or": "and or",
+    "N/A": "not applicable",
+    "vs": "versus",
+    "°C": "degrees Celsius",
+    "°F": "degrees Fahrenheit",
+    "%": "percent",
+}
+
+NUMBERED = _words("war chapter part phase type stage volume act class level title article")
+MONARCHS = _words("Henry Edward George Charles Louis Elizabeth Richard William James Paul Leo")
 
 MONTHS = frozenset(MONTH_NAMES) | {name[:3] for name in MONTH_NAMES} | {"sept"}
 
@@ -56,7 +114,20 @@ CURRENCIES = {
     "£": ("pound", "pounds", "penny", "pence"),
     "¥": ("yen", "yen", "sen", "sen"),
     "₹": ("rupee", "rupees", "paisa", "paise"),
+    "₩": ("won", "won", "jeon", "jeon"),
+    "R$": ("real", "reais", "centavo", "centavos"),
+    "CHF": ("Swiss franc", "Swiss francs", "centime", "centimes"),
+    **{
+        sign: (f"{whose} dollar", f"{whose} dollars", "cent", "cents")
+        for whose, signs in {
+            "US": "US$ USD",
+            "Canadian": "C$ CA$ CAD",
+            "Australian": "A$ AU$ AUD",
+        }.items()
+        for sign in signs.split()
+    },
 }
+CURRENCIES |= {"EUR": CURRENCIES["€"], "GBP": CURRENCIES["£"], "JPY": CURRENCIES["¥"]}
 
 SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion", "t": "trillion"}
 
@@ -88,9 +159,48 @@ UNITS = {
     "°F": ("degree Fahrenheit", "degrees Fahrenheit"),
     "°": ("degree", "degrees"),
     "%": ("percent", "percent"),
+    "¢": ("cent", "cents"),
+    "m": ("meter", "meters"),
+    "yd": ("yard", "yards"),
+    "m²": ("square meter", "square meters"),
+    "km²": ("square kilometer", "square kilometers"),
+    "ft²": ("square foot", "square feet"),
+    "m³": ("cubic meter", "cubic meters"),
+    "mcg": ("microgram", "micrograms"),
+    "µg": ("microgram", "micrograms"),
+    "L": ("liter", "liters"),
+    "mL": ("milliliter", "milliliters"),
+    "dL": ("deciliter", "deciliters"),
+    "gal": ("gallon", "gallons"),
+    "sec": ("second", "seconds"),
+    "mins": ("minute", "minutes"),
+    "h": ("hour", "hours"),
+    "mo": ("month", "months"),
+    "yr": ("year", "years"),
+    "m/s": ("meter per second", "meters per second"),
+    "mpg": ("mile per gallon", "miles per gallon"),
+    "bpm": ("beat per minute", "beats per minute"),
+    "mmHg": ("millimeter of mercury", "millimeters of mercury"),
+    "kcal": ("kilocalorie", "kilocalories"),
+    "KB": ("kilobyte", "kilobytes"),
+    "Mbps": ("megabit per second", "megabits per second"),
+    "Gbps": ("gigabit per second", "gigabits per second"),
+    "Hz": ("hertz", "hertz"),
+    "kHz": ("kilohertz", "kilohertz"),
+    "MHz": ("megahertz", "megahertz"),
+    "GHz": ("gigahertz", "gigahertz"),
+    "kW": ("kilowatt", "kilowatts"),
+    "kWh": ("kilowatt hour", "kilowatt hours"),
+    "mAh": ("milliamp hour", "milliamp hours"),
+    "dB": ("decibel", "decibels"),
 }
 
-SYMBOLS = {"&": "and", "+": "plus", "=": "equals", "×": "times", "÷": "divided by", "@": "at"}
+NOT_PLURAL = _words(
+    "is was has as this its his us yes thus plus unless perhaps always does expires works ships "
+    "arrives leaves departs starts ends needs shows says remains appears looks seems belongs lands"
+)
+
+BEFORE_A_DATE = _words("on expires expiry expiration exp due until since dated")
 
 BEFORE_A_YEAR = MONTHS | _words("in since until by from of year during before after circa was")
 

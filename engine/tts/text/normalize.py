@@ -1,66 +1,118 @@
-"""From written words to spoken ones, one for one, so that each keeps its place in the audio."""
+"""From written words to spoken ones, one for one, so that each keeps its place in the audio.
+
+What is spoken is never another number, sign or address than what is written, and markup is never
+read out. Each word is offered to the readers in the order of `_read`, with its neighbours.
+"""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
-import emoji
+from anyascii import anyascii
 
-from antiphon.engine.tts.text import english, numerals
+from antiphon.engine.language.codes import language_code
+from antiphon.engine.tts.text import english_words, markup, other_languages, signs
+from antiphon.engine.tts.text.addresses import read_address
+from antiphon.engine.tts.text.codes import read_code
+from antiphon.engine.tts.text.locales import Locale, locale_for
+from antiphon.engine.tts.text.pronunciations import Pronunciations
+from antiphon.engine.tts.text.say_as import say_as
+from antiphon.engine.tts.text.tokens import Line, Token, tokenize
 
-_MARKUP = re.compile(
-    r"""
-      ^```\w*$                    # a code fence and its language
-    | \]\([^\s)]*\)?              # a link's target; its text is spoken
-    | !(?=\[) | \[\^?\d+\]        # an image's mark; a footnote
-    | </?[a-zA-Z]+/?>             # an HTML tag
-    | ^(?:\#+|>+|[-+•]|[-=:|]{3,})$   # a heading, quotation, bullet or rule
-    """,
-    re.VERBOSE,
+CONTEXT_WORDS = 8
+"""How many of the words before a clause can change its reading."""
+
+# The readers' patterns may backtrack, so they are never given more than this at once.
+_LONGEST_RUN = 80
+_LATIN_SCRIPT = frozenset(
+    "ca cs cy da de en es fi fr hu id is it lb lv nl no pl pt ro sk sl sv sw tr vi".split()
 )
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
-_DECORATION = re.compile(r"[*`~|\\\[\]{}<>^\"“”«»]|\#(?!\d)")
-_PARTS = re.compile(r"[('‘_]*(.*?)[)'’_]*([.,;:!?…。！？，、；]*)[)'’_]*", re.DOTALL)
-_ADDRESS = re.compile(
-    r"(?:https?://)?(?:www\.)?([\w.+-]+@)?((?:[A-Za-z0-9-]+\.)+[a-z]{2,})(?:[/:?#]\S*)?"
-)
-_AMOUNT = re.compile(r"-?[\d.,/–-]*\d")
-_OPERATORS = {"*": "times", "x": "times", "-": "minus", "+": "plus", "/": "divided by"}
-_OPERATORS |= {"<": "is less than", ">": "is greater than"}
+_NO_ENTRIES = Pronunciations()
 
 
-@dataclass(frozen=True)
-class _Token:
-    text: str = ""
-    marks: str = ""
-    """The punctuation that follows it."""
-
-
-def spoken_words(words: Sequence[str], language: str | None) -> list[str]:
+def spoken_words(
+    words: Sequence[str],
+    language: str | None,
+    before: Sequence[str] = (),
+    pronunciations: Pronunciations = _NO_ENTRIES,
+) -> list[str]:
     """What to say for each of a clause's words: maybe several words, maybe nothing.
 
-    Markup and emoji go in any language. Only English is spelled out further; other languages
-    are left to the voice's own rules.
+    Markup and emoji go in any language. Numbers and signs are spelled out in those that have a
+    file in `locales`, and otherwise left to the voice's own rules.
     """
-    tokens = [_tokenize(word) for word in words]
-    if language is None or not language.startswith("en"):
-        spoken = [token.text + token.marks for token in tokens]
-    else:
-        padded = [_Token(), *tokens, _Token()]
-        spoken = [_read(*padded[at : at + 3]) for at in range(len(tokens))]
-        for at, word in enumerate(words):
-            between_numbers = padded[at].text[-1:].isdigit() and padded[at + 2].text[:1].isdigit()
-            if between_numbers and word.strip() in _OPERATORS:
-                spoken[at] = _OPERATORS[word.strip()]
+    locale = locale_for(language)
+    plain = partial(markup.plain, say_as=partial(say_as, locale=locale))
+    before = before[-CONTEXT_WORDS:]
+    line = Line([tokenize(plain(word), "\n" in word) for word in (*before, *words)])
+    spoken: list[str] = []
+    while (at := len(before) + len(spoken)) < len(line.tokens):
+        if entry := pronunciations.find(line, at):
+            text, count = entry
+            text += line[at + count - 1].marks
+        elif locale:
+            text, count = _read(line, at, locale)
+        else:
+            text, count = _left_to_the_voice(line, at), 1
+        spoken += [text, *[""] * (count - 1)]
     return _without_bare_marks(spoken)
+
+
+def in_own_script(words: Sequence[str], language: str | None) -> list[str]:
+    """For a voice of one language, which would otherwise say "Chinese letter" for each of those."""
+    if language_code(language or "") not in _LATIN_SCRIPT:
+        return list(words)
+
+    def romanized(run: re.Match[str]) -> str:
+        # "BeiJing" would be read as two words.
+        return re.sub(r"[^A-Za-z ,.!?]", "", anyascii(run[0])).capitalize()
+
+    # The ranges are Latin, with its accents and punctuation. Phonemes in [[ ]] are left alone.
+    foreign = re.compile(r"[^\x00-\u036f\u1e00-\u1eff\u2000-\u2bff]+")
+    return _without_bare_marks([w if "[[" in w else foreign.sub(romanized, w) for w in words])
+
+
+def _read(line: Line, at: int, locale: Locale) -> tuple[str, int]:
+    """The reading that starts at this word, with its punctuation, and how many words it covers."""
+    token = line[at]
+    if (address := read_address(token.text, locale)) is not None:
+        return address + token.marks, 1
+    if len(token.text) > _LONGEST_RUN:
+        runs = textwrap.wrap(token.text, _LONGEST_RUN, break_on_hyphens=False)
+        return " ".join(_read(Line([Token(run)]), 0, locale)[0] for run in runs) + token.marks, 1
+    counts = english_words.counts if locale.english else other_languages.counts
+    for reading in (signs.read_lone_sign(line, at, locale), read_code(line, at, locale, counts)):
+        if reading is not None:
+            return reading + token.marks, 1
+    if locale.english:
+        return signs.name_other_signs(english_words.read(line, at, locale), locale), 1
+    if day := other_languages.read_day(line, at, locale):
+        return day, 1
+    text, count = other_languages.phrase_at(line, at, locale)
+    if any(map(str.isdigit, text)):
+        text = signs.name_signs_among_digits(text, locale)
+        text = other_languages.read(text, line[at - 1].lower, locale)
+    return signs.name_other_signs(text, locale) + line[at + count - 1].marks, count
+
+
+def _left_to_the_voice(line: Line, at: int) -> str:
+    token = line[at]
+    between_numbers = line.before(at)[-1:].isdecimal() and line.after(at)[:1].isdecimal()
+    if between_numbers and token.written in ("*", "-", "–", "/", "~"):
+        # Joined to a sound, since a bare mark would be dropped.
+        return {"*": "×", "/": "÷"}.get(token.written, "−")
+    if token.written in (">", "+") and (token.opens_line or not line[at - 1].written):
+        return ""
+    return signs.keep_signs(token.text) + token.marks
 
 
 def _without_bare_marks(spoken: list[str]) -> list[str]:
     """Punctuation that stands alone has no sound, but still shapes the word before it."""
     last = None
     for at, word in enumerate(spoken):
-        if any(c.isalnum() or c == "%" or unicodedata.category(c) == "Sc" for c in word):
+        if any(c.isalnum() or c in "%&°" or unicodedata.category(c) in ("Sc", "Sm") for c in word):
             last = at
             continue
         spoken[at] = ""
@@ -68,80 +120,3 @@ def _without_bare_marks(spoken: list[str]) -> list[str]:
         if last is not None and mark in set(".,;:!?") and spoken[last][-1].isalnum():
             spoken[last] += mark
     return spoken
-
-
-def _tokenize(word: str) -> _Token:
-    text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", word).strip())
-    text = emoji.replace_emoji(text, " ").replace("℃", "°C").replace("℉", "°F")
-    # Control characters and lone surrogates would end or break the phonemizer's input.
-    text = "".join(c for c in text if unicodedata.category(c) not in ("Cc", "Cs", "Cf", "Co"))
-    text = _DECORATION.sub("", _MARKUP.sub("", text)).strip()
-    parts = _PARTS.fullmatch(text)
-    assert parts is not None
-    marks = "," if parts[2] in ("...", "…") else parts[2]
-    text = re.sub(r"^\.+(?!\d)", "", parts[1]).replace("_", " ").replace("—", ", ")
-    return _Token(text.strip(), marks)
-
-
-def _read(before: _Token, token: _Token, after: _Token) -> str:
-    if token.marks.startswith(".") and (expansion := _abbreviation(before, token, after)):
-        return expansion + token.marks[1:]
-    if any(map(str.isdecimal, token.text)) and not _ADDRESS.fullmatch(token.text):
-        text = _numeral(before, token, after)
-    else:
-        text = _word(before, token)
-    for symbol, name in english.SYMBOLS.items():
-        text = text.replace(symbol, f" {name} ")
-    return " ".join(text.split()).replace(" ,", ",") + token.marks
-
-
-def _abbreviation(before: _Token, token: _Token, after: _Token) -> str | None:
-    key = token.text.lower() + "."
-    if key == "no.":
-        return "number" if after.text[:1].isdigit() else None
-    if key in ("st.", "dr.") and before.text and not after.text[:1].isupper():
-        return "street" if key == "st." else "drive"
-    if before.text[-1:].isdigit():
-        if token.text in english.UNITS:
-            return None
-        if half := numerals.MERIDIEM.fullmatch(key):
-            return numerals.meridiem(half[1])
-    return english.LEADING_ABBREVIATIONS.get(key) or english.ABBREVIATIONS.get(key)
-
-
-def _numeral(before: _Token, token: _Token, after: _Token) -> str:
-    """Digits whose reading depends on the words around them."""
-    text = token.text
-    following = "" if token.marks else after.text
-    if (money := numerals.MONEY.fullmatch(text)) and following in english.SCALES.values():
-        return numerals.number(money[2])
-    if text.endswith(":00") and numerals.MERIDIEM.fullmatch(following):
-        return numerals.read(text.removesuffix(":00").lstrip("0"))
-    if re.fullmatch(r"\d{3} \d{3}-\d{4}", f"{text} {following}"):
-        return numerals.digits(text) + ","
-    follows_month = before.text.istitle() and before.text.lower() in english.MONTHS
-    if follows_month and re.fullmatch(r"[12]?\d|3[01]", text):
-        return numerals.ordinal(text)
-    if numerals.is_year(text):
-        counts_something = following in english.UNITS or following.endswith("s")
-        dated = before.text.lower() in english.BEFORE_A_YEAR or not counts_something
-        if dated and following not in english.UNITS:
-            return numerals.year(text)
-    return numerals.read(text)
-
-
-def _word(before: _Token, token: _Token) -> str:
-    text = token.text
-    if address := _ADDRESS.fullmatch(text):
-        # A person names the site and leaves out the path.
-        return ((address[1] or "") + address[2]).replace(".", " dot ")
-    if not before.marks:
-        if (money := numerals.MONEY.fullmatch(before.text)) and text in english.SCALES.values():
-            return f"{text} {english.CURRENCIES[money[1]][1]}"
-        if text in english.UNITS and _AMOUNT.fullmatch(before.text):
-            return numerals.unit(text, before.text)
-        if text in english.CURRENCIES and _AMOUNT.fullmatch(before.text):
-            return english.CURRENCIES[text][before.text != "1"]
-        if before.text[-1:].isdigit() and (half := numerals.MERIDIEM.fullmatch(text)):
-            return numerals.meridiem(half[1])
-    return text

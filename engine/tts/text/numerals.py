@@ -1,19 +1,20 @@
 """English readings of words that hold digits: money, times, dates, measures and plain numbers."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 from num2words import num2words
 
 from antiphon.engine.tts.text import english
 
-_NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+"
-_CURRENCY = f"[{''.join(english.CURRENCIES)}]"
+_NUMBER = r"(?:\d{1,3}(?:,\d\d)*(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
+_CURRENCY = f"(?:{'|'.join(sorted(map(re.escape, english.CURRENCIES), key=len, reverse=True))})"
 _UNIT = "|".join(sorted(map(re.escape, english.UNITS), key=len, reverse=True))
 _YEAR = r"1[1-9]\d\d|20\d\d"
 _FRACTIONS = {2: ("half", "halves"), 4: ("quarter", "quarters")}
 
-MONEY = re.compile(rf"({_CURRENCY})({_NUMBER})((?i:bn|[kmbt])\b)?")
+MONEY = re.compile(rf"({_CURRENCY})({_NUMBER})(?:[-–]({_NUMBER}))?((?i:bn|[kmbt])\b)?")
 MERIDIEM = re.compile(r"([ap])\.?m\b\.?", re.IGNORECASE)
 
 
@@ -46,20 +47,40 @@ def is_year(text: str) -> bool:
 
 
 def unit(name: str, amount: str) -> str:
-    return english.UNITS[name][amount != "1"]
+    return english.UNITS[name][amount not in ("1", "-1")]
+
+
+def per(name: str) -> str:
+    return f"per {english.UNITS[name][0] if name in english.UNITS else name}"
+
+
+def name_areas(text: str) -> str:
+    """The raised digit of "40m²" belongs to its unit, and is no power of the number."""
+    return re.sub(r"(?<=\d)(?:k?m|ft)²|(?<=\d)m³", lambda m: f" {english.UNITS[m[0]][1]}", text)
+
+
+def house_number(text: str) -> str:
+    figures = text.rstrip("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+    spoken = year(figures) if len(figures) == 4 and figures.endswith("00") else digits(figures)
+    return f"{number(figures) if figures[1:] == '00' else spoken} {_letter(text[len(figures) :])}"
+
+
+def _letter(letter: str) -> str:
+    # A lone "a" would be read as the article.
+    return "eigh" if letter == "A" else letter
 
 
 def meridiem(letter: str) -> str:
-    # A lone "a" would be read as the article.
-    return "eigh em" if letter.lower() == "a" else "pee em"
+    return f"{_letter('A')} em" if letter.lower() == "a" else "pee em"
 
 
 def _money(match: re.Match[str]) -> str:
-    symbol, amount, scale = match.groups()
+    symbol, amount, upper, scale = match.groups()
     one, many, small_one, small_many = english.CURRENCIES[symbol]
     whole, _, cents = amount.partition(".")
-    if scale:
-        return f"{number(amount)} {english.SCALES[scale.lower()]} {many}"
+    if scale or upper:
+        amounts = " to ".join(number(each) for each in (amount, upper) if each)
+        return f"{amounts} {english.SCALES[scale.lower()] if scale else ''} {many}"
     if len(cents) not in (0, 2):
         return f"{number(amount)} {many}"
     parts = []
@@ -89,13 +110,34 @@ def _fraction(match: re.Match[str]) -> str:
     return f"{_spell(top)} {names[top > 1]}" if top < bottom else f"{match[1]} over {match[2]}"
 
 
+def _fraction_sign(match: re.Match[str]) -> str:
+    fraction = unicodedata.normalize("NFKC", match[2]).replace("⁄", "/")
+    return f"{match[1]} and {fraction}" if match[1] else fraction
+
+
+def _duration(match: re.Match[str]) -> str:
+    hours, minutes, seconds = map(int, match.groups())
+    clock = f"{_spell(hours)} {'oh ' if minutes < 10 else ''}{_spell(minutes)}"
+    return f"{clock} and {_spell(seconds)} second{'s' * (seconds != 1)}"
+
+
 def _decade(match: re.Match[str]) -> str:
     spoken = year(match[1]) if len(match[1]) == 4 else number(match[1])
     return re.sub("y$", "ie", spoken) + "s"
 
 
-def _date(match: re.Match[str]) -> str:
-    return f"{english.MONTH_NAMES[int(match[2]) - 1]} {ordinal(match[3])}, {year(match[1])}"
+def _date(year_: str, month: str, day: str) -> str:
+    spoken_year = year(year_) if len(year_) == 4 else number(year_)
+    return f"{english.MONTH_NAMES[int(month) - 1]} {ordinal(day)}, {spoken_year}"
+
+
+def _numeric_date(match: re.Match[str]) -> str:
+    """1/2/2024 is in January or February by country, so only its numbers are said."""
+    first, _, second, last = match.groups()
+    month, day = sorted((int(first), int(second)))
+    if 1 <= month <= 12 and (12 < day <= 31 or day == month):
+        return _date(last, str(month), str(day))
+    return f"{_spell(int(first))} {_spell(int(second))} {year(last) if is_year(last) else last}"
 
 
 def _telephone(match: re.Match[str]) -> str:
@@ -104,22 +146,42 @@ def _telephone(match: re.Match[str]) -> str:
 
 # The most particular shapes come first: each rule sees only the digits that earlier ones left.
 _RULES: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
-    (r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)\b", _date),
-    (r"\b(?:\d{1,3}-)?\d{3}[-.]\d{3}[-.]\d{4}\b|\b\d{3}-(?!\d{2}00)\d{4}\b", _telephone),
-    (rf"\b({_YEAR})[-–]({_YEAR})\b", lambda m: f"{year(m[1])} to {year(m[2])}"),
-    (rf"(?<=\d)[-–](?={_CURRENCY}?\d)", lambda m: "to"),
-    (rf"^[-−](?={_CURRENCY}?\.?\d)", lambda m: "minus"),
+    (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)(?:\b|T)", lambda m: _date(m[1], m[3], m[4])),
+    (rf"(?<![\w.])(\d\d?)([-/]|\.(?=\d+\.\d{{4}}))(\d\d?)\2({_YEAR}|\d\d)\b", _numeric_date),
+    (r"\b(?:\d{1,3}-)?\d{3}[-.]\d{3}[-.]\d{4}\b|\b1-8\d\d-(?=[A-Z])", _telephone),
+    (rf"\b({_YEAR})[-–]({_YEAR}|\d\d)\b", lambda m: f"{year(m[1])} to {year(m[2])}"),
+    (r"\b24/7\b", lambda m: "twenty four seven"),
+    (r"(\d*)([¼-¾⅐-⅞])", _fraction_sign),
+    (r"\b(\d)'(\d\d?)(?!\d)", lambda m: f"{m[1]} foot {m[2]}"),
     (r"#(?=\d)", lambda m: "number"),
+    (rf"(?<=[\w%])[-–](?={_CURRENCY}\d)", lambda m: "to"),
+    (r"\b(\d{1,3}(?:\.\d{3})+),(\d\d?)\b", lambda m: f"{m[1].replace('.', ',')}.{m[2]}"),
+    (rf"({_CURRENCY}) +(minus +)?({_NUMBER})", lambda m: f"{m[2] or ''}{m[1]}{m[3]}"),
+    (rf"({_NUMBER})([€£$])(?!\d)", lambda m: f"{m[2]}{m[1]}"),
+    (r"(?<=\w)/([A-Za-z]+)$", lambda m: per(m[1])),
     (MONEY, _money),
-    (r"(?i)\b([01]?\d)(?::([0-5]\d))?([ap])\.?m\b\.?", _time),
+    (r"(?i)(?:(?<=[\d%°])|(?<=[\d.][ap]m)|(?<=[ap]\.m\.)|(?<=°[CF]))[-–](?=\d)", lambda m: "to"),
+    (r"\b(\d\d?):([0-5]\d):([0-5]\d)(?!\d)", _duration),
+    (r"(?i)\b([01]?\d)(?:[:.]([0-5]\d))?([ap])\.?m\b\.?", _time),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)()(?![\d:])", _time),
     (r"\b(\d{1,6})(?:st|nd|rd|th)\b", lambda m: ordinal(m[1])),
     (r"\b((?:1\d|20)?\d0)'?s\b", _decade),
-    (r"(?<![\d/])([1-9])/([2-9]|10)(?![\d/])", _fraction),
-    (rf"(?<=\d)/({_YEAR})\b", lambda m: year(m[1])),
-    (r"(?<=\d)[/:](?=\d)|(?<=[A-Za-z])-(?=\d)", lambda m: ""),
+    (r"(?<![\d/])([1-9])/([2-9]|10|16)(?![\d/])", _fraction),
+    (
+        rf"\b(0?[1-9]|1[0-2])/({_YEAR})\b",
+        lambda m: f"{english.MONTH_NAMES[int(m[1]) - 1]} {year(m[2])}",
+    ),
+    (r"(?<=\d)/(?=\d)", lambda m: "over"),
+    (r"(?<=\d):(?=\d)", lambda m: "to"),
+    (r"(?<=[A-Za-z])-(?=\d)|(?<=\d)-(?=[A-Za-z])", lambda m: ""),
     (r"\d+(?:\.\d+){2,}", lambda m: " point ".join(map(number, m[0].split(".")))),
-    (rf"({_NUMBER})({_UNIT})(?!\w)", lambda m: f"{number(m[1])} {unit(m[2], m[1])}"),
+    (r"(?<=\d)k\b", lambda m: "thousand"),
+    # Joined to a number, "m" may be meters, minutes or millions, and "L" a seat.
+    (
+        rf"({_NUMBER})(?![mL]\b)({_UNIT})(?![A-Za-z])",
+        lambda m: f"{number(m[1])} {unit(m[2], m[1])}",
+    ),
+    (r"(?<=\d)A\b|\bA(?=\d)", lambda m: _letter("A")),
     (_NUMBER, lambda m: number(m[0])),
 ]
 

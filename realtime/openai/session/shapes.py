@@ -63,7 +63,7 @@ def render(spec: SessionSpec, session_id: str, dialect: Dialect) -> dict[str, An
         shown["tool_choice"] = {"type": "function", "name": choice}
     if spec.turn_taking != TurnTaking():
         shown["turn_taking"] = fields["turn_taking"]
-    shown |= spec.model_dump(include=_TOOL_WAIT_KEYS, exclude_defaults=True)
+    shown |= spec.model_dump(include={*_TOOL_WAIT_KEYS, "pronunciations"}, exclude_defaults=True)
     transcription = spec.input_audio_transcription
     heard = transcription.model_dump(exclude_none=True) if transcription else None
     if not dialect.flat_session:

@@ -11,6 +11,7 @@ from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.llm.base import Tool
 from antiphon.engine.tts.speech import SpeechOptions
+from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
 from antiphon.realtime.openai.audio_formats import canonical_format
 from antiphon.realtime.openai.client_events import MAX_TEXT, Name, SampleRate, Text
 
@@ -74,6 +75,7 @@ class SessionSpec(BaseModel):
     auto_response: bool = False
     force_listen_count: int = Field(0, ge=0, le=1000)
     ref_text: Text | None = None
+    pronunciations: dict[str, str] = Field({}, max_length=MOST_IN_A_REQUEST)
     holding_phrase: Annotated[str, Field(max_length=300)] | None = None
     holding_after_ms: int = Field(round(_DEFAULTS.holding_after_s * 1000), ge=0, le=60_000)
     tool_timeout_s: float | None = Field(None, gt=0, le=86_400)
@@ -96,6 +98,11 @@ class SessionSpec(BaseModel):
             raise ValueError(f"the tools may take at most {4 * MAX_TEXT} characters of JSON")
         return tools
 
+    @field_validator("pronunciations")
+    @classmethod
+    def _entries_can_be_followed(cls, entries: dict[str, str]) -> dict[str, str]:
+        return checked(entries)
+
     def merged(self, patch: dict[str, Any], defaults: Self) -> Self:
         """Absent keeps a value. Null restores its default, or turns off what can be off."""
         fields = self.model_dump()
@@ -113,7 +120,12 @@ class SessionSpec(BaseModel):
             instructions=self.instructions,
             spoken="audio" in self.modalities,
             speech=SpeechOptions(
-                self.voice, self.speed, ref_audio=ref_audio, ref_text=self.ref_text
+                self.voice,
+                self.speed,
+                ref_audio=ref_audio,
+                ref_text=self.ref_text,
+                pronunciations=tuple(self.pronunciations.items()),
+                language_over_voice=True,
             ),
             tools=tuple(
                 Tool(t.name, t.description or "", t.parameters or empty) for t in self.tools

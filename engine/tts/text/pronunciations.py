@@ -1,0 +1,80 @@
+"""The pronunciation lexicon: words and short phrases that are said as the user spells them."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from antiphon.engine.errors import InvalidInput, SetupError
+from antiphon.engine.runtime.text_files import read_text
+from antiphon.engine.tts.text.tokens import Line, tokenize
+
+Entries = tuple[tuple[str, str], ...]
+"""What is written, and what to say for it. Of two for the same words, the later counts."""
+
+MOST_IN_A_REQUEST = 500
+_MOST_WORDS = 4
+_LONGEST = 200
+
+
+class Pronunciations:
+    """An entry in lower case matches in any case. One with a capital matches only as written."""
+
+    def __init__(self, entries: Iterable[tuple[str, str]] = ()) -> None:
+        self._spoken = [{_key(written): spoken for written, spoken in entries}]
+
+    def with_entries(self, entries: Entries) -> "Pronunciations":
+        """These win over the ones here, which may be many and so are not copied."""
+        combined = Pronunciations(entries)
+        combined._spoken += self._spoken
+        return combined
+
+    def find(self, line: Line, at: int) -> tuple[str, int] | None:
+        """What to say for the longest entry that starts at this word, and how many words it has."""
+        if not any(self._spoken):
+            return None
+        for count in range(min(_MOST_WORDS, len(line.tokens) - at), 0, -1):
+            written = " ".join(line[each].text for each in range(at, at + count)).replace("’", "'")
+            for stem in (written, written.removesuffix("'s")):
+                for entries in self._spoken:
+                    if spoken := entries.get(stem) or entries.get(stem.lower()):
+                        return spoken + written[len(stem) :], count
+        return None
+
+
+def checked(entries: Mapping[str, str]) -> dict[str, str]:
+    """Raises InvalidInput for an entry that could never be followed."""
+    for written, spoken in entries.items():
+        name = repr(written[:40])
+        if max(len(written), len(spoken)) > _LONGEST:
+            raise InvalidInput(f"the entry {name} is over {_LONGEST} characters long")
+        if not (_key(written) and spoken.strip()):
+            raise InvalidInput(f"the entry {name} needs both a written and a spoken form")
+        if len(written.split()) > _MOST_WORDS:
+            raise InvalidInput(f"the entry {name} has more than {_MOST_WORDS} written words")
+        if any(unicodedata.category(c) in ("Cc", "Cs") for c in written + spoken):
+            raise InvalidInput(f"the entry {name} holds a control character")
+    return dict(entries)
+
+
+def read_pronunciations(path: Path) -> Entries:
+    """Lines of `written = spoken`, or of two columns parted by a tab. `#` starts a comment line."""
+    entries: dict[str, str] = {}
+    for number, line in enumerate(read_text(path.expanduser()).split("\n"), 1):
+        line = line.strip().lstrip("\ufeff")
+        if not line or line.startswith("#"):
+            continue
+        written, _, spoken = line.partition("=" if "=" in line else "\t")
+        try:
+            entries |= checked({_unquoted(written): _unquoted(spoken)})
+        except InvalidInput as error:
+            raise SetupError(f"{path}, line {number}: {error}; write `written = spoken`") from None
+    return tuple(entries.items())
+
+
+def _unquoted(cell: str) -> str:
+    return " ".join(cell.split()).strip('"“”')
+
+
+def _key(written: str) -> str:
+    words = unicodedata.normalize("NFC", written).replace("’", "'").split()
+    return " ".join(tokenize(word, False).text for word in words).strip()
