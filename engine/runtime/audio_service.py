@@ -21,25 +21,41 @@ class AudioService:
     @asynccontextmanager
     async def post(self, path: str, **request: Any) -> AsyncIterator[httpx.Response]:
         """A reply to stream. No failure quotes its body, which may echo a key or the caller."""
-        where = f"the {self.stage.upper()} endpoint"
         try:
             async with self.client.stream("POST", path, **request) as response:
                 if not response.is_success:
-                    status = response.status_code
-                    raise StageError(f"{where} answered HTTP {status}{self._remedy(status)}")
+                    raise self._refusal(response.status_code)
                 yield response
         except httpx.HTTPError as error:
-            raise StageError(
-                f"{where} did not answer ({type(error).__name__}); "
-                f"start it or correct --{self.stage}-url"
-            ) from None
+            raise self._no_answer(error) from None
+
+    async def check_reachable(self) -> None:
+        """Any answer will do that does not refuse the key: an endpoint need not list its models."""
+        try:
+            status = (await self.client.get("models")).status_code
+        except httpx.HTTPError as error:
+            raise self._no_answer(error) from None
+        if status in (401, 403):
+            raise self._refusal(status)
+
+    def _no_answer(self, error: httpx.HTTPError) -> StageError:
+        return StageError(
+            f"the {self.stage.upper()} endpoint did not answer ({type(error).__name__}); "
+            f"start it or correct --{self.stage}-url"
+        )
+
+    def _refusal(self, status: int) -> StageError:
+        return StageError(
+            f"the {self.stage.upper()} endpoint answered HTTP {status}{self._remedy(status)}"
+        )
 
     def _remedy(self, status: int) -> str:
         if status in (401, 403):
             return f"; set a valid key in ANTIPHON_{self.stage.upper()}_API_KEY"
         if status in (400, 404, 422):
-            voice = ", --voice" if self.stage == "tts" else ""
-            return f"; check --{self.stage}-url{voice} and --{self.stage}-model"
+            if self.stage == "asr":
+                return "; check --asr-url and --asr-model"
+            return "; check --tts-url, --voice and --tts-model, and whether it needs --ref-audio"
         return ""
 
 

@@ -73,8 +73,11 @@ class EngineSettings(TtsSettings):
     tts_url: str | None = Field(None, description="An OpenAI-compatible speech endpoint.")
     tts_model: str | None = Field(None, description="The model to ask that endpoint for.")
     tts_api_key: SecretStr | None = Field(None, description="That endpoint's key.")
+    tts_api: Literal["openai", "vllm-omni"] | None = Field(
+        None, description="That endpoint's kind: openai or vllm-omni. Unset: told from its models."
+    )
     tts_sample_rate: int = Field(
-        24_000, ge=8000, le=96_000, description="The rate of that endpoint's PCM."
+        24_000, ge=8000, le=96_000, description="The rate of PCM to ask that endpoint for."
     )
     ref_audio: Path | None = Field(
         None, description="A recording of the voice to clone, unless a session sends its own."
@@ -85,17 +88,19 @@ class EngineSettings(TtsSettings):
     )
 
     duplex_backend: str = Field(
-        "cascade", description="cascade (ASR, LLM and TTS), minicpmo or package.module:factory."
+        "cascade",
+        description="cascade (ASR, LLM and TTS), minicpmo, moshi, personaplex or "
+        "package.module:factory.",
     )
     duplex: str = Field(
-        "openbmb/MiniCPM-o-4_5", description="The MiniCPM-o model: a hub id or a folder."
+        "openbmb/MiniCPM-o-4_5", description="That back end's model: a hub id or a folder."
     )
     duplex_revision: str | None = Field(
         None, description="The hub commit of that model and its code. Unset: the newest."
     )
     trust_remote_code: bool = Field(False, description="Run the code that comes with that model.")
     duplex_python: str | None = Field(
-        None, description="An interpreter for MiniCPM-o. Unset: that of `antiphon models install`."
+        None, description="An interpreter for that model. Unset: that of `antiphon models install`."
     )
     duplex_workers: int = Field(
         1, ge=1, description="Copies of MiniCPM-o to load. Each serves one call at a time."
@@ -105,6 +110,14 @@ class EngineSettings(TtsSettings):
     )
     duplex_window: Literal["basic", "context", "off"] = Field(
         "basic", description="How MiniCPM-o forgets in a long call: basic, context or off."
+    )
+    duplex_slots: int = Field(
+        4, ge=1, le=256, description="Calls that Moshi or PersonaPlex serves at once, in one batch."
+    )
+    duplex_voice: str = Field(
+        "NATF2",
+        min_length=1,
+        description="PersonaPlex's voice: one of its own, or a .pt file. --ref-audio wins.",
     )
     worker_start_timeout_s: float = Field(
         600, gt=0, description="How long a worker process may take to load its model."

@@ -68,6 +68,7 @@ async def test_speech_options_reach_the_endpoint_and_its_rate_is_converted():
         "voice": "vivian",
         "speed": 2,
         "response_format": "pcm",
+        "sample_rate": 16_000,
         "stream": True,
         "stream_format": "audio",
         "instructions": "Sad.",

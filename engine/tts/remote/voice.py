@@ -1,26 +1,28 @@
-"""Speech from any OpenAI-compatible endpoint: vLLM-Omni, another Antiphon or a hosted one."""
+"""Speech from any OpenAI-compatible endpoint: vLLM-Omni, speaches or another Antiphon."""
 
-import base64
-from collections.abc import AsyncGenerator, Sequence
+import io
+import wave
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import httpx
 import numpy as np
 
-from antiphon.engine.audio.pcm import OUTPUT_RATE, PcmDecoder, Samples, silence
-from antiphon.engine.audio.wav import wav_bytes
+from antiphon.engine.audio.pcm import PcmDecoder, Samples, silence
+from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.compute import Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.runtime.audio_service import AudioService
 from antiphon.engine.tts.pace import Pace
+from antiphon.engine.tts.remote.requests import OpenAi, SpeechApi, with_defaults
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.text.clauses import joined_words
 from antiphon.engine.tts.voice import Framing
 
 _FRAME_S = 0.02
 _NOT_PCM = ("json", "text/", "mpeg", "mp3", "wav", "ogg", "flac", "aac")
+_WAV_HEADER = 44
 
 
 @dataclass
@@ -29,69 +31,93 @@ class RemoteVoice:
     name: str
     sample_rate: int
     pace: Pace = field(default_factory=Pace)
+    api: SpeechApi = field(default_factory=OpenAi)
+    defaults: SpeechOptions = field(default_factory=SpeechOptions)
 
     language = None
-    hints = frozenset({"speed", "seed", "instructions", "task_type", "ref_audio", "ref_text"})
     # The frames are samples already, so waiting for a large chunk would gain nothing.
     framing = Framing(_FRAME_S, smallest=1, steady=2)
+
+    @property
+    def hints(self) -> frozenset[str]:
+        return self.api.hints
 
     @asynccontextmanager
     async def open(
         self, words: Sequence[str], options: SpeechOptions, due: Due
     ) -> AsyncGenerator["_Segment"]:
-        body = self._body(joined_words(words), options)
-        async with self.service.post("audio/speech", json=body) as response:
-            if any(kind in response.headers.get("content-type", "") for kind in _NOT_PCM):
-                raise StageError("the TTS endpoint did not answer with raw PCM")
-            yield _Segment(self, response, words, options.speed)
-
-    def _body(self, text: str, options: SpeechOptions) -> dict[str, Any]:
-        """Only what was asked for, since endpoints differ in the fields that they know."""
-        reference = None
-        if options.ref_audio is not None:
-            file = wav_bytes(options.ref_audio, OUTPUT_RATE)
-            reference = "data:audio/wav;base64," + base64.b64encode(file).decode()
         fields = {
             "model": self.service.model,
-            "input": text,
+            "input": joined_words(words),
             "voice": None if self.name == "default" else self.name,
-            "response_format": "pcm",
             "stream": True,
             "stream_format": "audio",
-            "speed": None if options.speed == 1 else options.speed,
-            "language": options.language,
-            "instructions": options.instructions,
-            "seed": options.seed,
-            "task_type": options.task_type,
-            "ref_audio": reference,
-            "ref_text": options.ref_text,
+            **self.api.fields(with_defaults(options, self.defaults), self.sample_rate),
         }
-        return {name: value for name, value in fields.items() if value is not None}
+        body = {name: value for name, value in fields.items() if value is not None}
+        async with self.service.post("audio/speech", json=body) as response:
+            if body["response_format"] == "wav":
+                frames = _wav_frames(response, self.sample_rate)
+            else:
+                frames = _pcm_frames(response, self.sample_rate)
+            yield _Segment(self, frames, words, body.get("speed", 1))
+
+
+async def _pcm_frames(response: httpx.Response, rate: int) -> AsyncIterator[Samples]:
+    if any(kind in response.headers.get("content-type", "") for kind in _NOT_PCM):
+        raise StageError("the TTS endpoint did not answer with raw PCM")
+    decoder = PcmDecoder()
+    async for data in response.aiter_bytes(2 * round(_FRAME_S * rate)):
+        yield decoder.decode(data)
+
+
+async def _wav_frames(response: httpx.Response, rate: int) -> AsyncIterator[Samples]:
+    """A streamed WAV file of any rate and channels, as mono at `rate`."""
+    unread = b""
+    resampler = None
+    async for data in response.aiter_bytes(2 * round(_FRAME_S * rate)):
+        unread += data
+        if resampler is None:
+            their_rate, channels = _wav_format(unread[:_WAV_HEADER])
+            resampler = Resampler(their_rate, rate)
+            unread = unread[_WAV_HEADER:]
+        whole = len(unread) - len(unread) % (2 * channels)
+        yield resampler.push(PcmDecoder().decode(unread[:whole]).reshape(-1, channels).mean(axis=1))
+        unread = unread[whole:]
+    if resampler:
+        yield resampler.flush()
+
+
+def _wav_format(header: bytes) -> tuple[int, int]:
+    try:
+        with wave.open(io.BytesIO(header)) as file:
+            if file.getsampwidth() == 2 and 8000 <= file.getframerate() <= 192_000:
+                return file.getframerate(), file.getnchannels()
+    except (wave.Error, EOFError, RuntimeError):
+        pass
+    raise StageError("the TTS endpoint did not answer with 16-bit WAV; check --tts-api")
 
 
 class _Segment:
     """Owns one clause while it is being spoken."""
 
     def __init__(
-        self, voice: RemoteVoice, response: httpx.Response, words: Sequence[str], speed: float
+        self, voice: RemoteVoice, frames: AsyncIterator[Samples], words: Sequence[str], speed: float
     ) -> None:
         self._voice = voice
-        self._response = response
+        self._frames = frames
         self._words = words
         self._speed = speed
         self.word_starts = voice.pace.word_starts(words, speed)
 
     async def talk(self) -> AsyncGenerator[Samples]:
-        rate = self._voice.sample_rate
-        decoder = PcmDecoder()
         samples = 0
-        async for data in self._response.aiter_bytes(2 * round(_FRAME_S * rate)):
-            frame = decoder.decode(data)
+        async for frame in self._frames:
             samples += len(frame)
             yield frame
         if not samples:
             raise StageError("the TTS endpoint sent no audio")
-        self._voice.pace.learn(self._words, samples / rate, self._speed)
+        self._voice.pace.learn(self._words, samples / self._voice.sample_rate, self._speed)
 
     async def code2wav(self, frames: Sequence[Samples]) -> Samples:
         return np.concatenate([silence(), *frames])
