@@ -1,7 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.installed
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	-c constraints.txt
+# PyPI's torch for Linux brings gigabytes of CUDA. Set this to nothing to have that build.
+TORCH_INDEX ?= $(if $(shell command -v nvidia-smi),,https://download.pytorch.org/whl/cpu)
 PACKAGES := cli clients demos engine realtime
 
 .PHONY: setup demo serve check test lint bench
@@ -10,8 +14,11 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		-c constraints.txt -e ".[dev]"
+ifneq ($(TORCH_INDEX),)
+	$(PIP_INSTALL) --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) torch \
+		|| echo "No CPU build of torch came from $(TORCH_INDEX), so the usual index is used."
+endif
+	$(PIP_INSTALL) -e ".[dev]"
 	touch $@
 
 demo: $(READY)

@@ -11,6 +11,7 @@ _SUBCOMMANDS = {
     "transcribe": "antiphon.cli.transcribe:transcribe",
     "eval": "antiphon.cli.evaluate:evaluate",
     "inspect": "antiphon.cli.inspect:inspect",
+    "doctor": "antiphon.cli.doctor:doctor",
     "models": "antiphon.cli.models:models",
 }
 

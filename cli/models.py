@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import anyio
 import click
 
-from antiphon.cli.options import PREFIX, load_settings
+from antiphon.cli.options import PREFIX, load_settings, settings_options
 from antiphon.engine.errors import SetupError
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.profiles import PROFILES
@@ -19,6 +20,7 @@ _config = click.option(
     help="The server's TOML file, for its cache_dir.",
 )
 _cache_dir = click.option("--cache-dir", metavar="DIR", help="As given to the server.")
+_CHOOSE_MODELS = ("profile", "asr", "llm", "tts", "voice", "voices", "duplex", "cache_dir")
 
 
 class _Cache(EngineSettings, extra="ignore"):
@@ -45,7 +47,7 @@ def models(context: click.Context, /, **flags: Any) -> None:
         ]
         _print_table(f"--profile {name}: {profile.summary}", rows)
     _print_table(
-        "Environments, built by `antiphon models install NAME`. Models download at first start.",
+        "Environments, built by `antiphon models install NAME`.",
         [(e.name, _state(e.installed(cache_dir)), e.summary) for e in ENVIRONMENTS.values()],
     )
 
@@ -53,18 +55,50 @@ def models(context: click.Context, /, **flags: Any) -> None:
 @models.command()
 @click.argument("name", type=click.Choice(list(ENVIRONMENTS)))
 @click.option("--share-torch", is_flag=True, help="Use the server's torch, not a new download.")
+@click.option(
+    "--torch-index",
+    metavar="URL",
+    help="Where torch comes from. Unset: told from the GPU's driver.",
+)
 @_config
 @_cache_dir
 @click.pass_obj
-def install(outer_flags: dict[str, Any], /, name: str, share_torch: bool, **flags: Any) -> None:
+def install(
+    outer_flags: dict[str, Any],
+    /,
+    name: str,
+    share_torch: bool,
+    torch_index: str | None,
+    **flags: Any,
+) -> None:
     """Build the Python environment in which a model's worker runs."""
     given = {flag: value for flag, value in flags.items() if value}
     cache_dir = load_settings(_Cache, outer_flags | given).cache_dir
     try:
-        ENVIRONMENTS[name].install(cache_dir, share_torch)
+        ENVIRONMENTS[name].install(cache_dir, share_torch, torch_index)
     except (SetupError, OSError) as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"{name} is installed in {ENVIRONMENTS[name].folder(cache_dir)}")
+
+
+@models.command()
+@settings_options(EngineSettings, shown=_CHOOSE_MODELS)
+@click.pass_obj
+def download(outer_flags: dict[str, Any], /, **flags: Any) -> None:
+    """Fetch and convert the models of a profile now, for an image or an offline machine."""
+    from antiphon.engine.loading.download import download_models
+    from antiphon.engine.loading.inventory import worker_pythons
+
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    settings = load_settings(EngineSettings, outer_flags | given)
+    try:
+        anyio.run(download_models, settings, lambda source: click.echo(f"{source} is ready"))
+    except SetupError as error:
+        raise click.ClickException(str(error)) from error
+    try:
+        worker_pythons(settings)
+    except SetupError as error:
+        click.echo(f"note: {error}", err=True)
 
 
 def _state(present: bool) -> str:

@@ -2,8 +2,9 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
@@ -19,8 +20,13 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PREFIX = "ANTIPHON_"
 
 
-def settings_options(model: type[BaseModel]) -> Callable[[Command], Command]:
-    """Adds `--config` and one flag for each field. Pass their values to `load_settings`."""
+def settings_options(
+    model: type[BaseModel], shown: Sequence[str] = ("*",)
+) -> Callable[[Command], Command]:
+    """Adds `--config` and one flag for each field. Pass their values to `load_settings`.
+
+    `--help` lists only the fields that match a pattern in `shown`. The others work all the same.
+    """
 
     def decorate(command: Command) -> Command:
         for name, field in reversed(model.model_fields.items()):
@@ -28,13 +34,18 @@ def settings_options(model: type[BaseModel]) -> Callable[[Command], Command]:
             text = field.description or ""
             default = field.get_default(call_default_factory=True)
             if default not in (None, "", ()):
-                shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-                text += f"  [default: {shown}]"
+                value = ",".join(map(str, default)) if isinstance(default, tuple) else default
+                text += f"  [default: {value}]"
             if field.annotation is bool:
-                option = click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
-            else:
-                option = click.option(flag, name, default=None, metavar="VALUE", help=text)
-            command = option(command)
+                flag += f"/--no-{flag[2:]}"
+            command = click.option(
+                flag,
+                name,
+                default=None,
+                metavar=None if field.annotation is bool else "VALUE",
+                help=text,
+                hidden=not any(fnmatch(name, pattern) for pattern in shown),
+            )(command)
         return click.option(
             "--config",
             type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -19,6 +19,7 @@ from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 
 _STDOUT = Path("-")
+_SHOWN = ("voice*", "pronunciations", "profile", "device", "tts*", "ref_*", "cache_dir", "threads")
 
 
 @click.command()
@@ -49,7 +50,7 @@ _STDOUT = Path("-")
 @click.option("--seed", type=int, help="Makes the audio repeatable.")
 @click.option("--language", "spoken_language", help="Picks a loaded voice of this language.")
 @click.option("--style", help="How to speak, for voices that follow instructions.")
-@settings_options(EngineSettings)
+@settings_options(EngineSettings, shown=_SHOWN)
 def say(
     words: tuple[str, ...],
     output: Path | None,

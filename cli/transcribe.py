@@ -41,7 +41,7 @@ _RENDERERS = {"json": _to_json, "srt": to_srt, "vtt": to_vtt}
 )
 @click.option("--language", "spoken_language", help="An ISO 639-1 code. By default, detected.")
 @click.option("--prompt", help="Names and terms that the recording holds.")
-@settings_options(EngineSettings)
+@settings_options(EngineSettings, shown=("profile", "device", "asr*", "cache_dir", "threads"))
 def transcribe(
     file: BinaryIO, text_format: str, spoken_language: str | None, prompt: str | None, **flags: Any
 ) -> None:

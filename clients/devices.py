@@ -93,6 +93,16 @@ def _stream(kind: str, **options: object) -> Iterator[None]:
         yield
 
 
+def default_device_names() -> tuple[str, str]:
+    """The microphone and the speaker that are used when none is named."""
+    sounddevice = _import_sounddevice()
+    try:
+        names = [sounddevice.query_devices(kind=kind)["name"] for kind in ("input", "output")]
+    except (sounddevice.PortAudioError, ValueError) as error:
+        raise AudioError("plug one in; `python -m sounddevice` lists the devices") from error
+    return names[0], names[1]
+
+
 def _import_sounddevice() -> Any:
     try:
         import sounddevice

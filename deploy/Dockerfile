@@ -6,13 +6,19 @@
 FROM python:3.12-slim AS build
 # Set to "[ray]" for a Ray node.
 ARG EXTRAS=""
+# PyPI's torch brings gigabytes of CUDA. It is used only if this index cannot be reached.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN python -m venv /opt/antiphon
+COPY constraints.txt /source/
+RUN /opt/antiphon/bin/pip install --no-cache-dir -c /source/constraints.txt --no-deps \
+    --retries 0 --timeout 10 --index-url "${TORCH_INDEX}" torch || true
 COPY . /source
 RUN /opt/antiphon/bin/pip install --no-cache-dir -c /source/constraints.txt "/source${EXTRAS}"
 
 FROM python:3.12-slim
 RUN useradd --uid 1000 --create-home --home-dir /data antiphon
 COPY --from=build /opt/antiphon /opt/antiphon
+COPY deploy/healthcheck.py /opt/
 USER antiphon
 WORKDIR /data
 # Models are downloaded and converted at the first start, into the home folder.
@@ -20,6 +26,5 @@ VOLUME /data
 # On this address the server refuses to start without ANTIPHON_API_KEY.
 ENV PATH=/opt/antiphon/bin:$PATH ANTIPHON_HOST=0.0.0.0 ANTIPHON_PORT=8000 ANTIPHON_LOG_FORMAT=json
 EXPOSE 8000
-HEALTHCHECK --start-period=10m --interval=15s CMD ["python", "-c", \
-    "import os, urllib.request as r; r.urlopen(f'http://127.0.0.1:{os.environ[\"ANTIPHON_PORT\"]}/health')"]
+HEALTHCHECK --start-period=10m --interval=15s CMD ["python", "/opt/healthcheck.py"]
 CMD ["antiphon", "serve"]

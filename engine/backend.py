@@ -28,6 +28,8 @@ class ModelFiles:
     recipe: str | None = None
     """Names the converted form in the cache, if the model is converted before use."""
     revision: str | None = None
+    patterns: Sequence[str] = ("*.json", "*.txt", "*.jinja", "*.model", "model*.safetensors")
+    """The files of its repository that the back end fetches, if it has no recipe."""
 
 
 class BackendPackage(Protocol):

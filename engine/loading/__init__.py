@@ -11,6 +11,8 @@ from antiphon.engine.audio.vad import SileroVad
 from antiphon.engine.compute import Compute, ComputePool, at_once
 from antiphon.engine.duplex.base import DuplexModel
 from antiphon.engine.duplex.cascade import Cascade
+from antiphon.engine.duplex.continuous import ContinuousModel
+from antiphon.engine.duplex.frames.adapter import ContinuousDuplex
 from antiphon.engine.duplex.native import NativeModel
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
@@ -46,11 +48,15 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
         yield Stages(compute, SileroVad(), recognizer, duplex, speaker, names, limits, apology)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def open_compute(settings: EngineSettings) -> Iterator[Compute]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = settings.threads or min(cores or 1, 4)
-    pool = ComputePool(settings.lanes or max(1, (cores or 1) // threads), threads)
+    cores = usable_cores()
+    threads = settings.threads or min(cores, 4)
+    pool = ComputePool(settings.lanes or max(1, cores // threads), threads)
     try:
         yield pool
     finally:
@@ -87,6 +93,8 @@ async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncItera
     async with _open_backend("duplex", chosen.duplex, settings, compute) as made:
         if hasattr(made, "converse"):
             yield NativeDuplex(checked(chosen.duplex, made, NativeModel))
+        elif hasattr(made, "stream") and not hasattr(made, "open"):
+            yield ContinuousDuplex(checked(chosen.duplex, made, ContinuousModel))
         else:
             yield checked(chosen.duplex, made, DuplexModel)
 

@@ -5,11 +5,18 @@ from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
 
-from antiphon.engine.backend import ModelFiles
+from antiphon.engine.backend import BackendPackage, ModelFiles
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.tts.piper.files import DEFAULT_VOICE
+from antiphon.engine.workers.environments import (
+    MINICPMO,
+    MOSHI,
+    QWEN3_TTS,
+    QWEN3_TTS_FAST,
+    find_python,
+)
 
 _FACTS = {
     "openai/whisper-base": ("0.3 GB", "Apache-2.0"),
@@ -19,6 +26,8 @@ _FACTS = {
     "Qwen/Qwen3-4B-Instruct-2507": ("~8 GB", "Apache-2.0"),
     "Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice": ("~4.5 GB", "Apache-2.0"),
     "openbmb/MiniCPM-o-4_5": ("~20 GB", "Apache-2.0"),
+    "kyutai/moshiko-pytorch-bf16": ("~16 GB", "CC-BY-4.0"),
+    "nvidia/personaplex-7b-v1": ("~17 GB", "NVIDIA Open Model; gated"),
 }
 """The download's size and the licence, for the models that profiles name."""
 
@@ -32,17 +41,35 @@ class Model:
     present: bool
 
 
-def models_of(settings: EngineSettings) -> list[Model]:
+def backends_in_use(settings: EngineSettings) -> list[tuple[str, BackendPackage]]:
+    """Each stage that a built-in back end serves, and that back end."""
     chosen = choose_backends(settings)
     replying = ("llm", chosen.llm) if chosen.duplex == CASCADE else ("duplex", chosen.duplex)
+    names = (("asr", chosen.asr), replying, ("tts", chosen.tts))
+    return [(stage, package) for stage, name in names if (package := built_in(stage, name))]
+
+
+def models_of(settings: EngineSettings) -> list[Model]:
     models = []
-    for stage, name in (("asr", chosen.asr), replying, ("tts", chosen.tts)):
-        package = built_in(stage, name)
-        for files in package.model_files(settings) if package else ():
+    for stage, package in backends_in_use(settings):
+        for files in package.model_files(settings):
             size, licence = _FACTS.get(files.source, ("", ""))
             present = _present(files, settings.cache_dir)
             models.append(Model(stage, files.source, size, licence, present))
     return models
+
+
+def worker_pythons(settings: EngineSettings) -> list[str]:
+    """The interpreters of the workers that these settings start. Raises SetupError if one lacks."""
+    chosen = choose_backends(settings)
+    cache_dir = settings.cache_dir
+    pythons = []
+    if chosen.tts == "qwen3":
+        choices = (QWEN3_TTS_FAST, QWEN3_TTS) if settings.device == "cuda" else (QWEN3_TTS,)
+        pythons.append(find_python(settings.tts_python, "--tts-python", cache_dir, *choices))
+    if own := {"minicpmo": MINICPMO, "moshi": MOSHI, "personaplex": MOSHI}.get(chosen.duplex):
+        pythons.append(find_python(settings.duplex_python, "--duplex-python", cache_dir, own))
+    return pythons
 
 
 def _present(files: ModelFiles, cache_dir: Path) -> bool:
@@ -51,7 +78,11 @@ def _present(files: ModelFiles, cache_dir: Path) -> bool:
     if files.recipe:
         return hub.cache_entry(cache_dir, files.recipe, files.source).is_dir()
     try:
-        config = try_to_load_from_cache(files.source, "config.json", revision=files.revision)
+        # Moshi's repository has no config.json.
+        found = [
+            try_to_load_from_cache(files.source, name, revision=files.revision)
+            for name in ("config.json", "model.safetensors")
+        ]
     except ValueError:
         return False
-    return isinstance(config, str) and any(Path(config).parent.glob("*.safetensors"))
+    return any(any(Path(f).parent.glob("*.safetensors")) for f in found if isinstance(f, str))

@@ -47,6 +47,8 @@ BUILT_IN = (
     Entry("tts", "qwen3", "tts.qwen3", lambda settings: settings.tts),
     Entry("tts", "remote", "tts.remote", lambda settings: settings.tts_url),
     Entry("duplex", "minicpmo", "duplex.minicpmo"),
+    Entry("duplex", "moshi", "duplex.moshi"),
+    Entry("duplex", "personaplex", "duplex.moshi"),
 )
 
 

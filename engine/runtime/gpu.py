@@ -1,18 +1,32 @@
-"""Finds out early, and without torch, whether there is a GPU."""
+"""Finds out early, and without torch, whether there is a GPU and which torch can use it."""
 
 import ctypes
 import sys
 
 from antiphon.engine.errors import SetupError
 
+_PYTORCH_INDEX = "https://download.pytorch.org/whl"
+
 
 def gpu_count() -> int:
+    return _ask_driver("cuDeviceGetCount")
+
+
+def driver_cuda() -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports, or None without a driver."""
+    version = _ask_driver("cuDriverGetVersion")
+    return (version // 1000, version % 1000 // 10) if version else None
+
+
+def _ask_driver(function: str) -> int:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return 0
-    count = ctypes.c_int()
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
+    answer = ctypes.c_int()
+    return (
+        0 if driver.cuInit(0) or getattr(driver, function)(ctypes.byref(answer)) else answer.value
+    )
 
 
 def require_device(device: str) -> None:
@@ -21,3 +35,28 @@ def require_device(device: str) -> None:
             "these settings need an NVIDIA GPU and its driver, and none was found. Check "
             "`nvidia-smi`, or run `antiphon serve --profile cpu`"
         )
+
+
+def torch_index(driver: tuple[int, int], pypi_cuda: int = 13) -> str | None:
+    """Where a torch for this driver comes from, or None if PyPI's will do.
+
+    PyPI has one build of each release: for CUDA `pypi_cuda` on Linux, and for no GPU on Windows.
+    A driver runs any build of its own major version or an earlier one.
+    """
+    if driver[0] < 12:
+        raise SetupError(
+            f"the NVIDIA driver supports CUDA {driver[0]}.{driver[1]} only; update it to one for "
+            "CUDA 12 or later"
+        )
+    if driver[0] < pypi_cuda:
+        return f"{_PYTORCH_INDEX}/cu126"
+    if sys.platform == "win32":
+        return f"{_PYTORCH_INDEX}/{'cu130' if pypi_cuda == 13 else 'cu128'}"
+    return None
+
+
+def torch_advice() -> str:
+    """For a server whose own torch cannot use the GPU, as after the usual install for a CPU."""
+    index = torch_index(driver) if (driver := driver_cuda()) else None
+    source = f" --index-url {index}" if index else ""
+    return f"run `pip uninstall -y torch && pip install torch==2.13.0{source}`"

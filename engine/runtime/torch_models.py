@@ -8,13 +8,13 @@ import torch
 import transformers
 
 from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime.gpu import torch_advice
 
 
 def load_model(model_class: Any, folder: Path, device: str, threads: int) -> Any:
     if device == "cuda" and not torch.cuda.is_available():
         raise SetupError(
-            f"torch {torch.__version__} cannot use the GPU; install a build for this machine's "
-            "CUDA driver (`pip install --force-reinstall torch`), or use --device cpu"
+            f"torch {torch.__version__} cannot use the GPU; {torch_advice()}, or use --device cpu"
         )
     torch.set_num_threads(threads)
     transformers.logging.disable_progress_bar()

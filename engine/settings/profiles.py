@@ -26,4 +26,12 @@ PROFILES = {
         "MiniCPM-o 4.5, a native duplex model, on a GPU",
         {"device": "cuda", "duplex_backend": "minicpmo"},
     ),
+    "moshi": Profile(
+        "Moshi, a continuous duplex model, on a GPU",
+        {"device": "cuda", "duplex_backend": "moshi", "duplex": "kyutai/moshiko-pytorch-bf16"},
+    ),
+    "personaplex": Profile(
+        "PersonaPlex, a Moshi that takes a role and a voice, on a GPU",
+        {"device": "cuda", "duplex_backend": "personaplex", "duplex": "nvidia/personaplex-7b-v1"},
+    ),
 }

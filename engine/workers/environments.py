@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime import gpu
+
+_TRY_THE_GPU = """import torch
+print("torch", torch.__version__, "for CUDA", torch.version.cuda, flush=True)
+torch.ones(8, device="cuda").sum().item()
+"""
 
 
 @dataclass(frozen=True)
@@ -22,8 +29,12 @@ class Environment:
     requirements: tuple[str, ...]
     bare: tuple[str, ...] = ()
     """Installed without their dependencies, of which `requirements` lists those that matter."""
-    torch: str | None = "torch>=2.6"
+    torch: str | None = "torch==2.13.0"
     """None where `requirements` pin a torch of their own, so the server's cannot be shared."""
+    pypi_cuda: int = 13
+    """The major version of CUDA that PyPI's build of that torch is for."""
+    newest_python: tuple[int, int] | None = None
+    x86_only: bool = False
 
     def folder(self, cache_dir: Path) -> Path:
         return cache_dir.expanduser().absolute() / "envs" / self.name
@@ -37,9 +48,16 @@ class Environment:
         built = stamp.is_file() and stamp.read_text("utf-8") == self._recipe()
         return built and self.python(cache_dir).exists()
 
-    def install(self, cache_dir: Path, share_torch: bool = False) -> None:
+    def install(
+        self, cache_dir: Path, share_torch: bool = False, torch_index: str | None = None
+    ) -> None:
+        """Whatever can be known to fail is refused before gigabytes are fetched."""
+        self._check_platform()
         if share_torch and self.torch is None:
             raise SetupError(f"{self.name} pins its own torch, so it cannot share the server's")
+        driver = gpu.driver_cuda()
+        if driver and not (share_torch or torch_index):
+            torch_index = gpu.torch_index(driver, self.pypi_cuda)
         folder = self.folder(cache_dir)
         python = self.python(cache_dir)
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -52,12 +70,27 @@ class Environment:
             if uv:
                 pip = [uv, "pip", "install", "--python", str(python)]
             torch = [self.torch] if self.torch and not share_torch else []
+            pins = torch + [each for each in self.requirements if each.startswith("torch")]
+            if torch_index and pins:
+                _run(self.name, *pip, "--index-url", torch_index, *pins)
             _run(self.name, *pip, *self.requirements, *torch)
             if self.bare:
                 _run(self.name, *pip, "--no-deps", *self.bare)
             if share_torch:
                 _lend_torch(folder)
+            elif driver:
+                _require_gpu(self.name, str(python))
             (folder / "recipe.txt").write_text(self._recipe(), "utf-8")
+
+    def _check_platform(self) -> None:
+        if self.newest_python and sys.version_info[:2] > self.newest_python:
+            newest = ".".join(map(str, self.newest_python))
+            raise SetupError(
+                f"{self.name} needs packages that have no wheels after Python {newest}; run this "
+                f"command once from an Antiphon that is installed on Python {newest} or earlier"
+            )
+        if self.x86_only and platform.machine().lower() not in ("x86_64", "amd64"):
+            raise SetupError(f"{self.name} needs packages that have wheels only for x86-64")
 
     def _recipe(self) -> str:
         return "\n".join([*self.requirements, *self.bare])
@@ -90,8 +123,18 @@ MINICPMO = Environment(
         "setuptools<81",  # the librosa that it pins imports pkg_resources
     ),
     torch=None,
+    pypi_cuda=12,
+    newest_python=(3, 13),
+    x86_only=True,  # decord
 )
-ENVIRONMENTS = {each.name: each for each in (QWEN3_TTS, QWEN3_TTS_FAST, MINICPMO)}
+MOSHI = Environment(
+    "moshi",
+    "Moshi and PersonaPlex on Kyutai's moshi package",
+    # Its other requirements serve its own server and 8-bit weights, and cap torch at 2.9.
+    ("einops", "huggingface-hub", "numpy", "safetensors", "sentencepiece"),
+    bare=("moshi==0.2.13",),
+)
+ENVIRONMENTS = {each.name: each for each in (QWEN3_TTS, QWEN3_TTS_FAST, MINICPMO, MOSHI)}
 
 
 def find_python(named: str | None, flag: str, cache_dir: Path, *choices: Environment) -> str:
@@ -108,6 +151,24 @@ def find_python(named: str | None, flag: str, cache_dir: Path, *choices: Environ
         f"this model runs in an environment of its own. Build it with {commands}, "
         f"or name an interpreter with {flag}"
     )
+
+
+def torch_on_gpu(python: str) -> tuple[bool, str]:
+    """Whether that interpreter's torch can compute on the GPU, and its version and any error."""
+    tried = subprocess.run(
+        [python, "-c", _TRY_THE_GPU], capture_output=True, text=True, check=False
+    )
+    error = tried.stderr.strip().splitlines()[-1:] if tried.returncode else []
+    return not tried.returncode, ": ".join([*tried.stdout.splitlines(), *error])
+
+
+def _require_gpu(name: str, python: str) -> None:
+    works, fact = torch_on_gpu(python)
+    if not works:
+        raise SetupError(
+            f"the torch of {name} cannot use this GPU ({fact}); update the driver, or name the "
+            "index of a build for it with --torch-index"
+        )
 
 
 def _find_uv() -> str | None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import subprocess
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -40,7 +41,7 @@ class WorkerSpec:
 async def open_worker(spec: WorkerSpec) -> AsyncIterator["Worker"]:
     """A worker whose model is loaded, or SetupError."""
     worker = Worker(spec)
-    async with _background() as tasks:
+    async with background() as tasks:
         await tasks.start(worker.supervise)
         yield worker
 
@@ -96,7 +97,7 @@ class Worker:
     @asynccontextmanager
     async def _started(self) -> AsyncIterator[Connection]:
         spec = self._spec
-        async with _spawned(spec) as process, _background() as tasks:
+        async with _spawned(spec) as process, background() as tasks:
             connection = Connection(spec.name, process, spec.timeout_s)
             tasks.start_soon(connection.run)
             try:
@@ -130,6 +131,8 @@ async def _spawned(spec: WorkerSpec) -> AsyncIterator[Process]:
             env={**variables, **spec.variables},
             # Ctrl-C is for the server, which still needs its workers to finish the turns under way.
             start_new_session=True,
+            # The same on Windows, which has process groups and no sessions.
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     except OSError as error:
         raise SetupError(
@@ -146,7 +149,7 @@ async def _spawned(spec: WorkerSpec) -> AsyncIterator[Process]:
 
 
 @asynccontextmanager
-async def _background() -> AsyncIterator[TaskGroup]:
+async def background() -> AsyncIterator[TaskGroup]:
     """Tasks that end with the block, which raises a lone error as itself and not in a group."""
     try:
         async with anyio.create_task_group() as tasks:

@@ -10,6 +10,8 @@ import numpy as np
 
 from antiphon.engine.asr.base import PostProcessor, Recognition
 from antiphon.engine.duplex.cascade import Cascade
+from antiphon.engine.duplex.continuous import Frame
+from antiphon.engine.duplex.frames.adapter import ContinuousDuplex
 from antiphon.engine.duplex.native import NativeOutput
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput
@@ -186,6 +188,38 @@ class UnitModel:
 
 
 @dataclass
+class FrameModel:
+    """A continuous model that speaks between the given times of each stream, unless muted."""
+
+    speech_s: list = field(default_factory=list)
+    work_s: float = 0.03
+    fail_at: int | None = None
+    heard: list = field(default_factory=list)
+    muted: list = field(default_factory=list)
+    times: list = field(default_factory=list)
+    prompts: list = field(default_factory=list)
+    period_s = 0.08
+
+    @asynccontextmanager
+    async def stream(self, instructions, ref_audio):
+        self.prompts.append(instructions)
+        self._first = len(self.heard)
+        yield self
+
+    async def step(self, audio, muted):
+        at_s = (len(self.heard) - self._first) * self.period_s
+        self.heard.append(audio)
+        self.muted.append(muted)
+        self.times.append(anyio.current_time())
+        await anyio.sleep(self.work_s)
+        if len(self.heard) == self.fail_at:
+            raise RuntimeError("the worker died")
+        if muted or not any(start <= at_s < end for start, end in self.speech_s):
+            return Frame(np.zeros(1920, "f"))
+        return Frame(np.resize(np.float32([0.2, -0.2]), 1920), " la")
+
+
+@dataclass
 class Script:
     llm: ScriptedLlm = field(default_factory=ScriptedLlm)
     asr: ToneAsr = field(default_factory=ToneAsr)
@@ -193,10 +227,13 @@ class Script:
     native: UnitModel | None = None
     compute: object = field(default_factory=InlineCompute)
     vad: object = field(default_factory=LoudnessVad)
+    continuous: object = None
 
     @asynccontextmanager
     async def load(self, settings):
         duplex = NativeDuplex(self.native) if self.native else Cascade(self.llm, self.compute)
+        if self.continuous:
+            duplex = ContinuousDuplex(self.continuous)
         limits = Limits.of(settings)
         apology = await voice_apology(LevelVoice(word_s=0), settings.apology)
         yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), limits, apology)

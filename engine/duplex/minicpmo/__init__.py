@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute
 from antiphon.engine.duplex.base import DuplexModel
-from antiphon.engine.duplex.minicpmo.model import open_minicpmo
+from antiphon.engine.duplex.minicpmo.model import FILES, open_minicpmo
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.settings import EngineSettings
 
@@ -18,4 +18,4 @@ async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncItera
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:
-    return [ModelFiles(settings.duplex, revision=settings.duplex_revision)]
+    return [ModelFiles(settings.duplex, revision=settings.duplex_revision, patterns=FILES)]

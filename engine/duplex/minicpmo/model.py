@@ -21,7 +21,7 @@ from antiphon.engine.workers.connection import Connection
 from antiphon.engine.workers.environments import MINICPMO, find_python
 from antiphon.engine.workers.worker import Worker, WorkerSpec, open_worker
 
-_FILES = ("*.json", "*.txt", "*.py", "*.safetensors", "assets/token2wav/*", "assets/*ref_audio.wav")
+FILES = ("*.json", "*.txt", "*.py", "*.safetensors", "assets/token2wav/*", "assets/*ref_audio.wav")
 _OWN_VOICE = "assets/HT_ref_audio.wav"
 _LONGEST_TEXT = 8000
 _PREPARE_TIMEOUT_S = 120
@@ -40,7 +40,7 @@ async def open_minicpmo(settings: EngineSettings, compute: Compute) -> AsyncIter
         )
     python = find_python(settings.duplex_python, "--duplex-python", settings.cache_dir, MINICPMO)
     folder = await anyio.to_thread.run_sync(
-        hub.fetch, settings.duplex, _FILES, settings.duplex_revision, abandon_on_cancel=True
+        hub.fetch, settings.duplex, FILES, settings.duplex_revision, abandon_on_cancel=True
     )
     voice = await read_reference(settings.ref_audio or folder / _OWN_VOICE, compute)
     async with AsyncExitStack() as stack:

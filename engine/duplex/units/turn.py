@@ -19,11 +19,12 @@ _JITTER_S = 0.12
 class NativeTurn:
     """Owns that speech until a reply reads it. It is `claimed` once a response is open for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, jitter_s: float = _JITTER_S) -> None:
         self.claimed = False
         self.begun = False
         self.ended = False
         self.spoken_s = 0.0
+        self._jitter_s = jitter_s
         self._error: str | None = None
         self._parts: deque[ReplyPart] = deque()
         self._news = anyio.Event()
@@ -33,7 +34,7 @@ class NativeTurn:
         audio = silence() if audio is None else audio
         start_s = self.spoken_s
         if len(audio) and not self.spoken_s:
-            audio = np.concatenate([silence(round(_JITTER_S * OUTPUT_RATE)), audio])
+            audio = np.concatenate([silence(round(self._jitter_s * OUTPUT_RATE)), audio])
         self.spoken_s += len(audio) / OUTPUT_RATE
         # The model gives no word times, so a unit's words share its audio by their length.
         per_character = (self.spoken_s - start_s) / max(1, len(text))

@@ -9,6 +9,9 @@ from typing import Any
 
 from piper import PiperConfig, PiperVoice
 
+from antiphon.engine.errors import SetupError
+
+_EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
 # espeak keeps its state in globals, and the other front ends promise nothing either.
 _FRONT_END = threading.Lock()
 
@@ -26,6 +29,13 @@ class Phonemizer:
     def __init__(self, config: PiperConfig, download_dir: Path) -> None:
         no_session: Any = None  # Only Piper's text front end is used.
         self._piper = PiperVoice(no_session, config, download_dir=download_dir)
+        try:
+            # Piper imports a language's front end at its first use.
+            self._read("1")
+        except ImportError as error:
+            extra = _EXTRAS.get(config.phoneme_type.value)
+            package = f"'piper-tts[{extra}]'" if extra else error.name
+            raise SetupError(f"this Piper voice needs more: pip install {package}") from error
 
     def __call__(self, words: Sequence[str]) -> Phonemes:
         """Blocks.

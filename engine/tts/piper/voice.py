@@ -40,6 +40,8 @@ _MOST_IDS = 512
 _FIRST_FLOW_FRAMES = 48
 _FLOW_FRAMES = 192
 _LONGEST_SOUND_S = 0.3
+_USUAL_PEAK = 0.3
+_MOST_GAIN = 8.0
 
 
 def load_piper(settings: TtsSettings, cache_dir: Path, compute: Compute) -> Speaker:
@@ -49,6 +51,16 @@ def load_piper(settings: TtsSettings, cache_dir: Path, compute: Compute) -> Spea
         for source in voice_sources(settings)
     ]
     return Speaker(voices, settings)
+
+
+def gain_for(sample: Samples) -> float:
+    """Raises a quiet voice to the level of the usual ones, and leaves those as they are.
+
+    Piper itself scales each sentence to full range, which a stream cannot do: it does not know
+    the sentence's peak when it sends the start.
+    """
+    peak = float(np.abs(sample).max(initial=0))
+    return min(max(_USUAL_PEAK / max(peak, 1e-6), 1.0), _MOST_GAIN)
 
 
 class PiperVoice:
@@ -83,6 +95,8 @@ class PiperVoice:
             open_session(folder / f"{part}.onnx", compute.threads)
             for part in ("encoder", "flow", "decoder")
         )
+        self._gain = 1.0
+        self._gain = gain_for(self._sample())
 
     @asynccontextmanager
     async def open(
@@ -108,7 +122,14 @@ class PiperVoice:
         return self._run(self._flow, drawn=drawn, mask=np.ones_like(drawn[:, :1]))[0]
 
     def decode(self, latent: Frames) -> Samples:
-        return self._run(self._decoder, latent=latent)[0].ravel()
+        return self._run(self._decoder, latent=latent)[0].ravel() * np.float32(self._gain)
+
+    def _sample(self) -> Samples:
+        """A second or so of speech, the same at every start. Any language can read digits."""
+        ids = self.phonemize(["1,", "5,", "9."]).ids
+        gaussians, durations = self.encode(ids, np.random.default_rng(0))
+        frames = np.repeat(gaussians, durations.ravel().astype(int), axis=2)
+        return self.decode(self.flow(np.ascontiguousarray(np.split(frames, 2, axis=1)[0])))
 
     def _run(self, session: Any, **inputs: npt.NDArray[Any]) -> list[Frames]:
         if self.config.num_speakers > 1:

@@ -7,6 +7,7 @@ from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute
 from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
+from antiphon.engine.tts.qwen3.checkpoints import FILES
 from antiphon.engine.tts.qwen3.voice import open_qwen3_tts
 from antiphon.engine.tts.speaker import Speaker
 
@@ -19,4 +20,4 @@ async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncItera
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:
-    return [ModelFiles(source) for source in settings.tts]
+    return [ModelFiles(source, patterns=FILES) for source in settings.tts]

@@ -9,7 +9,7 @@ from antiphon.engine.errors import SetupError
 from antiphon.engine.runtime import hub
 
 _TASKS = {"custom_voice": "CustomVoice", "voice_design": "VoiceDesign", "base": "Base"}
-_FILES = ("*.json", "*.txt", "*.safetensors")
+FILES = ("*.json", "*.txt", "*.safetensors")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def find_checkpoints(sources: Sequence[str]) -> dict[str, Checkpoint]:
 
 
 def _read(source: str) -> Checkpoint:
-    folder = hub.fetch(source, _FILES)
+    folder = hub.fetch(source, FILES)
     try:
         config = json.loads((folder / "config.json").read_bytes())
         talker = config["talker_config"]

@@ -17,6 +17,7 @@ from .devices import prepare_torch
 from .host import Refused, Request
 
 _RATE = 16_000
+_WARM_UP_UNITS = 5
 _INTERNALS = (
     "_reset_streaming_state",
     "_reset_token2wav_for_new_turn",
@@ -76,7 +77,12 @@ class Program:
     def _warm_up(self) -> None:
         hiss = np.random.default_rng(0).normal(0, 0.01, _RATE).astype(np.float32)
         self._prepare("", hiss)
-        self._step(hiss, force_listen=False, interrupt=False, text="")
+        # To hiss alone the model would only listen, and leave the vocoder cold for the first reply.
+        for unit in range(_WARM_UP_UNITS):
+            text = "" if unit else "Say hello."
+            result = self._step(hiss, force_listen=False, interrupt=False, text=text)
+            if not result["is_listen"] and result["audio_waveform"] is not None:
+                break
         self._forget()
 
     def _forget(self) -> None:

@@ -108,8 +108,10 @@ class Program:
     def _clone_prompt(self, audio: Any, text: str | None) -> Any:
         if len(audio) < self._rate // 4:
             raise Refused("the voice to clone must be at least a quarter of a second long")
+        # Speech goes on from the recording's end, so its last sound would open every clause.
+        padded = np.pad(audio, (0, self._rate // 2 if text else 0))
         return self._talkers["Base"].model.create_voice_clone_prompt(
-            (audio.copy(), self._rate), ref_text=text, x_vector_only_mode=not text
+            (padded, self._rate), ref_text=text, x_vector_only_mode=not text
         )[0]
 
     def _kept(self, key: str, make: Callable[[], Any]) -> Any:

@@ -1,0 +1,132 @@
+"""Moshi and PersonaPlex as the server sees them: slots in a batch, lent to calls."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, encode, silence
+from antiphon.engine.backend import load_in_thread
+from antiphon.engine.compute import Compute
+from antiphon.engine.duplex.continuous import Frame
+from antiphon.engine.duplex.moshi.batch import Batch
+from antiphon.engine.errors import InvalidInput, StageError
+from antiphon.engine.language.markup import inert
+from antiphon.engine.runtime import hub
+from antiphon.engine.settings import EngineSettings
+from antiphon.engine.settings.profiles import PROFILES
+from antiphon.engine.tts.reference import read_reference
+from antiphon.engine.workers.connection import Connection
+from antiphon.engine.workers.environments import MOSHI, find_python
+from antiphon.engine.workers.worker import Worker, WorkerSpec, background, open_worker
+
+FILES = ("*.json", "*.safetensors", "*.model", "voices.tgz")
+_PERIOD_S = 0.08
+_LONGEST_VOICE_S = 15
+_LONGEST_PROMPT = 4000
+"""Each token of a prompt takes one frame of the model's four-minute window."""
+_HANDOVER_S = 1.0
+
+
+def source_of(settings: EngineSettings) -> str:
+    if "duplex" in settings.model_fields_set:
+        return settings.duplex
+    return str(PROFILES[settings.duplex_backend].settings["duplex"])
+
+
+@asynccontextmanager
+async def open_moshi(settings: EngineSettings, compute: Compute) -> AsyncIterator["Moshi"]:
+    personas = settings.duplex_backend == "personaplex"
+    python = find_python(settings.duplex_python, "--duplex-python", settings.cache_dir, MOSHI)
+    voice = None
+    if personas and settings.ref_audio:
+        voice = await read_reference(settings.ref_audio, compute)
+    folder = await load_in_thread(hub.fetch, source_of(settings), FILES, settings.duplex_revision)
+    variables = {"NO_TORCH_COMPILE": "1"} if settings.device == "cpu" else {}
+    if settings.duplex_gpus:
+        variables["CUDA_VISIBLE_DEVICES"] = str(settings.duplex_gpus[0])
+    spec = WorkerSpec(
+        "PersonaPlex" if personas else "Moshi",
+        python,
+        ".moshi",
+        {
+            "folder": str(folder.absolute()),
+            "device": settings.device,
+            "threads": compute.threads,
+            "slots": settings.duplex_slots,
+            "personas": personas,
+            "voice": None if voice is not None else settings.duplex_voice,
+        },
+        settings.worker_start_timeout_s,
+        settings.stage_timeout_s,
+        if_incomplete="run `antiphon models install moshi`",
+        if_full="it needs about 16 GB and 1.6 GB for each slot, so lower --duplex-slots",
+        variables=variables,
+    )
+    batch = Batch()
+    async with open_worker(spec) as worker, background() as tasks:
+        tasks.start_soon(batch.run)
+        yield Moshi(worker, batch, settings.duplex_slots, personas, voice)
+
+
+class Moshi:
+    """Owns the slots, and lends each to one call at a time."""
+
+    period_s = _PERIOD_S
+
+    def __init__(
+        self, worker: Worker, batch: Batch, slots: int, personas: bool, voice: Samples | None
+    ) -> None:
+        self._worker = worker
+        self._batch = batch
+        self._slots = slots
+        self._free = list(range(slots))
+        self._vacancies = anyio.Semaphore(slots)
+        self._personas = personas
+        self._voice = silence() if voice is None else voice
+
+    @asynccontextmanager
+    async def stream(
+        self, instructions: str, ref_audio: Samples | None
+    ) -> AsyncIterator["_Stream"]:
+        voice = (self._voice if ref_audio is None else ref_audio)[: _LONGEST_VOICE_S * OUTPUT_RATE]
+        if not self._personas:
+            instructions, voice = "", silence()
+        if len(instructions) > _LONGEST_PROMPT:
+            raise InvalidInput(f"PersonaPlex takes at most {_LONGEST_PROMPT} characters of prompt")
+        async with self._borrowed() as slot:
+            connection = await self._worker.connect()
+            args = {"slot": slot, "instructions": inert(instructions)}
+            begun = await connection.call("begin", args, encode(voice, "float32"))
+            stream = _Stream(self._batch, connection, slot)
+            # The prompt is read in the shared steps, so calls under way do not wait for it.
+            for _ in range(begun.fields["prompt_frames"]):
+                await stream.step(silence(round(_PERIOD_S * OUTPUT_RATE)), muted=True)
+            yield stream
+
+    @asynccontextmanager
+    async def _borrowed(self) -> AsyncIterator[int]:
+        try:
+            with anyio.fail_after(_HANDOVER_S):
+                await self._vacancies.acquire()
+        except TimeoutError:
+            raise StageError(
+                f"all {self._slots} slots of the model are in other calls (--duplex-slots)"
+            ) from None
+        slot = self._free.pop()
+        try:
+            yield slot
+        finally:
+            self._free.append(slot)
+            self._vacancies.release()
+
+
+@dataclass(frozen=True)
+class _Stream:
+    batch: Batch
+    connection: Connection
+    slot: int
+
+    async def step(self, audio: Samples, muted: bool) -> Frame:
+        return await self.batch.step(self.connection, self.slot, audio, muted)

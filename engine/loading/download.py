@@ -1,0 +1,27 @@
+"""Fetches and converts a set-up's models ahead of its first start. It needs no GPU."""
+
+from collections.abc import Callable
+
+from antiphon.engine.backend import load_in_thread
+from antiphon.engine.loading import open_compute
+from antiphon.engine.loading.inventory import backends_in_use
+from antiphon.engine.runtime import hub
+from antiphon.engine.settings import EngineSettings
+
+
+async def download_models(settings: EngineSettings, done: Callable[[str], None]) -> None:
+    """Calls `done` with each model's name, or raises SetupError."""
+    # Opening the chat back end would also call its endpoint, which need not be up yet.
+    settings = settings.model_copy(update={"llm_url": None})
+    with open_compute(settings) as compute:
+        for _, package in backends_in_use(settings):
+            models = package.model_files(settings)
+            for files in models:
+                if not files.recipe:
+                    await load_in_thread(hub.fetch, files.source, files.patterns, files.revision)
+            if any(files.recipe for files in models):
+                # A back end converts its models as it opens, which also shows that they load.
+                async with package.open_backend(settings, compute):
+                    pass
+            for files in models:
+                done(files.source)
