@@ -42,8 +42,8 @@ def _report(findings: Iterable[Finding]) -> bool:
     failed = False
     for finding in findings:
         verdict = click.style(finding.verdict.value.ljust(4), fg=_COLOURS[finding.verdict])
-        click.echo(f"{verdict}  {finding.subject:<12}{finding.fact}")
+        click.echo(f"{verdict}  {finding.subject:<14}{finding.fact}")
         if finding.verdict is not Verdict.OK and finding.remedy:
-            click.echo(f"{'':<18}To mend it: {finding.remedy}")
+            click.echo(f"{'':<20}To mend it: {finding.remedy}")
         failed = failed or finding.verdict is Verdict.FAIL
     return failed

@@ -24,8 +24,19 @@ def read(line: Line, at: int, locale: Locale) -> str:
     if expansion := _abbreviation(line, at):
         return expansion
     if any(map(str.isnumeric, token.text)) and not _measure_name(line, at):
-        return _numeral(line, at, locale).rstrip() + token.marks
+        # Without a comma, "20 25" would be heard as one number.
+        in_a_list = token.text.isdecimal() and line.after(at).isdecimal()
+        return _numeral(line, at, locale).rstrip() + ("," if in_a_list else token.marks)
     return _word(line, at) + token.marks
+
+
+def spaced_thousands(line: Line, at: int) -> list[str]:
+    """The words of "1 200 000" or "12 000". Not those of "2 100 dollar bills"."""
+    groups = [line[at].text]
+    while len(groups) < 5 and re.fullmatch(r"\d{3}", line.after(at + len(groups) - 1)):
+        groups.append(line[at + len(groups)].text)
+    shape = re.fullmatch(r"[1-9]\d{0,2}(?: \d{3})* 000|[1-9]\d?(?: \d{3}){2,}", " ".join(groups))
+    return groups if shape else []
 
 
 def _abbreviation(line: Line, at: int) -> str | None:

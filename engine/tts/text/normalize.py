@@ -66,8 +66,9 @@ def in_own_script(words: Sequence[str], language: str | None) -> list[str]:
         return list(words)
 
     def romanized(run: re.Match[str]) -> str:
-        # "BeiJing" would be read as two words.
-        return re.sub(r"[^A-Za-z ,.!?]", "", anyascii(run[0])).capitalize()
+        letters = re.sub(r"[^A-Za-z ,.!?]", "", anyascii(run[0]))
+        # Each Chinese character gives a capital. A few are one name, and more are a phrase.
+        return letters.capitalize() if len(run[0]) < 4 else re.sub("(?<=[a-z])(?=[A-Z])", " ", letters)
 
     # The ranges are Latin, with its accents and punctuation. Phonemes in [[ ]] are left alone.
     foreign = re.compile(r"[^\x00-\u036f\u1e00-\u1eff\u2000-\u2bff]+")
@@ -86,6 +87,8 @@ def _read(line: Line, at: int, locale: Locale) -> tuple[str, int]:
     for reading in (signs.read_lone_sign(line, at, locale), read_code(line, at, locale, counts)):
         if reading is not None:
             return reading + token.marks, 1
+    if locale.english and (groups := english_words.spaced_thousands(line, at)):
+        return locale.spell(int("".join(groups))) + line[at + len(groups) - 1].marks, len(groups)
     if locale.english:
         return signs.name_other_signs(english_words.read(line, at, locale), locale), 1
     if day := other_languages.read_day(line, at, locale):

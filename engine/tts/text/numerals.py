@@ -172,6 +172,8 @@ _RULES: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
         lambda m: f"{english.MONTH_NAMES[int(m[1]) - 1]} {year(m[2])}",
     ),
     (r"(?<=\d)/(?=\d)", lambda m: "over"),
+    # Minutes and seconds, or an even split. Any other colon is that of a ratio.
+    (r"(?<=\d):(?=[0-5]\d(?!\d))", lambda m: ""),
     (r"(?<=\d):(?=\d)", lambda m: "to"),
     (r"(?<=[A-Za-z])-(?=\d)|(?<=\d)-(?=[A-Za-z])", lambda m: ""),
     (r"\d+(?:\.\d+){2,}", lambda m: " point ".join(map(number, m[0].split(".")))),
