@@ -5,7 +5,6 @@ never held or cut for the caller's voice, and starts whoever has the floor: a re
 label on a stretch of the stream. The turn table runs beside it, to mark the caller's turns.
 """
 
-from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, replace
 
@@ -18,8 +17,8 @@ from antiphon.engine.duplex.base import Capabilities, Decision, Floor, ReplyPart
 from antiphon.engine.duplex.continuous import ContinuousModel
 from antiphon.engine.duplex.frames.labels import Labelled
 from antiphon.engine.duplex.native import NativeInput, NativeOutput
-from antiphon.engine.duplex.units.pump import NativePump
-from antiphon.engine.duplex.units.turn import NativeTurn
+from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
+from antiphon.engine.duplex.units.turn import Turns
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.turns.end_of_turn import UNFINISHED_S
@@ -57,7 +56,7 @@ class ContinuousSession:
         self._clock = jobs.clock
         self._taker = TurnTaker(config, answers=False)
         self._pump = NativePump(Labelled(model), jobs, self._stepped, self._failed)
-        self._speech: deque[NativeTurn] = deque()
+        self._speech = Turns(_JITTER_S)
         self._audio = silence()
         self._started = False
         """The stream starts with the first audio or request, by when the prompt has been set."""
@@ -84,10 +83,7 @@ class ContinuousSession:
         return self._pump.waiting * self._period_s
 
     def configure(self, config: SessionConfig) -> None:
-        old = self._taker.config.reply
-        new = config.reply
-        changed = old.instructions != new.instructions
-        changed = changed or old.speech.ref_audio is not new.speech.ref_audio
+        changed = needs_new_conversation(self._taker.config.reply, config.reply)
         # The prompt and the voice open the stream, and starting it again forgets the call.
         if config.transcribe_only or (changed and not self._has_history):
             self._pump.close()
@@ -107,15 +103,11 @@ class ContinuousSession:
         self._muted_frames = round(_MUTE_S / self._period_s)
 
     def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
-        return self._claim().parts()
+        return self._speech.claim().parts()
 
     def step(self, unit: Unit) -> Step | None:
         floor = unit.floor
-        if floor.writing:
-            self._claim()
-        elif self._speech and self._speech[0].claimed:
-            self._speech.popleft()
-        claimed = bool(self._speech) and self._speech[0].claimed
+        claimed = self._speech.follow(floor.writing)
         self._answer_due = not self._speech[0].begun if claimed else floor.answer_due
         if not self._answer_due:
             self._silent_s = 0.0
@@ -153,21 +145,10 @@ class ContinuousSession:
             audio = audio[self._frame_samples :]
         self._audio = audio
 
-    def _claim(self) -> NativeTurn:
-        if not self._speech:
-            self._speech.append(NativeTurn(_JITTER_S))
-        self._speech[0].claimed = True
-        return self._speech[0]
-
-    def _open_turn(self) -> NativeTurn:
-        if not self._speech or self._speech[-1].ended:
-            self._speech.append(NativeTurn(_JITTER_S))
-        return self._speech[-1]
-
     def _stepped(self, output: NativeOutput) -> None:
         self._offered = False
         if not output.listen:
-            self._open_turn().add(output.text, output.audio)
+            self._speech.open_turn().add(output.text, output.audio)
         elif self._answer_due:
             self._silent_s += self._period_s
         if not self._speech:
@@ -183,4 +164,4 @@ class ContinuousSession:
         self._retry_at = self._clock.now() + _RETRY_AFTER_S
         self._offered = False
         if self._answer_due or (self._speech and not self._speech[-1].ended):
-            self._open_turn().end(failure.message)
+            self._speech.open_turn().end(failure.message)

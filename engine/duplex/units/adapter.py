@@ -5,7 +5,6 @@ what a model with one-second units is too slow to do: marking the caller's turns
 and holding the reply at a speech onset.
 """
 
-from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
@@ -16,8 +15,8 @@ from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import Capabilities, ReplyPart, Step, Unit
 from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
-from antiphon.engine.duplex.units.pump import NativePump
-from antiphon.engine.duplex.units.turn import NativeTurn
+from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
+from antiphon.engine.duplex.units.turn import Turns
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.turns.end_of_turn import UNFINISHED_S
@@ -50,7 +49,7 @@ class NativeSession:
         self._unit_samples = round(model.period_s * INPUT_RATE)
         self._taker = TurnTaker(config, answers=False)
         self._pump = NativePump(model, jobs, self._stepped, self._failed)
-        self._speech: deque[NativeTurn] = deque()
+        self._speech = Turns()
         self._audio = silence()
         self._typed = ""
         self._units_submitted = 0
@@ -76,10 +75,7 @@ class NativeSession:
         return self._pump.waiting * self._period_s
 
     def configure(self, config: SessionConfig) -> None:
-        old = self._taker.config.reply
-        new = config.reply
-        changed = old.instructions != new.instructions
-        changed = changed or old.speech.ref_audio is not new.speech.ref_audio
+        changed = needs_new_conversation(self._taker.config.reply, config.reply)
         # The prompt and the voice are fixed when the model starts, and starting again forgets all.
         if changed and not self._has_history:
             self._pump.close()
@@ -97,15 +93,11 @@ class NativeSession:
         self._interrupting = True
 
     def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
-        return self._claim().parts()
+        return self._speech.claim().parts()
 
     def step(self, unit: Unit) -> Step | None:
         floor = unit.floor
-        if floor.writing:
-            self._claim()
-        elif self._speech and self._speech[0].claimed:
-            self._speech.popleft()
-        claimed = bool(self._speech) and self._speech[0].claimed
+        claimed = self._speech.follow(floor.writing)
         self._answer_due = floor.answer_due or (claimed and not self._speech[0].begun)
         if not self._answer_due or unit.heard:
             self._listened_s = 0.0
@@ -160,27 +152,16 @@ class NativeSession:
         self._interrupting = False
         self._typed = ""
 
-    def _claim(self) -> NativeTurn:
-        if not self._speech:
-            self._speech.append(NativeTurn())
-        self._speech[0].claimed = True
-        return self._speech[0]
-
-    def _open_turn(self) -> NativeTurn:
-        if not self._speech or self._speech[-1].ended:
-            self._speech.append(NativeTurn())
-        return self._speech[-1]
-
     def _stepped(self, output: NativeOutput) -> None:
         if not output.listen and (output.text or output.audio is not None):
-            self._open_turn().add(output.text, output.audio)
+            self._speech.open_turn().add(output.text, output.audio)
         if self._speech and self._speech[-1].begun and (output.listen or output.end_of_turn):
             self._speech[-1].end()
         elif self._answer_due and not self._pump.waiting:
             self._listened_s += self._period_s
             if self._listened_s >= _PATIENCE_S and not (self._speech and self._speech[-1].begun):
-                self._open_turn().end(f"the model chose to listen for {_PATIENCE_S:g} s")
+                self._speech.open_turn().end(f"the model chose to listen for {_PATIENCE_S:g} s")
 
     def _failed(self, failure: Failure) -> None:
         if self._answer_due or (self._speech and not self._speech[-1].ended):
-            self._open_turn().end(failure.message)
+            self._speech.open_turn().end(failure.message)

@@ -19,7 +19,7 @@ _JITTER_S = 0.12
 class NativeTurn:
     """Owns that speech until a reply reads it. It is `claimed` once a response is open for it."""
 
-    def __init__(self, jitter_s: float = _JITTER_S) -> None:
+    def __init__(self, jitter_s: float) -> None:
         self.claimed = False
         self.begun = False
         self.ended = False
@@ -60,3 +60,30 @@ class NativeTurn:
                 await self._news.wait()
         if self._error:
             raise StageError(self._error)
+
+
+class Turns(deque[NativeTurn]):
+    """A model's speech that no reply has finished reading, oldest first."""
+
+    def __init__(self, jitter_s: float = _JITTER_S) -> None:
+        super().__init__()
+        self._jitter_s = jitter_s
+
+    def follow(self, writing: bool) -> bool:
+        """Keeps the oldest claimed for as long as a response is `writing`. Tells whether it is."""
+        if writing:
+            self.claim()
+        elif self and self[0].claimed:
+            self.popleft()
+        return writing
+
+    def claim(self) -> NativeTurn:
+        if not self:
+            self.append(NativeTurn(self._jitter_s))
+        self[0].claimed = True
+        return self[0]
+
+    def open_turn(self) -> NativeTurn:
+        if not self or self[-1].ended:
+            self.append(NativeTurn(self._jitter_s))
+        return self[-1]

@@ -68,7 +68,9 @@ def in_own_script(words: Sequence[str], language: str | None) -> list[str]:
     def romanized(run: re.Match[str]) -> str:
         letters = re.sub(r"[^A-Za-z ,.!?]", "", anyascii(run[0]))
         # Each Chinese character gives a capital. A few are one name, and more are a phrase.
-        return letters.capitalize() if len(run[0]) < 4 else re.sub("(?<=[a-z])(?=[A-Z])", " ", letters)
+        return (
+            letters.capitalize() if len(run[0]) < 4 else re.sub("(?<=[a-z])(?=[A-Z])", " ", letters)
+        )
 
     # The ranges are Latin, with its accents and punctuation. Phonemes in [[ ]] are left alone.
     foreign = re.compile(r"[^\x00-\u036f\u1e00-\u1eff\u2000-\u2bff]+")
