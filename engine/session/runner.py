@@ -467,9 +467,11 @@ class _Runner:
         caller_items.add_item(self._context, item, command.after, command.audio)
         if item.kind == "user" and item.text:
             self._model.add_text(item.text)
-        if item.kind == "result" and self._tools.answered(item.call_id):
-            self._timer.tools_answered(self._context.now())
-        if command.respond and not self._context.conversation.awaits_sibling(item.call_id):
+        if item.kind == "result":
+            if self._tools.answered(item.call_id):
+                self._timer.tools_answered(self._context.now())
+            self._queue.result_added(item.call_id, command.respond)
+        elif command.respond:
             self._queue.add_wish(CLIENT_FIRST_S)
 
     def _cancel(self, response_id: str | None) -> None:

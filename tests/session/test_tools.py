@@ -13,6 +13,7 @@ from tests.doubles.caller import (
     assert_responses_are_well_formed,
     calling,
     tool_result,
+    user_text,
 )
 from tests.doubles.stages import COUNT, LevelVoice, Script, ScriptedLlm, replying
 from tests.doubles.virtual_time import on_virtual_time
@@ -150,3 +151,26 @@ async def test_a_result_can_ask_for_no_reply():
         await caller.send("conversation.item.create", item=tool_result("a"), response_create=False)
         await anyio.sleep(40)
     assert caller.statuses() == ["completed"]
+
+
+@pytest.mark.parametrize(("wanted", "said"), [((True, False), "Sunny."), ((False, False), "")])
+@on_virtual_time
+async def test_a_result_that_wants_no_reply_does_not_silence_its_sibling(wanted, said):
+    script = replying([LOOK, ToolCall("b", "look", "{}")], "Sunny.")
+    async with calling(script, DUPLEX, tools=TOOLS) as caller:
+        await caller.request("response.create", DONE)
+        for call_id, reply in zip("ab", wanted, strict=True):
+            result = tool_result(call_id)
+            await caller.send("conversation.item.create", item=result, response_create=reply)
+            assert caller.spoken() == ""
+            await anyio.sleep(3)
+    assert caller.spoken() == said
+
+
+@on_virtual_time
+async def test_a_silent_note_does_not_keep_a_timeout_from_the_caller():
+    async with calling(replying([LOOK], "That failed."), tools=TOOLS, tool_timeout_s=4) as caller:
+        await caller.request("response.create", DONE)
+        await caller.send("conversation.item.create", item=user_text("Be calm.", role="system"))
+        await anyio.sleep(8)
+    assert caller.spoken() == "That failed."

@@ -47,7 +47,8 @@ class Conversation:
 
     def ends_with_call(self, call_id: str) -> bool:
         """Whether nothing has been said since this call was made."""
-        latest = takewhile(lambda item: item.kind in ("call", "result"), reversed(self._items))
+        unspoken = ("call", "result", "system")
+        latest = takewhile(lambda item: item.kind in unspoken, reversed(self._items))
         return any(item.call_id == call_id for item in latest)
 
     def find(self, item_id: str) -> Item | None:

@@ -43,6 +43,8 @@ class ReplyQueue:
         self._requests: deque[Respond] = deque()
         self._cancelled: list[Respond] = []
         self._wish: Respond | None = None
+        self._early_results: set[str] = set()
+        """The calls whose results want a reply, once the calls made with them have theirs."""
         self._apology_due = False
         self._not_before = -math.inf
         self._filler_id = ""
@@ -89,6 +91,15 @@ class ReplyQueue:
         if self.may_reply:
             self._wish = Respond(say=say)
             self._not_before = self._context.now() + delay_s
+
+    def result_added(self, call_id: str, wants_reply: bool) -> None:
+        """Calls that were made together get one reply, if any of their results wants it."""
+        if wants_reply:
+            self._early_results.add(call_id)
+        awaits_sibling = self._context.conversation.awaits_sibling
+        if complete := {each for each in self._early_results if not awaits_sibling(each)}:
+            self._early_results -= complete
+            self.add_wish(CLIENT_FIRST_S)
 
     def turn_was_lost(self, item_id: str) -> None:
         """Recognition failed, so an apology takes the place of the answer."""
@@ -156,6 +167,7 @@ class ReplyQueue:
     def cancel_queued(self) -> None:
         """Each queued request will get a response that is cancelled as it starts."""
         self._wish = None
+        self._early_results.clear()
         self._apology_due = False
         self._cancelled += self._requests
         self._requests.clear()
@@ -188,6 +200,7 @@ class ReplyQueue:
         if _answers_all(request):
             self._turns.clear()
             self._wish = None
+            self._early_results.clear()
             self._apology_due = False
         if request.say is None and not self._context.stages.duplex.capabilities.reads_prompt:
             self._type_instructions(request)

@@ -69,5 +69,6 @@ class ToolWaits:
         if conversation.has_call(call_id):
             error = json.dumps({"error": "the tool did not answer in time"})
             add_item(self._context, Item(new_id("item"), "result", error, call_id=call_id))
+            self._queue.result_added(call_id, wants_reply=False)
         if was_last and awaited and self._context.config.answers_turns:
             self._queue.add_wish()
