@@ -56,7 +56,7 @@ class Switchboard:
         if self.draining:
             self.metrics.refusals.labels("draining").inc()
             raise NotAdmitted("draining", "the server is shutting down")
-        if call_id in self._calls:
+        if self.find(call_id):
             raise NotAdmitted("duplicate", "a call with that session_id is in progress")
         if len(self._in_progress()) >= self.settings.max_sessions:
             self._make_room()
@@ -97,4 +97,6 @@ class Switchboard:
         try:
             await call.run(config, task_status)
         finally:
-            del self._calls[call.id]
+            # A new call may have taken the id while this one's recording was being finished.
+            if self._calls.get(call.id) is call:
+                del self._calls[call.id]

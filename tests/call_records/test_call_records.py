@@ -193,3 +193,21 @@ def test_retention_deletes_only_old_recordings_and_nothing_else(tmp_path):
     delete_expired(tmp_path, 30)
     assert not old.exists() and [file.name for file in annotated.iterdir()] == ["notes.txt"]
     assert (recent / "audio.wav").exists() and (renamed / "audio.wav").exists()
+
+
+@on_virtual_time
+async def test_an_id_is_free_again_while_its_recording_is_still_being_finished(
+    tmp_path, monkeypatch
+):
+    finish = recorder.Recorder.finish
+
+    async def slowly(self, reason):
+        await anyio.sleep(1)
+        await finish(self, reason)
+
+    monkeypatch.setattr(recorder.Recorder, "finish", slowly)
+    async with calling(path=DUPLEX, settings=recording_to(tmp_path), session_id="mine") as first:
+        await first.request("session.close", "session.closed")
+        async with first.server.call(DUPLEX, session_id="mine"):
+            await anyio.sleep(10)
+            assert first.server.app.state.switchboard.find("mine")
