@@ -70,6 +70,8 @@ class DuplexClient:
         self._hanging_up = False
         self._asides: set[str] = set()
         """The responses that run beside the conversation."""
+        self._preamble_id: str | None = None
+        """The latest response, if it called a tool. Its speech may play on after it has ended."""
         _warn_of_misspelt_arguments(settings)
         self._toolbox = Toolbox(tools)
         self._settings = {"sample_rate_hz": input_rate, **settings}
@@ -217,6 +219,10 @@ class DuplexClient:
     async def cancel(self) -> None:
         """Stops the reply that is under way, if there is one."""
         if all(each.done or each.id in self._asides for each in self._responses.values()):
+            if self._preamble_id in self._responses:
+                request = {"type": "output_audio_buffer.clear", "response_id": self._preamble_id}
+                self._preamble_id = None
+                await self._requests.make(request, "output_audio_buffer.cleared")
             return
         try:
             await self._requests.make({"type": "response.cancel"}, "response.done")
@@ -282,8 +288,10 @@ class DuplexClient:
             self._reconnected(event["resumed"])
         elif kind == "response.created":
             self._begin_response(event["response"])
-        elif kind == "response.function_call_arguments.done" and self._toolbox.tools:
-            self._spawn(self._answer_call(event, self._toolbox.begin(event["call_id"])))
+        elif kind == "response.function_call_arguments.done":
+            self._preamble_id = event.get("response_id")
+            if self._toolbox.tools:
+                self._spawn(self._answer_call(event, self._toolbox.begin(event["call_id"])))
         self._history.apply(event)
         aside = event.get("response", {}).get("id") in self._asides
         self._play(event, aside)
@@ -298,6 +306,8 @@ class DuplexClient:
         response_id = created["id"]
         if (created.get("metadata") or {}).get("client_request", "").startswith("aside"):
             self._asides.add(response_id)
+        else:
+            self._preamble_id = None
         self._responses[response_id] = Response(response_id)
         self._unread.put(self._responses[response_id])
         for old in list(self._responses)[:-_RESPONSES_KEPT]:

@@ -88,7 +88,9 @@ class Toolbox:
                 self._caller_speaking = False
             case "response.created":
                 self._responding = True
-                self._results_unspoken = False
+                # While a tool still runs, this may be only the holding phrase.
+                if not self._unanswered:
+                    self._results_unspoken = False
             case "response.done":
                 self._responding = False
             case "response.listen" if reason := declined_because(event):

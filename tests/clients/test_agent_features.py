@@ -8,7 +8,7 @@ import pytest
 
 from antiphon.clients import DuplexClient, Tool, VirtualSpeaker, paced_chunks
 from antiphon.engine.llm import base
-from tests.doubles.stages import Script, replying
+from tests.doubles.stages import COUNT, Script, replying
 from tests.wire.sockets import eventually, serving
 
 pytestmark = pytest.mark.anyio
@@ -51,6 +51,39 @@ async def test_a_tool_can_ask_for_no_reply():
         await eventually(lambda: client.history[-1]["type"] == "function_call_output")
         await anyio.sleep(0.3)
     assert len(script.llm.requests) == 1
+
+
+async def test_a_holding_phrase_does_not_pass_for_the_reply_to_a_result():
+    async def look(call):
+        if call.arguments:
+            call.reply = False
+            await eventually(lambda: any(each.done for each in spoken[1:]))
+        return "fine"
+
+    spoken = []
+    script = replying([LOOK, base.ToolCall("b", "look", '{"slow": 1}')], "Sunny.")
+    async with serving(script) as server, agent(server, look, holding_phrase="Wait.") as client:
+        await client.ask("Look.")
+        with anyio.fail_after(10):
+            while len(spoken) < 3:
+                spoken.append(await anext(client.responses()))
+        await spoken[-1].wait()
+    assert [each.transcript for each in spoken] == ["", "Wait.", "Sunny."]
+
+
+async def test_cancelling_stops_a_preamble_that_plays_on_after_its_response():
+    async def look(call):
+        await asyncio.sleep(600)
+
+    speaker = VirtualSpeaker()
+    async with (
+        serving(replying([COUNT, LOOK])) as server,
+        agent(server, look, speaker=speaker) as client,
+    ):
+        await (await client.ask("Look.")).wait()
+        assert speaker.playing
+        await client.cancel()
+        assert not speaker.playing
 
 
 @pytest.mark.parametrize(
