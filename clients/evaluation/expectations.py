@@ -63,14 +63,16 @@ def contains(text: str, phrase: str) -> bool:
     """Whole words, whatever their case and punctuation. `a|b` means either."""
     words = f" {_normalized(text)} "
     options = filter(None, map(_normalized, phrase.split("|")))
-    return any(f" {option} " in words for option in options)
+    # Digits may be grouped in any way, but "2" is not found in "12".
+    patterns = (re.sub(r"(?<=\d) ?(?=\d)", " ?", option) for option in options)
+    return any(re.search(f" {pattern} ", words) for pattern in patterns)
 
 
 def _normalized(text: str) -> str:
-    # Numbers are grouped in many ways, and Chinese and Japanese have no spaces to match on.
-    single = r"\d\u3040-\u30ff\u3400-\u9fff"
+    # Chinese and Japanese have no spaces to match on.
+    single = r"\u3040-\u30ff\u3400-\u9fff"
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(re.findall(rf"[{single}]|[^\W{single}]+", folded))
+    return " ".join(re.findall(rf"\d+|[{single}]|[^\W\d{single}]+", folded))
 
 
 def _is_expected(call: CallMade, expect: Expect) -> bool:

@@ -4,7 +4,15 @@ import tomllib
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
 
 from antiphon.clients.errors import ClientError
 
@@ -68,7 +76,7 @@ class StubTool(_Table):
 
 
 class Script(_Table):
-    session: dict[str, Any] = {}
+    session: dict[str, JsonValue] = {}
     greeting: str | None = None
     tools: dict[str, StubTool] = {}
     turn: list[Turn] = Field(min_length=1, max_length=1000)

@@ -4,12 +4,14 @@ import asyncio
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
 
 from antiphon.clients.audio import OUTPUT_RATE, read_audio
 from antiphon.clients.duplex import DuplexClient
+from antiphon.clients.errors import ClientError
 from antiphon.clients.evaluation.call import Agent, Line, SimulatedCall, place_call
 from antiphon.clients.evaluation.clips import Clip, voice_clips
 from antiphon.clients.evaluation.expectations import CallMade, Observed, misses
@@ -44,8 +46,11 @@ async def run_script(
     script: Script, folder: Path, line: Line, agent: Agent | None = None
 ) -> tuple[list[TurnResult], CallRecord]:
     """`folder` is where the script's recordings are. Without `agent`, the script makes one."""
-    clips = [await _clip(turn, folder, line) for turn in script.turn]
     line = replace(line, settings={**script.session, **line.settings})
+    for name in line.settings:
+        if name in signature(DuplexClient).parameters:
+            raise ClientError(f"{name} is not a session setting here; see docs/eval.md")
+    clips = [await _clip(turn, folder, line) for turn in script.turn]
     if agent is None:
         tools = [_stub(name, tool) for name, tool in script.tools.items()]
         agent = partial(DuplexClient, tools=tools, greeting=script.greeting, **line.settings)
@@ -61,16 +66,22 @@ async def run_script(
                 await _wait_for_agent(call, turn, played[-1])
         record = call.record()
     ends = [each.start_s for each in played[1:]] + [math.inf]
+    sessions = [event["session"] for event in record.of("session.updated")]
+    tool_names = {tool["name"] for session in sessions for tool in session.get("tools") or ()}
     results = [
-        _judge(turn, each, _observe(record, each, until_s))
+        _judge(turn, each, _observe(record, each, until_s), tool_names)
         for turn, each, until_s in zip(script.turn, played, ends, strict=False)
     ]
     unplayed = script.turn[len(played) :]
     return results + [TurnResult(t, Observed(), ("the call had ended",)) for t in unplayed], record
 
 
-def _judge(turn: Turn, played: _Played, observed: Observed) -> TurnResult:
+def _judge(turn: Turn, played: _Played, observed: Observed, tool_names: set[str]) -> TurnResult:
     found = list(misses(turn.expect, observed))
+    # A misspelt name is never called, and so would always pass.
+    for name in turn.expect.not_called:
+        if name not in tool_names:
+            found.append(f"not_called names {name!r}, but the agent has no such tool")
     if turn.interrupt and not played.over_a_reply:
         found.append("no reply was playing to interrupt")
     return TurnResult(turn, observed, tuple(found))

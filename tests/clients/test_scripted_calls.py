@@ -41,7 +41,7 @@ def agent(url, **options):
 MISSING = """
 [[turn]]
 play = "the weather.wav"
-expect = { said = "sunny", hang_up = true }
+expect = { said = "sunny", hang_up = true, not_called = ["ned", "end"] }
 
 [[turn]]
 play = "the weather.wav"
@@ -73,7 +73,12 @@ async def test_a_miss_by_the_users_own_agent_is_named_and_fails_the_command(tmp_
         run = partial(evaluate, tmp_path, MISSING, server.url, f"--agent={tmp_path}/mine.py:agent")
         result = await anyio.to_thread.run_sync(run)
     missed = [line.strip() for line in result.output.splitlines() if "missed:" in line]
-    assert missed == ["missed: 'sunny' was not said", "missed: the call had ended"], result.output
+    assert missed == [
+        "missed: 'sunny' was not said",
+        "missed: end was called",
+        "missed: not_called names 'ned', but the agent has no such tool",
+        "missed: the call had ended",
+    ], result.output
     assert result.exit_code == 1
 
 
@@ -85,6 +90,9 @@ async def test_a_miss_by_the_users_own_agent_is_named_and_fails_the_command(tmp_
         ("[[turn]]\n[[turn]]\nexpect.sayd = 'x'", "turn 2 expect: there is no key 'sayd'; did you"),
         ("[[turn]]\nsay = 'a'\nplay = 'b'", "not both"),
         ("[[turn]]\nexpect.arguments.day = 'a'", "needs call"),
+        ("session.greeting = 'Hi'\n[[turn]]", "greeting is not a session setting"),
+        ("session.tools = []\n[[turn]]", "tools is not a session setting"),
+        ("session.instructions = 2027-01-05\n[[turn]]", "session instructions"),
         ("[[turn]]\nplay = 'gone.wav'", "gone.wav"),
     ],
 )
@@ -108,6 +116,8 @@ BOOKED = Observed(
         ({"not_said": "ok"}, "'ok' was said"),
         ({"call": "book", "arguments": {"phone": 5550142}, "max_silence_s": 2}, None),
         ({"call": "book", "arguments": {"day": "Monday"}}, "book was not called with"),
+        ({"call": "book", "arguments": {"phone": "555 014"}}, "book was not called with"),
+        ({"said": "1030", "not_said": ["1", "0:30", "10:3"]}, None),
         ({"call": "find"}, "find was not called"),
         ({"not_called": "book"}, "book was called"),
         ({"reply": False}, "there was a reply"),
