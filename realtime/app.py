@@ -13,6 +13,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 
+from antiphon.engine.errors import InvalidInput, SetupError
+from antiphon.engine.llm.base import ChatRequest, PromptLimit
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
@@ -89,10 +91,25 @@ async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[N
         load(state.settings) as stages,
         anyio.create_task_group() as calls,
     ):
+        _require_instructions_fit(stages, state.settings)
         state.stages = stages
         state.switchboard = Switchboard(stages, state.settings, state.metrics, calls, observers)
         task_status.started()
         await anyio.sleep_forever()
+
+
+def _require_instructions_fit(stages: Stages, settings: ServerSettings) -> None:
+    """The server would otherwise report that it is ready, and then fail every call."""
+    prompts = {
+        "--instructions": settings.instructions,
+        "--phone-instructions": settings.phone_instructions,
+    }
+    for flag, instructions in prompts.items():
+        if instructions and isinstance(stages.duplex, PromptLimit):
+            try:
+                stages.duplex.check_fits(ChatRequest(instructions))
+            except InvalidInput as error:
+                raise SetupError(f"{flag}: {error}") from error
 
 
 async def _health(request: Request) -> Response:

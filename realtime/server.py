@@ -57,7 +57,11 @@ async def serve(
                 await server.serve([listener])
                 tasks.cancel_scope.cancel()
         except* SetupError as errors:
-            raise errors.exceptions[0] from None
+            # Each task group that it has passed through has wrapped it once more.
+            cause: BaseException = errors
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            raise cause from None
         finally:
             gc.unfreeze()
 

@@ -18,12 +18,12 @@ from pydantic import SecretStr
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
 from antiphon.cli.serve import serve as serve_command
-from antiphon.engine.errors import SetupError
+from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.realtime.openai.client_secrets import ClientSecrets
 from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.caller import DUPLEX, GA
-from tests.doubles.stages import Script
+from tests.doubles.stages import Script, ScriptedLlm
 from tests.wire.sockets import BETA, OLD_DUPLEX, data_url, dial, eventually, serving
 
 pytestmark = pytest.mark.anyio
@@ -187,6 +187,27 @@ async def test_an_unusable_certificate_or_port_stops_the_start_with_its_cause(tm
     async with serving() as server:
         with pytest.raises(SetupError, match=f"cannot listen on 127.0.0.1:{server.port}"):
             await serve(ServerSettings(port=server.port), Script().load)
+
+
+async def test_a_model_that_cannot_load_stops_a_recording_server_with_its_cause(tmp_path):
+    def load(settings):
+        raise SetupError("no such model")
+
+    with pytest.raises(SetupError, match="no such model"):
+        await serve(ServerSettings(port=0, record_dir=tmp_path), load)
+
+
+@pytest.mark.parametrize("setting", ["instructions", "phone_instructions"])
+async def test_instructions_that_cannot_fit_stop_the_start_with_their_flag(setting):
+    class SmallContext(ScriptedLlm):
+        def check_fits(self, request):
+            if len(request.instructions) > 1000:
+                raise InvalidInput("100 tokens fit")
+
+    settings = ServerSettings(port=0, **{setting: "Be kind. " * 200})
+    flag = "--" + setting.replace("_", "-")
+    with pytest.raises(SetupError, match=f"{flag}: 100 tokens fit"), anyio.fail_after(10):
+        await serve(settings, Script(SmallContext()).load)
 
 
 async def test_no_field_makes_the_server_read_a_path_or_fetch_a_url(tmp_path):
