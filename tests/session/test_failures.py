@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from antiphon.engine.errors import StageError
+from antiphon.engine.llm.base import Usage
 from antiphon.engine.settings import EngineSettings
 from tests.doubles.caller import (
     AUDIO,
@@ -11,7 +12,7 @@ from tests.doubles.caller import (
     NOT_TRANSCRIBED,
     calling,
 )
-from tests.doubles.stages import COUNT, Script, ToneAsr, replying
+from tests.doubles.stages import COUNT, Script, ScriptedLlm, ToneAsr, replying
 from tests.doubles.virtual_time import on_virtual_time
 
 APOLOGY = EngineSettings().apology
@@ -77,6 +78,23 @@ async def test_a_failed_or_empty_reply_ends_with_the_apology(reply, before):
         done = await caller.until(DONE)
     assert done["response"]["status_details"]["error"]["code"] == "llm_failed"
     assert caller.spoken() == before + APOLOGY and done["at"] - end < 1
+
+
+@pytest.mark.parametrize(
+    ("session", "status", "said"),
+    [({}, "failed", APOLOGY), ({"max_output_tokens": 5}, "incomplete", "")],
+)
+@on_virtual_time
+async def test_running_out_of_tokens_before_a_word_fails_unless_the_client_set_the_limit(
+    session, status, said
+):
+    class OutOfTokens(ScriptedLlm):
+        async def generate(self, request, due):
+            yield Usage(hit_limit=True)
+
+    async with calling(Script(OutOfTokens()), **session) as caller:
+        await caller.request("response.create", DONE)
+    assert (caller.statuses(), caller.spoken()) == ([status], said)
 
 
 @on_virtual_time

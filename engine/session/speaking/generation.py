@@ -150,7 +150,8 @@ class Generation:
         async with aclosing(source(self._due)) as parts:
             async for part in parts:
                 if isinstance(part, Usage):
-                    empty = empty and not part.hit_limit
+                    # A client that sets a limit of its own expects a reply to be cut by it.
+                    empty = empty and not (part.hit_limit and self.settings.max_tokens)
                 elif not isinstance(part, str) or part.strip():
                     empty = False
                 yield part
