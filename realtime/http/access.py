@@ -66,7 +66,7 @@ class Access:
             return None
         if switchboard is None:
             return _Denial(503, "loading", "the models are still loading")
-        if switchboard.draining:
+        if switchboard.draining and not _steers_a_call(connection):
             return _Denial(503, "draining", "the server is shutting down")
         return None
 
@@ -100,6 +100,14 @@ class Access:
                     connection.scope["client_secret_session"] = session
                     return True
         return self._key is None
+
+
+def _steers_a_call(connection: HTTPConnection) -> bool:
+    """A sideband or a hang-up. The calls that a drain waits for may still need either."""
+    path: str = connection.scope["path"]
+    if connection.scope["type"] == "websocket":
+        return path in ("/v1/realtime", "/v1/duplex") and "call_id" in connection.query_params
+    return path.endswith("/hangup")
 
 
 def _opens_a_call(connection: HTTPConnection) -> bool:

@@ -131,3 +131,12 @@ async def test_the_client_library_answers_a_call_and_hangs_it_up():
             async with DuplexClient(server.url, api_key="key", call_id="call_0"):
                 pass
     assert seen == ["+15550100", "completed", "Clinic."] and "media" in events
+
+
+async def test_a_draining_server_still_lets_an_agent_attach_to_a_call_and_hang_it_up():
+    async with serving() as server:
+        server.app.state.switchboard.draining = True
+        assert await handshake(server, "/v1/realtime") == await handshake(server, TWILIO) == 503
+        assert await handshake(server, "/v1/realtime?call_id=x") == 101
+        hang_up = await server.http("POST", "/v1/realtime/calls/x/hangup")
+        assert hang_up.json()["error"]["code"] == "call_not_found"
