@@ -64,7 +64,8 @@ class Baseline:
         runtime = OnnxRuntime(folder, compute.threads, _ALL_AT_ONCE)
         self._instructions, self._vad = instructions, SileroVad()
         self._asr = FullWindowWhisper(settings.asr, cache, compute.threads)
-        self._llm = EmbeddedModel(runtime, ChatTemplate(folder), compute, piece=_ALL_AT_ONCE)
+        template = ChatTemplate(folder)
+        self._llm = EmbeddedModel(runtime, template, compute, _ALL_AT_ONCE, runtime.adapted)
         self._speaker = load_piper(settings, cache, compute)
 
     async def turn(self, clip: Clip, chunk_s: float) -> dict[str, float]:

@@ -38,10 +38,13 @@ def settings_options(
                 text += f"  [default: {value}]"
             if field.annotation is bool:
                 flag += f"/--no-{flag[2:]}"
+            repeats = field.json_schema_extra == {"lines": True}
             command = click.option(
                 flag,
                 name,
-                default=None,
+                default=() if repeats else None,
+                multiple=repeats,
+                callback=_as_lines if repeats else None,
                 metavar=None if field.annotation is bool else "VALUE",
                 help=text,
                 hidden=not any(fnmatch(name, pattern) for pattern in shown),
@@ -54,6 +57,10 @@ def settings_options(
         )(command)
 
     return decorate
+
+
+def _as_lines(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return "\n".join(values) or None
 
 
 def load_settings(model: type[Model], flags: Mapping[str, Any]) -> Model:
@@ -86,7 +93,7 @@ def _read_file(path: Path, model: type[BaseModel]) -> dict[str, Any]:
     values = {key.lower().replace("-", "_"): value for key, value in table.items()}
     known = [*ServerSettings.model_fields, *model.model_fields]
     for name, value in values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name != "llm_extra_body":
             raise click.ClickException(f"{path}: settings go at the top, not under [{name}]")
         if name not in known:
             hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1))

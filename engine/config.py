@@ -55,6 +55,7 @@ class ReplySettings:
     tool_choice: str = "auto"
     temperature: float | None = None
     max_tokens: int | None = None
+    reasoning_effort: str | None = None
 
     def request(self, messages: tuple[Message, ...], opening: str = "") -> ChatRequest:
         return ChatRequest(
@@ -65,6 +66,7 @@ class ReplySettings:
             self.temperature,
             self.max_tokens,
             opening,
+            self.reasoning_effort,
         )
 
 

@@ -4,14 +4,20 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from antiphon.engine.backend import load_in_thread
+from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import EmbeddedModel
-from antiphon.engine.llm.remote.model import RemoteModel, chat_client, served_model
+from antiphon.engine.llm.embedded.speed import report_speed
+from antiphon.engine.llm.remote import open_endpoints
+from antiphon.engine.llm.remote.model import RemoteModel
 from antiphon.engine.settings import EngineSettings
 
 CHECKPOINT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "model*.safetensors")
-_EMBEDDED_CONTEXT = 2048
+_EMBEDDED_CONTEXT = 6144
+_SCORING_CONTEXT = 2048
 _REMOTE_CONTEXT = 8192
+_REMOTE_TEMPERATURE = 0.7
+"""Sent none, Ollama uses 1.0 in place of the model's own."""
 
 
 @asynccontextmanager
@@ -19,14 +25,19 @@ async def open_chat_model(
     settings: EngineSettings, load: Callable[[int], EmbeddedModel]
 ) -> AsyncIterator[ChatModel]:
     """`load` blocks, and makes the embedded model with a context of so many tokens."""
+    temperature = settings.llm_temperature
+    if settings.llm_fallback_url and not settings.llm_url:
+        raise SetupError("--llm-fallback-url stands in for --llm-url, which is not set")
     if not settings.llm_url:
         model = await load_in_thread(load, settings.llm_context or _EMBEDDED_CONTEXT)
+        model.temperature = temperature
         await model.warm_up(settings.instructions)
+        report_speed(settings, await model.seconds_per_token())
         yield model
         return
-    key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
-    async with chat_client(settings.llm_url, key, settings.stage_timeout_s) as client:
-        name = await served_model(client, settings.llm_model)
-        scorer = await load_in_thread(load, _EMBEDDED_CONTEXT)
-        await scorer.warm_up("")
-        yield RemoteModel(client, name, settings.llm_context or _REMOTE_CONTEXT, scorer)
+    async with open_endpoints(settings) as endpoints:
+        scorer = await load_in_thread(load, _SCORING_CONTEXT)
+        await scorer.warm_up_scoring()
+        context = settings.llm_context or _REMOTE_CONTEXT
+        temperature = _REMOTE_TEMPERATURE if temperature is None else temperature
+        yield RemoteModel(endpoints, context, scorer, temperature)

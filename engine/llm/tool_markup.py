@@ -1,14 +1,20 @@
-"""Separates tool calls from speech in an embedded model's output."""
+"""Separates tool calls from speech in a model's text."""
 
 import json
 import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
-from antiphon.engine.llm.base import ToolCall
+from antiphon.engine.llm.base import Tool, ToolCall
 
-# How Hermes and Qwen, Mistral, Granite and Llama open a call. Llama may also use bare JSON.
-_OPENERS = ("<tool_call>", "[TOOL_CALLS]", "<|tool_call|>", "<|python_tag|>", '{"', "{\n")
+# How Hermes and Qwen, Mistral, Granite and Llama open a call.
+_TAGS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|tool_call|>", "<|python_tag|>")
+# Llama may also write a call as bare JSON.
+_OPENERS = (*_TAGS, '{"', "{\n")
+_MISTRAL_NAME = re.compile(r"\[TOOL_CALLS\]([\w.-]+)(?:\[CALL_ID\]\w+)?\[ARGS\]$")
+_LONGEST_MISTRAL_NAME = 160
 
 
 def new_call_id() -> str:
@@ -16,42 +22,76 @@ def new_call_id() -> str:
 
 
 class ToolMarkup:
-    """Passes text on until a call opens, and keeps everything after that."""
+    """Passes text on until a call opens, and owns everything after that."""
 
-    def __init__(self, names: Collection[str]) -> None:
-        self._names = names
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
         self._held = ""
         self._in_call = False
+        self.broken = False
+        """Set by `finish` if the model began a call and none could be read."""
 
     def push(self, delta: str) -> str:
-        if not self._names:
+        if not self._tools:
             return delta
         self._held += delta
         if self._in_call:
             return ""
+        start = len(self._held)
         for index in range(len(self._held)):
-            rest = self._held[index:]
-            self._in_call = rest.startswith(_OPENERS)
+            self._in_call = self._held.startswith(_OPENERS, index)
+            rest = self._held[index : index + 20]
             if self._in_call or any(opener.startswith(rest) for opener in _OPENERS):
-                speech, self._held = self._held[:index], rest
-                return speech
-        speech, self._held = self._held, ""
+                start = index
+                break
+        speech = self._held[:start]
+        self._held = self._held[start:]
         return speech
 
     def finish(self) -> list[str | ToolCall]:
-        """The calls, or text that only looked like the start of one. Broken calls are dropped."""
-        if not self._in_call:
+        """The calls, or text that only looked like the start of one."""
+        written = [*_json_calls(self._held), *self._xml_calls()] if self._in_call else []
+        if not written and not any(tag in self._held for tag in _TAGS):
             return [self._held] if self._held else []
-        calls: list[str | ToolCall] = []
-        end = 0
-        for brace in re.finditer("{", self._held):
-            if brace.start() < end:
-                continue
-            try:
-                call, end = json.JSONDecoder().raw_decode(self._held, brace.start())
-            except ValueError:
-                continue
-            arguments = call.get("arguments", call.get("parameters", {}))
-            if str(call.get("name")) in self._names and isinstance(arguments, dict):
-                calls.append(ToolCall(new_call_id(), call["name"], json.dumps(arguments)))
+        calls: list[str | ToolCall] = [
+            ToolCall(new_call_id(), name, json.dumps(arguments))
+            for name, arguments in written
+            if name in self._tools and isinstance(arguments, dict)
+        ]
+        self.broken = not calls
         return calls
+
+    def _xml_calls(self) -> Iterator[tuple[str, Any]]:
+        """Qwen3.5 writes `<function=NAME><parameter=KEY>VALUE</parameter></function>`."""
+        for block in self._held.split("<function=")[1:]:
+            name, _, rest = block.partition(">")
+            body, closed, _ = rest.partition("</function>")
+            arguments = {}
+            for parameter in body.split("<parameter=")[1:]:
+                key, _, value = parameter.partition("</parameter>")[0].partition(">")
+                arguments[key] = self._typed(name, key, value.strip("\n"))
+            if closed:
+                yield name, arguments
+
+    def _typed(self, name: str, key: str, value: str) -> Any:
+        """That format quotes nothing, so only the schema tells the number 7 from the string."""
+        with suppress(KeyError, TypeError, AttributeError, ValueError):
+            if self._tools[name].parameters["properties"][key].get("type") != "string":
+                return json.loads(value)
+        return value
+
+
+def _json_calls(text: str) -> Iterator[tuple[str, Any]]:
+    end = 0
+    for brace in re.finditer("{", text):
+        start = brace.start()
+        if start < end:
+            continue
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError):
+            continue
+        if named := _MISTRAL_NAME.search(text, max(0, start - _LONGEST_MISTRAL_NAME), start):
+            yield named[1], value
+        elif "name" in value and value.keys() <= {"name", "arguments", "parameters", "id", "type"}:
+            yield str(value["name"]), value.get("arguments", value.get("parameters", {}))

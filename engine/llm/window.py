@@ -1,5 +1,6 @@
 """Chooses which part of a long conversation fits the model's context."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,9 +10,20 @@ from antiphon.engine.llm.base import ChatRequest
 
 Measure = Callable[[ChatRequest], int]
 
+_LEFT_OUT = " [... part left out for length ...] "
+_SHORTEST_TO_CUT = 120
 
-def characters(request: ChatRequest) -> int:
-    return len(request.instructions) + sum(len(message.text) for message in request.messages)
+
+def texts(request: ChatRequest) -> list[str]:
+    """Every piece of the request that takes room in a prompt."""
+    tools = [json.dumps(tool.schema(), ensure_ascii=False) for tool in request.tools]
+    calls = [call.name + call.arguments for m in request.messages for call in m.calls]
+    return [request.instructions, *tools, *(m.text for m in request.messages), *calls]
+
+
+def preamble(request: ChatRequest) -> ChatRequest:
+    """The instructions and tools, which stay however much history is dropped."""
+    return ChatRequest(request.instructions, tools=request.tools)
 
 
 def starting_at(request: ChatRequest, key: str | None) -> ChatRequest:
@@ -32,12 +44,13 @@ def first_key_within(request: ChatRequest, budget: int, measure: Measure) -> str
 
 
 def squeezed(request: ChatRequest, budget: int, measure: Measure) -> ChatRequest:
-    """Cuts the middle out of the longest messages until the request fits."""
+    """Cuts the middle out of the longest messages until the request fits, and says so there."""
     while (size := measure(request)) > budget:
         longest = max(request.messages, key=lambda message: len(message.text), default=None)
-        if longest and len(longest.text) > 80:
-            keep = int(len(longest.text) * min(0.8, budget / size)) // 2 or 1
-            cut = replace(longest, text=f"{longest.text[:keep]} ... {longest.text[-keep:]}")
+        if longest and len(longest.text) > _SHORTEST_TO_CUT:
+            length = int(len(longest.text) * min(0.8, budget / size))
+            keep = max(1, (length - len(_LEFT_OUT)) // 2)
+            cut = replace(longest, text=longest.text[:keep] + _LEFT_OUT + longest.text[-keep:])
             messages = tuple(cut if m is longest else m for m in request.messages)
         elif len(request.messages) > 1:
             messages = request.messages[len(request.messages) // 2 :]

@@ -21,6 +21,7 @@ from antiphon.engine.workers.environments import (
 _FACTS = {
     "openai/whisper-base": ("0.3 GB", "Apache-2.0"),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("0.7 GB", "Apache-2.0"),
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("3.4 GB", "Apache-2.0"),
     DEFAULT_VOICE: ("0.06 GB", "MIT; its phonemizer GPL-3.0-or-later"),
     "Qwen/Qwen3-ASR-0.6B-hf": ("~2 GB", "Apache-2.0"),
     "Qwen/Qwen3-4B-Instruct-2507": ("~8 GB", "Apache-2.0"),

@@ -8,7 +8,8 @@ from typing import Any
 import httpx
 from pydantic import SecretStr
 
-from antiphon.engine.errors import SetupError, StageError
+from antiphon.engine.errors import StageError
+from antiphon.engine.runtime.http import service_client
 
 
 @dataclass(frozen=True)
@@ -64,19 +65,6 @@ async def open_service(
     stage: str, url: str | None, model: str | None, key: SecretStr | None, timeout_s: float
 ) -> AsyncIterator[AudioService]:
     """`url` may name the server, its `/v1` or the route itself."""
-    try:
-        base = httpx.URL((url or "").partition("/audio/")[0].rstrip("/"))
-    except httpx.InvalidURL:
-        base = httpx.URL()
-    if base.scheme not in ("http", "https") or not base.host:
-        raise SetupError(f"--{stage}-url must be an address that starts with http:// or https://")
-    token = key.get_secret_value().strip() if key else ""
-    if not (token.isascii() and token.isprintable()):
-        raise SetupError(f"--{stage}-api-key holds characters that cannot be sent in a header")
-    async with httpx.AsyncClient(
-        base_url=base.join("v1") if base.path == "/" else base,
-        headers={"Authorization": f"Bearer {token}"} if token else {},
-        timeout=httpx.Timeout(timeout_s, connect=5),
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=60),
-    ) as client:
+    address = (url or "").partition("/audio/")[0]
+    async with service_client(f"--{stage}", address, key, timeout_s) as client:
         yield AudioService(stage, client, model)

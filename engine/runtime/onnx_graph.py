@@ -43,6 +43,24 @@ class Graph:
         self._nodes.append(helper.make_node(kind, values, results, domain=domain, **attributes))
         return results
 
+    def keep(self, node: onnx.NodeProto) -> None:
+        """Takes over a node of a model that is being rewritten."""
+        self._nodes.append(node)
+
+    def name(self, value: Value, name: str) -> None:
+        """Gives a value the name by which such nodes know it."""
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def in_place_of(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        """A model with these nodes, and with `model`'s inputs, outputs and remaining weights."""
+        old = model.graph
+        used = {name for node in self._nodes for name in node.input}
+        weights = [tensor for tensor in old.initializer if tensor.name in used] + self._constants
+        graph = helper.make_graph(self._nodes, old.name, old.input, old.output, weights)
+        return helper.make_model(
+            graph, opset_imports=model.opset_import, ir_version=model.ir_version
+        )
+
     def save(self, path: Path, outputs: Sequence[Value]) -> None:
         results = [helper.make_tensor_value_info(v, onnx.TensorProto.FLOAT, None) for v in outputs]
         graph = helper.make_graph(self._nodes, path.stem, self._inputs, results, self._constants)

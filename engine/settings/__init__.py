@@ -1,9 +1,10 @@
 """What an operator can set about the models and the machine."""
 
+import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from antiphon.engine.runtime.hub import default_cache_dir
 from antiphon.engine.settings.profiles import PROFILES
@@ -12,6 +13,10 @@ from antiphon.engine.settings.speech import TtsSettings
 DEFAULT_INSTRUCTIONS = (
     "This is a friendly spoken conversation. Give short, direct, helpful answers."
 )
+
+
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
 
 
 class EngineSettings(TtsSettings):
@@ -53,10 +58,32 @@ class EngineSettings(TtsSettings):
     )
     llm_model: str | None = Field(None, description="The model to ask that endpoint for.")
     llm_api_key: SecretStr | None = Field(None, description="That endpoint's key.")
+    llm_header: SecretStr | None = Field(
+        None,
+        description="A further header for that endpoint, as 'Name: value'. Repeat the flag, or "
+        "give one header to a line.",
+        json_schema_extra={"lines": True},
+    )
+    llm_extra_body: Annotated[dict[str, Any], BeforeValidator(_from_json)] | None = Field(
+        None, description="A JSON object of fields to add to each request to that endpoint."
+    )
+    llm_fallback_url: str | None = Field(
+        None, description="A second chat endpoint, which answers when the first fails."
+    )
+    llm_fallback_model: str | None = Field(
+        None, description="The model to ask it for. Unset: its only one, or else --llm-model."
+    )
+    llm_fallback_api_key: SecretStr | None = Field(None, description="Its key.")
+    llm_temperature: float | None = Field(
+        None,
+        ge=0,
+        le=2,
+        description="For sessions that set none. Unset: 0 embedded, 0.7 with --llm-url.",
+    )
     llm_context: int | None = Field(
         None,
         ge=128,
-        description="Tokens of conversation to keep. Unset: 2048 embedded, 8192 with --llm-url.",
+        description="Tokens of conversation to keep. Unset: 6144 embedded, 8192 with --llm-url.",
     )
 
     tts: tuple[str, ...] = Field(

@@ -37,11 +37,10 @@ def test_the_agent_is_interrupted_and_answers_the_new_question(real_server, voic
     write_wav(files[0], voiced("Tell me a long story about a fox."))
     write_wav(files[1], voiced("Wait, what is the capital of France?"))
     printed = run_script(barge_in_agent, "--url", real_server.ws_url, *files)
-    assert "--llm-url" in printed
-    # What so small a model says next depends on the very word at which it was cut.
+    assert "cannot call tools" not in printed
     question, _, answer = printed.partition("[interrupted]")[2].rpartition("Assistant:")
     assert "France" in question
-    assert answer.strip() and "[interrupted]" not in answer
+    assert "Paris" in answer and "[interrupted]" not in answer
 
 
 @pytest.mark.anyio

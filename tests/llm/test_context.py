@@ -1,8 +1,8 @@
 import pytest
 
 from antiphon.engine.compute import at_once
-from antiphon.engine.errors import StageError
-from antiphon.engine.llm.base import ChatRequest
+from antiphon.engine.errors import InvalidInput, StageError
+from antiphon.engine.llm.base import ChatRequest, Tool
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from tests.doubles.virtual_time import InlineCompute
 from tests.llm.chats import RecitingRuntime, dialogue, reply
@@ -70,3 +70,56 @@ async def test_a_reply_cut_to_what_was_heard_is_cut_in_the_cache_too(template):
 async def test_characters_split_across_tokens_arrive_whole(template):
     chat, _ = chat_on(template, text="Café 東京 🙂.")
     assert (await reply(chat, ChatRequest(RULES, dialogue("Hi."))))[0] == "Café 東京 🙂."
+
+
+LONG_RULES = "Answer every caller kindly and ask for their name. " * 30
+
+
+def model_on(template, context=2048):
+    runtime = RecitingRuntime(template, context=context)
+    return EmbeddedModel(runtime, template, InlineCompute(), adapted=True), runtime
+
+
+async def cached_share(model, instructions, tools=()):
+    """Of a new call's first prompt, how much did not have to be read."""
+    chat = model.open()
+    runtime = model._runtime
+    before = runtime.tokens_read
+    _, usage = await reply(chat, ChatRequest(instructions, dialogue("Hi."), tools))
+    share = 1 - (runtime.tokens_read - before) / usage.input_tokens
+    await chat.prepare(ChatRequest(instructions, dialogue("Hi.", "Fine."), tools), at_once)
+    return share
+
+
+async def test_instructions_are_read_once_for_all_calls_that_have_the_very_same(template):
+    model, runtime = model_on(template)
+    assert await cached_share(model, LONG_RULES) <= 0
+    assert await cached_share(model, LONG_RULES) > 0.9
+    assert runtime.prompts[0] == runtime.prompts[-1]
+    assert await cached_share(model, LONG_RULES + "The code is 1.") <= 0
+    assert await cached_share(model, LONG_RULES, (Tool("clock", "", {}),)) <= 0
+
+
+async def test_the_least_recently_used_instructions_make_room(template):
+    model, _ = model_on(template, context=1500)
+    for number in (1, 2, 3, 1, 4):
+        await cached_share(model, f"{number}. {LONG_RULES}")
+    assert await cached_share(model, f"1. {LONG_RULES}") > 0.9
+    assert await cached_share(model, f"2. {LONG_RULES}") <= 0
+
+
+async def test_long_instructions_still_leave_recent_turns_in_the_prompt(template):
+    model, runtime = model_on(template, context=1024)
+    chat, said = model.open(), []
+    for turn in range(60):
+        await chat.prepare(ChatRequest(LONG_RULES, dialogue(*said)), at_once)
+        said.append(f"This is turn {turn}.")
+        said.append((await reply(chat, ChatRequest(LONG_RULES, dialogue(*said))))[0])
+        assert f"turn {max(0, turn - 5)}." in runtime.prompts[-1]
+
+
+def test_instructions_that_cannot_fit_are_refused_ahead_with_the_sizes(template):
+    model, _ = model_on(template, context=1024)
+    model.check_fits(ChatRequest(LONG_RULES))
+    with pytest.raises(InvalidInput, match=r"take 9\d\d tokens.*at most 716 of the model's 1024"):
+        model.check_fits(ChatRequest(LONG_RULES * 3))

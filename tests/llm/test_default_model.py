@@ -3,7 +3,7 @@ import pytest
 
 from antiphon.engine.compute import at_once
 from antiphon.engine.config import DEFAULT_INSTRUCTIONS
-from antiphon.engine.llm.base import ChatRequest
+from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.runtime.logits import softmax
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture(scope="module")
 async def model(runtime, template):
-    model = EmbeddedModel(runtime, template, InlineCompute())
+    model = EmbeddedModel(runtime, template, InlineCompute(), adapted=runtime.adapted)
     await model.warm_up(DEFAULT_INSTRUCTIONS)
     return model
 
@@ -63,3 +63,23 @@ async def test_it_tells_a_finished_request_from_an_unfinished_one(model):
     finished = await chat.completeness(request("I would like a coffee with milk."), at_once)
     unfinished = await chat.completeness(request("I would like a coffee with."), at_once)
     assert finished > 0.1 > 0.01 > unfinished
+
+
+async def test_it_keeps_to_a_role_and_its_facts(model):
+    instructions = (
+        "You are the desk of Reed's Kayaks. Keep it short. A kayak is 14 dollars an hour."
+    )
+    chat = model.open()
+    text, _ = await reply(chat, request("What does a kayak cost?", instructions=instructions))
+    assert "14" in text and len(text.split()) < 25
+    text, _ = await reply(chat, request("I'd like to rent one.", instructions=instructions))
+    assert text and "sorry" not in text.lower() and "AI" not in text
+
+
+async def test_it_can_speak_first_and_go_on_after_that(model):
+    instructions = "You are Nora at Reed's Kayaks."
+    chat = model.open()
+    greeting, _ = await reply(chat, request(instructions=instructions))
+    assert "Nora" in greeting or "Reed" in greeting
+    history = (Message("assistant", greeting), Message("user", "What is the capital of Italy?"))
+    assert "Rome" in (await reply(chat, ChatRequest(instructions, history, max_tokens=60)))[0]

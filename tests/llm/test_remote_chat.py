@@ -7,30 +7,20 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
-from antiphon.engine.llm.remote.model import RemoteModel, chat_client, served_model
+from antiphon.engine.llm.remote import chat_client
+from antiphon.engine.llm.remote.endpoint import Endpoint
+from antiphon.engine.llm.remote.model import RemoteModel
 from tests.llm.chats import dialogue, reply
+from tests.llm.endpoints import Scripted, calling, client_of, event, saying
 
 pytestmark = pytest.mark.anyio
 
-HELLO = ChatRequest("Be brief.", dialogue("Hello."))
-
-
-def event(finish=None, **delta):
-    return f"data: {json.dumps({'choices': [{'delta': delta, 'finish_reason': finish}]})}\n\n"
-
-
-def client_of(handle):
-    return httpx.AsyncClient(base_url="http://chat.test/v1", transport=httpx.MockTransport(handle))
+HELLO = ChatRequest("Be brief.", dialogue("Hello."), (Tool("clock", "", {}),))
 
 
 def chat_of(*events, status=200, context=8192):
-    bodies = []
-
-    def handle(request):
-        bodies.append(json.loads(request.content))
-        return httpx.Response(status, text="".join(events))
-
-    return RemoteModel(client_of(handle), "m", context, None).open(), bodies
+    server = Scripted(lambda _: httpx.Response(status, text="".join(events)))
+    return server.chat(context=context), server.bodies
 
 
 async def test_text_calls_and_usage_are_put_together_from_their_pieces():
@@ -48,18 +38,19 @@ async def test_text_calls_and_usage_are_put_together_from_their_pieces():
 
 
 async def test_the_request_pairs_calls_with_their_results():
-    chat, bodies = chat_of(event("stop"))
+    server = Scripted(lambda _: calling("clock"))
+    chat, bodies = server.chat(), server.bodies
     called = Message("assistant", "", (ToolCall("c1", "clock", "{}"),))
     history = (*dialogue("Time?"), called, Message("tool", "Noon", call_id="c1"))
     await reply(chat, ChatRequest("Be brief.", history, (Tool("clock", "", {}),), "clock"))
     system, _, assistant, result = bodies[0]["messages"]
     assert system == {"role": "system", "content": "Be brief."}
-    assert assistant["tool_calls"][0]["id"] == result["tool_call_id"] == "c1"
-    assert bodies[0]["tool_choice"]["function"] == {"name": "clock"}
+    assert assistant["tool_calls"][0]["id"] == result["tool_call_id"]
+    assert assistant["tool_calls"][0]["function"] == {"name": "clock", "arguments": "{}"}
 
 
 async def test_a_long_history_loses_its_oldest_turns():
-    chat, bodies = chat_of(event("stop"), context=256)
+    chat, bodies = chat_of(event("stop", content="Hi."), context=256)
     await reply(chat, ChatRequest("Be brief.", dialogue(*(f"Turn {n}." for n in range(201)))))
     texts = [message["content"] for message in bodies[0]["messages"]]
     assert texts[0] == "Be brief." and texts[-1] == "Turn 200." and len(texts) < 30
@@ -92,7 +83,7 @@ async def test_giving_up_on_a_reply_closes_its_stream():
             closed.set()
 
     client = client_of(lambda _: httpx.Response(200, stream=Endless()))
-    parts = RemoteModel(client, "m", 8192, None).open().generate(HELLO, at_once)
+    parts = RemoteModel([Endpoint(client, "m")], 8192, None).open().generate(HELLO, at_once)
     await anext(parts)
     assert not closed.is_set()
     await parts.aclose()
@@ -100,15 +91,30 @@ async def test_giving_up_on_a_reply_closes_its_stream():
 
 
 async def test_the_model_is_found_if_the_endpoint_serves_only_one():
-    def listing(*names):
-        return client_of(lambda _: httpx.Response(200, json={"data": [{"id": n} for n in names]}))
+    asked = []
 
-    assert await served_model(listing("only"), None) == "only"
+    def listing(*names):
+        def handle(request):
+            if request.method == "GET":
+                return httpx.Response(200, json={"data": [{"id": n} for n in names]})
+            asked.append(json.loads(request.content)["model"])
+            return saying("OK")
+
+        return Endpoint(client_of(handle), None)
+
+    await listing("only").start()
+    assert asked == ["only"]
     with pytest.raises(SetupError, match=r"--llm-model.*'a', 'b'"):
-        await served_model(listing("a", "b"), None)
+        await listing("a", "b").start()
 
 
 @pytest.mark.parametrize("path", ["", "/", "/v1", "/v1/", "/v1/chat/completions"])
 async def test_the_url_may_be_given_in_any_usual_form(path):
-    async with chat_client(f"http://chat.test{path}", None, 1) as client:
+    async with chat_client("--llm", f"http://chat.test{path}", None, 1) as client:
         assert client.base_url == "http://chat.test/v1/"
+
+
+async def test_a_query_in_the_url_follows_the_route():
+    url = "http://chat.test/deployments/x/chat/completions?api-version=1"
+    async with chat_client("--llm", url, None, 1) as client:
+        assert client.build_request("POST", "chat/completions").url == url

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from antiphon.engine.errors import SetupError
+from antiphon.engine.llm.onnx.runtime import converted_llm
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.onnx_session import open_session
 
@@ -52,3 +53,9 @@ def test_a_damaged_model_file_is_named(tmp_path):
     (tmp_path / "decoder.onnx").write_text("junk")
     with pytest.raises(SetupError, match=r"cannot load .*decoder\.onnx"):
         open_session(tmp_path / "decoder.onnx", 1)
+
+
+def test_a_model_with_recurrent_layers_is_sent_to_torch_before_it_is_converted(tmp_path):
+    (tmp_path / "config.json").write_text('{"layer_types": ["conv", "full_attention"]}')
+    with pytest.raises(SetupError, match=r"conv layers.*--llm-backend torch"):
+        converted_llm(str(tmp_path), tmp_path / "cache")

@@ -31,7 +31,7 @@ def chat_server(tmp_path):
     with (tmp_path / "chat.log").open("w") as log:
         process = subprocess.Popen(command, env=os.environ | offline, stdout=log, stderr=log)
     try:
-        while not _answers(f"http://127.0.0.1:{port}/health"):
+        while not answers(f"http://127.0.0.1:{port}/health"):
             assert process.poll() is None, (tmp_path / "chat.log").read_text()
             time.sleep(0.2)
         yield "--llm-url", f"http://127.0.0.1:{port}/v1", "--llm-model", model
@@ -44,7 +44,7 @@ def chat_server(tmp_path):
         process.wait()
 
 
-def _answers(url):
+def answers(url):
     try:
         return httpx.get(url).is_success
     except httpx.TransportError:

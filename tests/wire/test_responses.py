@@ -223,3 +223,10 @@ async def test_a_side_response_runs_beside_the_spoken_one_and_each_keeps_its_own
     assert side["output"][0]["content"][0]["text"] == "Calm." and spoken["status"] == "cancelled"
     assert {event["response_id"] for event in caller.seen(AUDIO)} == {spoken["id"]}
     assert {e["response_id"] for e in caller.seen("response.output_text.delta")} == {side["id"]}
+
+
+async def test_the_sessions_reasoning_effort_reaches_the_model():
+    script = Script()
+    async with calling(script, reasoning={"effort": "low"}) as caller:
+        await caller.reply()
+    assert script.llm.requests[0].reasoning_effort == "low"

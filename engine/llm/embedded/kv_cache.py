@@ -7,6 +7,9 @@ from typing import Any, Protocol
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.runtime.logits import Logits
 
+ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+"""The kinds of layer, as transformers names them, whose past is keys and values."""
+
 
 class Runtime(Protocol):
     """Shared weights. Its calls block, and keep all that they learn in `state`."""
@@ -23,12 +26,17 @@ class Runtime(Protocol):
 
 
 class KvCache:
+    """Owns one sequence's keys and values, and the record of which tokens they are for."""
+
     def __init__(
         self, runtime: Runtime, compute: Compute, piece: int, preamble: "KvCache | None" = None
     ) -> None:
-        """`piece` tokens make one job. A `preamble` is only read, and lends its common start."""
-        self._runtime, self._compute, self._piece = runtime, compute, piece
-        self._preamble = preamble
+        """`piece` tokens make one job."""
+        self._runtime = runtime
+        self._compute = compute
+        self._piece = piece
+        self.preamble = preamble
+        """A cache that no longer changes. What it holds is copied, and not computed again."""
         self._state: Any = None
         self._tokens: list[int] = []
         self._logits: Logits | None = None
@@ -53,18 +61,33 @@ class KvCache:
         if self.shared_with(tokens) < len(tokens):
             await self.read(tokens, due)
 
+    async def snapshot(self, tokens: Sequence[int], due: Due) -> "KvCache":
+        """A new cache with as much of `tokens` as this one holds."""
+        copy = KvCache(self._runtime, self._compute, self._piece)
+
+        def fill() -> None:
+            with self._lock:
+                copy._borrow(self, list(tokens))
+
+        await self._compute.run(fill, due)
+        return copy
+
+    def _borrow(self, lender: "KvCache | None", wanted: list[int]) -> None:
+        if self._state is None:
+            self._state = self._runtime.new_state()
+        if lender is not None and (length := lender.shared_with(wanted)) > self.shared_with(wanted):
+            self._runtime.copy(lender._state, self._state, length)
+            self._tokens = wanted[:length]
+
     def _advance(self, wanted: list[int]) -> Logits | None:
         with self._lock:
             if self._tokens == wanted and self._logits is not None:
                 return self._logits
-            if self._state is None:
-                self._state = self._runtime.new_state()
-                if self._preamble and (length := self._preamble.shared_with(wanted)):
-                    self._runtime.copy(self._preamble._state, self._state, length)
-                    self._tokens = wanted[:length]
+            self._borrow(self.preamble, wanted)
             start = min(self.shared_with(wanted), len(wanted) - 1)
             piece = wanted[start : start + self._piece]
-            self._tokens, self._logits = wanted[:start], None
+            self._tokens = wanted[:start]
+            self._logits = None
             self._logits = self._runtime.forward(self._state, start, piece)
             self._tokens = wanted[: start + len(piece)]
             return self._logits if len(self._tokens) == len(wanted) else None

@@ -12,7 +12,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from antiphon.engine.errors import SetupError, StageError
-from antiphon.engine.llm.base import ChatRequest, Message, Tool
+from antiphon.engine.llm import history
+from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall
+from antiphon.engine.llm.tool_markup import ToolMarkup
 
 # Two Unicode non-characters. Text is tokenized in pieces on either side of a _BREAK, so one put
 # inside a caller's "<|im_end|>" keeps it from becoming the token. _HERE marks a place to cut.
@@ -30,8 +32,14 @@ class ChatTemplate:
         self._markup = re.compile("|".join(markup) or "(?!)")
         self.stop_tokens = self._stop_tokens(folder)
         self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
-        probe = ChatRequest("", (Message("user", "Hi"),), (Tool("probe_tool", "", {}),))
-        self.supports_tools = "probe_tool" in self._render(probe, reply=True)
+        # Assumed for the probe that finds it out.
+        self._takes_system = True
+        self._takes_system = "probe" in self._try(ChatRequest("probe", (Message("user", "Hi"),)))
+        self.supports_tools = self._shows_tools()
+
+    @property
+    def tokenizer_json(self) -> str:
+        return self._tokenizer.to_str()
 
     def encode(self, text: str) -> list[int]:
         pieces = (self._tokenizer.encode(p, add_special_tokens=False) for p in text.split(_BREAK))
@@ -49,42 +57,44 @@ class ChatTemplate:
         text = self._render(request, reply=False, mark_user_end=True)
         return self.encode(text.partition(_HERE)[0])
 
+    def _shows_tools(self) -> bool:
+        """Whether the template lists tools, and writes a call in a form that can be read back."""
+        tool = Tool("probe", "Listed.", {"type": "object", "properties": {"x": {"type": "string"}}})
+        call = ToolCall("a1b2c3d4e", tool.name, '{"x": "y"}')
+        messages = (Message("user", "Call it."), Message("assistant", "", (call,)))
+        text = self._try(ChatRequest("", messages, (tool,)))
+        markup = ToolMarkup([tool])
+        markup.push(text.rpartition("Call it.")[2])
+        read = [part.arguments for part in markup.finish() if isinstance(part, ToolCall)]
+        return tool.description in text and read == [call.arguments]
+
+    def _try(self, request: ChatRequest) -> str:
+        try:
+            return self._render(request, reply=False)
+        except StageError:
+            return ""
+
     def _render(self, request: ChatRequest, reply: bool, mark_user_end: bool = False) -> str:
-        messages = [self._message(message) for message in request.messages]
-        if request.instructions:
-            messages.insert(0, self._message(Message("system", request.instructions)))
+        if not self._takes_system:
+            request = history.without_system_role(request)
+        messages = self._inert(history.entries(request, _parsed))
         if mark_user_end:
             if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": ""})
             messages[-1]["content"] += _HERE
-        tools = [self._inert(tool.schema()) for tool in request.tools]
+        tools = [self._inert(tool.schema()) for tool in request.allowed_tools]
         try:
             return str(
                 self._template.render(
                     messages=messages or [{"role": "user", "content": ""}],
-                    tools=tools if tools and request.tool_choice != "none" else None,
+                    tools=tools or None,
                     add_generation_prompt=reply,
                     enable_thinking=False,
                     **self._names,
                 )
             )
-        except TemplateError as error:
+        except (TemplateError, TypeError) as error:
             raise StageError(f"the model's chat template refused the history: {error}") from error
-
-    def _message(self, message: Message) -> dict[str, Any]:
-        entry: dict[str, Any] = {"role": message.role, "content": message.text}
-        if message.call_id:
-            entry["tool_call_id"] = message.call_id
-        if message.calls:
-            entry["tool_calls"] = [
-                {
-                    "id": call.call_id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": _parsed(call.arguments)},
-                }
-                for call in message.calls
-            ]
-        return dict(self._inert(entry))
 
     def _inert(self, value: Any) -> Any:
         """`value` with every template token that its strings spell broken in two."""

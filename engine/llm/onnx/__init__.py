@@ -18,7 +18,7 @@ def open_backend(
     def load(context: int) -> EmbeddedModel:
         folder = converted_llm(settings.llm, settings.cache_dir)
         runtime = OnnxRuntime(folder, compute.threads, context)
-        return EmbeddedModel(runtime, ChatTemplate(folder), compute)
+        return EmbeddedModel(runtime, ChatTemplate(folder), compute, adapted=runtime.adapted)
 
     return open_chat_model(settings, load)
 

@@ -1,4 +1,4 @@
-"""Runs a chat model in int4 on ONNX Runtime, with its KV cache updated in place."""
+"""Runs a quantized chat model on ONNX Runtime, with its KV cache updated in place."""
 
 import contextlib
 import json
@@ -11,20 +11,36 @@ from typing import Any
 import numpy as np
 from onnxruntime import OrtValue
 
+from antiphon.engine.errors import SetupError
+from antiphon.engine.llm.embedded import adapter
+from antiphon.engine.llm.embedded.kv_cache import ATTENTION_LAYERS
 from antiphon.engine.llm.opening import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.onnx_session import open_session
 
-RECIPE = "llm-int4"
+# Named after the adapter too, so that a new one is never shadowed by an old conversion.
+RECIPE = f"llm-{adapter.version()}"
 
 
 def converted_llm(source: str, cache_dir: Path) -> Path:
     def convert(target: Path) -> None:
         checkpoint = hub.fetch(source, CHECKPOINT_FILES)
+        _require_attention(source, checkpoint)
         hub.run_converter(source, "antiphon.engine.llm.onnx.convert", checkpoint, target)
 
     return hub.converted(cache_dir, RECIPE, source, convert)
+
+
+def _require_attention(source: str, checkpoint: Path) -> None:
+    """The builder converts recurrent layers too, but they have no KV cache to bind or rewind."""
+    try:
+        config = json.loads((checkpoint / "config.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot convert {source}: it has no readable config.json") from error
+    layers = set(config.get("text_config", config).get("layer_types") or ())
+    if others := sorted(layers - ATTENTION_LAYERS):
+        raise SetupError(f"{source} has {others[0]} layers; run it with --llm-backend torch")
 
 
 class OnnxRuntime:
@@ -32,6 +48,7 @@ class OnnxRuntime:
         model = json.loads((folder / "genai_config.json").read_text("utf-8"))["model"]
         decoder = model["decoder"]
         self.context = min(context, int(model["context_length"]))
+        self.adapted = (folder / adapter.MERGED_MARK).exists()
         self._session = open_session(folder / "model.onnx", threads)
         self._takes_positions = any(i.name == "position_ids" for i in self._session.get_inputs())
         layers, heads = decoder["num_hidden_layers"], decoder["num_key_value_heads"]

@@ -1,82 +1,82 @@
-"""A chat model behind any OpenAI-compatible endpoint: Ollama, vLLM, llama.cpp or a hosted one."""
+"""A chat model behind an endpoint: fits the history, retries, and falls back to a second one."""
 
-import json
-import re
-from collections.abc import AsyncGenerator
-from typing import Any
+import logging
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
 
-import httpx
+import anyio
 
 from antiphon.engine.compute import Due
-from antiphon.engine.errors import SetupError, StageError
+from antiphon.engine.errors import StageError
 from antiphon.engine.llm import window
-from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
+from antiphon.engine.llm.base import ChatRequest, ToolCall, Usage
 from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.model import EmbeddedModel
-from antiphon.engine.llm.remote.stream import ChatStream
+from antiphon.engine.llm.remote.endpoint import Endpoint
+from antiphon.engine.llm.remote.refusal import Refusal
 
-_CHARACTERS_PER_TOKEN = 3
-_GO_ON = "Go on from exactly where you stopped. Repeat nothing."
+log = logging.getLogger(__name__)
+
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_MESSAGE = 4
+_RETRY_AFTER_S = 0.2
+_QUICK_FAILURE_S = 3.0
+"""A failure that took longer than this is not worth waiting for a second time."""
+_MOST_TRIMS = 3
+_AVOID_S = 30
+"""How long an endpoint that has failed goes behind the other."""
 
 
 class RemoteModel:
-    """`scorer` is a small local model. Endpoints do not tell how finished a sentence sounds."""
+    """Owns the order in which the endpoints are tried."""
 
     supports_tools = True
 
     def __init__(
-        self, client: httpx.AsyncClient, name: str, context: int, scorer: EmbeddedModel | None
+        self,
+        endpoints: Sequence[Endpoint],
+        context: int,
+        scorer: EmbeddedModel | None,
+        temperature: float | None = None,
     ) -> None:
-        self.client, self.name, self.context, self._scorer = client, name, context, scorer
+        """`scorer` is a small local model. Endpoints do not tell how finished a sentence sounds."""
+        self.context = context
+        self.temperature = temperature
+        self._endpoints = endpoints
+        self._scorer = scorer
+        self._avoided_until = dict.fromkeys(endpoints, 0.0)
 
     def open(self) -> "RemoteChat":
+        self.keep_warm()
         return RemoteChat(self, self._scorer.new_completeness() if self._scorer else None)
 
+    def keep_warm(self) -> None:
+        self.in_order()[0].keep_warm()
 
-def chat_client(url: str, api_key: str | None, timeout_s: float) -> httpx.AsyncClient:
-    base = url.rstrip("/").removesuffix("/chat/completions")
-    try:
-        parsed = httpx.URL(base)
-    except httpx.InvalidURL as error:
-        raise SetupError(f"the LLM's URL is invalid: {error}") from error
-    if parsed.scheme not in ("http", "https"):
-        raise SetupError("the LLM's URL must start with http:// or https://")
-    return httpx.AsyncClient(
-        base_url=base + "/v1" if parsed.path == "/" else base,
-        headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
-        timeout=httpx.Timeout(timeout_s, connect=5),
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=60),
-    )
+    def in_order(self) -> list[Endpoint]:
+        now = time.monotonic()
+        return sorted(self._endpoints, key=lambda endpoint: self._avoided_until[endpoint] > now)
 
-
-async def served_model(client: httpx.AsyncClient, name: str | None) -> str:
-    """Checks that the endpoint answers, and finds the model's name if it serves only one."""
-    where = f"the LLM at {client.base_url.host}"
-    try:
-        response = await client.get("models")
-    except httpx.HTTPError as error:
-        raise SetupError(
-            f"cannot reach {where} ({type(error).__name__}); start it or correct --llm-url"
-        ) from error
-    if response.status_code == 401:
-        raise SetupError(f"{where} wants a valid key; set ANTIPHON_LLM_API_KEY")
-    if name:
-        return name
-    try:
-        names = [str(model["id"]) for model in response.json()["data"]]
-    except (ValueError, KeyError, TypeError):
-        names = []
-    if len(names) != 1:
-        raise SetupError(f"choose a model with --llm-model; {where} lists {names[:20] or 'none'}")
-    return names[0]
+    def avoid(self, endpoint: Endpoint) -> None:
+        self._avoided_until[endpoint] = time.monotonic() + _AVOID_S
 
 
 class RemoteChat:
+    """Owns how much of one conversation is sent."""
+
     def __init__(self, model: RemoteModel, scorer: Completeness | None) -> None:
-        self._model, self._scorer = model, scorer
+        self._model = model
+        self._scorer = scorer
         self._first_key: str | None = None
+        self._token_scale = 1.0
+        """The endpoint's own count of a prompt's tokens, over our estimate."""
+        self._most_history: int | None = None
+        """Set once the endpoint has said that a request was too long."""
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
+        self._model.keep_warm()
         if self._scorer:
             await self._scorer.read_ahead(request, due)
 
@@ -88,78 +88,88 @@ class RemoteChat:
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
-        stream, body = ChatStream(), self._body(self._fitted(request))
-        try:
-            async with self._model.client.stream("POST", "chat/completions", json=body) as response:
-                if response.is_error:
-                    raise StageError(_refusal(response.status_code, await response.aread()))
-                gap = " " if request.opening else ""
-                async for line in response.aiter_lines():
-                    if text := stream.read(line):
-                        yield gap + text
-                        gap = ""
-        except httpx.HTTPError as error:
-            raise StageError(f"the endpoint did not answer ({type(error).__name__})") from error
-        for part in stream.finish():
-            yield part
+        self._model.keep_warm()
+        if request.temperature is None:
+            request = replace(request, temperature=self._model.temperature)
+        endpoints = self._model.in_order()
+        retried = False
+        trims = 0
+        while True:
+            fitted = self._fitted(request)
+            began = time.monotonic()
+            spoke = False
+            try:
+                async with aclosing(self._attempt(endpoints[0], fitted)) as parts:
+                    async for part in parts:
+                        spoke = True
+                        yield part
+                return
+            except Refusal as refusal:
+                quick = time.monotonic() - began < _QUICK_FAILURE_S
+                if spoke:
+                    raise
+                if refusal.is_overflow and trims < _MOST_TRIMS and self._halve_history(fitted):
+                    trims += 1
+                elif refusal.is_passing and quick and not retried:
+                    retried = True
+                    await anyio.sleep(_RETRY_AFTER_S)
+                elif len(endpoints) > 1:
+                    log.warning("%s failed, so the other is asked: %s", endpoints[0], refusal)
+                    if refusal.status not in (400, 413, 422):
+                        # Those are faults of this request, and no reason to move other calls.
+                        self._model.avoid(endpoints[0])
+                    del endpoints[0]
+                else:
+                    raise
+
+    async def _attempt(
+        self, endpoint: Endpoint, request: ChatRequest
+    ) -> AsyncGenerator[str | ToolCall | Usage]:
+        """The endpoint's reply, held to `tool_choice`."""
+        allowed = {tool.name for tool in request.allowed_tools}
+        gap = " " if request.opening else ""
+        answered = False
+        async with aclosing(endpoint.complete(request)) as parts:
+            async for part in parts:
+                if isinstance(part, Usage):
+                    if not (answered or part.hit_limit or request.opening):
+                        wanted = "the required tool call" if request.must_call else "any reply"
+                        raise Refusal(f"the endpoint ended without {wanted}")
+                    self._token_scale = max(1.0, part.input_tokens / _estimate(request))
+                    yield part
+                elif isinstance(part, ToolCall) and part.name in allowed:
+                    answered = True
+                    yield part
+                elif isinstance(part, str) and not request.must_call:
+                    answered = True
+                    yield gap + part
+                    gap = ""
 
     def _fitted(self, request: ChatRequest) -> ChatRequest:
         """Drops old turns many at a time, so that the endpoint's prefix cache mostly holds."""
-
-        def measure(candidate: ChatRequest) -> int:
-            return sum(len(m.text) // _CHARACTERS_PER_TOKEN + 4 for m in candidate.messages)
-
-        budget = self._model.context * 3 // 4
+        fixed = _estimate(window.preamble(request))
+        context = int(self._model.context / self._token_scale)
+        # The context is only our guess, so long instructions never leave the history nothing.
+        room = max(context * 3 // 4 - fixed, context // 4)
+        room = min(room, self._most_history or room)
         kept = window.starting_at(request, self._first_key)
-        if measure(kept) > budget:
-            self._first_key = window.first_key_within(kept, budget // 2, measure)
-        return window.squeezed(window.starting_at(kept, self._first_key), budget, measure)
+        if _estimate(kept) > fixed + room:
+            self._first_key = window.first_key_within(kept, fixed + room // 2, _estimate)
+        return window.squeezed(window.starting_at(kept, self._first_key), fixed + room, _estimate)
 
-    def _body(self, request: ChatRequest) -> dict[str, Any]:
-        messages = [Message("system", request.instructions)] if request.instructions else []
-        messages += request.messages
-        if request.opening:
-            messages += [Message("assistant", request.opening), Message("user", _GO_ON)]
-        body: dict[str, Any] = {
-            "model": self._model.name,
-            "messages": [_message(message) for message in messages or [Message("user", "")]],
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        if request.tools:
-            choice = request.tool_choice
-            named = {"type": "function", "function": {"name": choice}}
-            body["tools"] = [tool.schema() for tool in request.tools]
-            body["tool_choice"] = choice if choice in ("auto", "none", "required") else named
-        optional = {"temperature": request.temperature, "max_tokens": request.max_tokens}
-        return body | {name: value for name, value in optional.items() if value is not None}
+    def _halve_history(self, request: ChatRequest) -> bool:
+        """False if too little is left for that to help."""
+        fixed = _estimate(window.preamble(request))
+        half = (_estimate(request) - fixed) // 2
+        try:
+            window.squeezed(request, fixed + half, _estimate)
+        except StageError:
+            return False
+        self._most_history = half
+        return half > 0
 
 
-def _message(message: Message) -> dict[str, Any]:
-    entry: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.call_id:
-        entry["tool_call_id"] = message.call_id
-    if message.calls:
-        entry["tool_calls"] = [
-            {
-                "id": call.call_id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            }
-            for call in message.calls
-        ]
-    return entry
-
-
-def _refusal(status: int, body: bytes) -> str:
-    """Says why, where the reason cannot hold a key or the caller's words."""
-    hints = {401: "the key was refused", 404: "no such model or path", 429: "rate limited"}
-    try:
-        error = json.loads(body)["error"]
-        code = str(error.get("code") or error.get("type") or "")
-    except (ValueError, KeyError, TypeError, AttributeError):
-        code = ""
-    if b"tool" in body and status == 400:
-        code = "the model may not support tools"
-    hint = hints.get(status) or re.sub(r"[^\w .-]", "", code)[:60]
-    return f"the endpoint answered HTTP {status}" + (f" ({hint})" if hint else "")
+def _estimate(request: ChatRequest) -> int:
+    """In tokens. Bytes are counted, since scripts such as Chinese take a token a character."""
+    sizes = (len(text.encode(errors="replace")) for text in window.texts(request))
+    return sum(size // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE for size in sizes)

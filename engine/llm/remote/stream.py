@@ -1,23 +1,38 @@
 """Reads the server-sent events of a streamed chat completion."""
 
 import json
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from antiphon.engine.errors import StageError
-from antiphon.engine.llm.base import ToolCall, Usage
-from antiphon.engine.llm.tool_markup import new_call_id
+from antiphon.engine.llm.base import Tool, ToolCall, Usage
+from antiphon.engine.llm.reasoning import ReasoningFilter
+from antiphon.engine.llm.remote.refusal import Refusal, reason_in
+from antiphon.engine.llm.tool_markup import ToolMarkup, new_call_id
 
-_THINK, _THOUGHT = "<think>", "</think>"
+
+@dataclass
+class _CallInPieces:
+    index: int | None
+    id: str | None
+    name: str = ""
+    arguments: str = ""
+    extra_content: Any = None
 
 
 class ChatStream:
-    def __init__(self) -> None:
-        self._calls: dict[Any, tuple[Any, str]] = {}
-        self._usage = Usage()
+    """Owns what has arrived of one completion."""
+
+    def __init__(self, tools: Sequence[Tool], reasoning: ReasoningFilter) -> None:
+        self._markup = ToolMarkup(tools)
+        self._reasoning = reasoning
+        self._calls: list[_CallInPieces] = []
         self._ended = False
-        self._opening: str | None = ""
-        """The reply's start, for as long as it may be a model's reasoning."""
+        self.usage = Usage()
+        self.saw_reasoning_field = False
+        self.extra_content: dict[str, Any] = {}
+        """By call id, what the endpoint wants back with that call, such as Gemini's signature."""
 
     def read(self, line: str) -> str:
         """The text to speak that this line adds."""
@@ -27,58 +42,79 @@ class ChatStream:
             self._ended = True
             return ""
         try:
-            return self._without_reasoning(self._take(json.loads(line[5:])))
+            text = self._take(json.loads(line[5:]))
         except (ValueError, TypeError, AttributeError, KeyError) as error:
-            raise StageError("the endpoint sent something that is no chat completion") from error
+            raise Refusal("the endpoint sent something that is no chat completion") from error
+        return self._markup.push(self._reasoning.push(text))
 
-    def finish(self) -> list[ToolCall | Usage]:
+    def finish(self) -> list[str | ToolCall]:
+        """Text that was held back, and then the calls."""
         if not self._ended:
-            raise StageError("the endpoint's stream ended before the reply did")
-        # Some servers number their calls anew in each reply, so the ids are made here.
-        calls = [
-            ToolCall(new_call_id(), name, _checked(arguments))
-            for name, arguments in self._calls.values()
-            if name and not self._usage.hit_limit
-        ]
-        return [*calls, self._usage]
+            raise Refusal("the endpoint's stream ended before the reply did")
+        parts = [self._markup.push(self._reasoning.finish()), *self._markup.finish()]
+        text = [part for part in parts if part and isinstance(part, str)]
+        if self.usage.hit_limit:
+            return [*text]
+        # A call in the text stands only if the endpoint did not report it as a call too.
+        calls = [self._whole(call) for call in self._calls if call.name]
+        return [*text, *(calls or [part for part in parts if isinstance(part, ToolCall)])]
 
     def _take(self, chunk: dict[str, Any]) -> str:
         if chunk.get("error"):
-            raise StageError("the endpoint reported an error in mid-reply")
+            raise Refusal("the endpoint reported an error in mid-reply", reason=reason_in(chunk))
         if usage := chunk.get("usage"):
-            self._usage = replace(
-                self._usage,
+            self.usage = replace(
+                self.usage,
                 input_tokens=int(usage.get("prompt_tokens") or 0),
                 output_tokens=int(usage.get("completion_tokens") or 0),
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
             )
         choice = (chunk.get("choices") or [{}])[0]
         if reason := choice.get("finish_reason"):
-            self._ended, self._usage = True, replace(self._usage, hit_limit=reason == "length")
+            self._ended = True
+            self.usage = replace(self.usage, hit_limit=reason == "length")
         delta = choice.get("delta") or {}
-        for call in delta.get("tool_calls") or ():
-            key, piece = call.get("index", call.get("id")), call.get("function") or {}
-            name, arguments = self._calls.get(key, ("", ""))
-            self._calls[key] = name or piece.get("name"), arguments + (piece.get("arguments") or "")
-        return str(delta.get("content") or "")
+        self.saw_reasoning_field |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
+        for piece in delta.get("tool_calls") or ():
+            self._add(piece)
+        content = delta.get("content") or delta.get("refusal") or ""
+        if isinstance(content, list):
+            return "".join(part["text"] for part in content if part.get("type", "text") == "text")
+        return str(content)
 
-    def _without_reasoning(self, text: str) -> str:
-        if self._opening is None:
-            return text
-        self._opening = (self._opening + text).lstrip()
-        if self._opening.startswith(_THINK):
-            if _THOUGHT not in self._opening:
-                return ""
-            self._opening = self._opening.partition(_THOUGHT)[2].lstrip()
-        if _THINK.startswith(self._opening):
-            return ""
-        text, self._opening = self._opening, None
-        return text
+    def _add(self, piece: dict[str, Any]) -> None:
+        """A new id or index starts a call, and a piece with neither goes on with the last."""
+        index = piece.get("index")
+        call_id = piece.get("id") or None
+        function = piece.get("function") or {}
+        fitting = [
+            call
+            for call in self._calls
+            if index in (None, call.index) and call_id in (None, call.id)
+        ]
+        # With no ids at all, only a name after whole arguments shows that another call begins.
+        if not fitting or (function.get("name") and _is_json(fitting[-1].arguments)):
+            self._calls.append(_CallInPieces(index, call_id))
+            fitting = self._calls
+        call = fitting[-1]
+        call.name = call.name or function.get("name") or ""
+        arguments = function.get("arguments") or ""
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.extra_content = piece.get("extra_content") or call.extra_content
+
+    def _whole(self, pieces: _CallInPieces) -> ToolCall:
+        if not _is_json(pieces.arguments or "{}"):
+            raise StageError("the model wrote a tool call whose arguments are not JSON")
+        # Some servers number their calls anew in each reply, so the ids are made here.
+        call = ToolCall(new_call_id(), pieces.name, pieces.arguments or "{}")
+        if pieces.extra_content:
+            self.extra_content[call.call_id] = pieces.extra_content
+        return call
 
 
-def _checked(arguments: str) -> str:
+def _is_json(text: str) -> bool:
     try:
-        json.loads(arguments or "{}")
-    except ValueError as error:
-        raise StageError("the model wrote a tool call whose arguments are not JSON") from error
-    return arguments or "{}"
+        json.loads(text)
+    except ValueError:
+        return False
+    return True

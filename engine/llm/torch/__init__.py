@@ -6,7 +6,7 @@ from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute
 from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.base import ChatModel
-from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.model import CPU_PIECE, EmbeddedModel
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.opening import CHECKPOINT_FILES, open_chat_model
 from antiphon.engine.runtime import hub
@@ -28,9 +28,8 @@ def open_backend(
                 f"{settings.llm} has no tokenizer.json; choose another model with --llm"
             )
         runtime = TorchRuntime(folder, settings.device, compute.threads, context)
-        if settings.device == "cuda":
-            return EmbeddedModel(runtime, ChatTemplate(folder), compute, piece=_GPU_PIECE)
-        return EmbeddedModel(runtime, ChatTemplate(folder), compute)
+        piece = _GPU_PIECE if settings.device == "cuda" else CPU_PIECE
+        return EmbeddedModel(runtime, ChatTemplate(folder), compute, piece, runtime.adapted)
 
     return open_chat_model(settings, load)
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
+from antiphon.engine.llm.embedded import adapter
+from antiphon.engine.llm.embedded.kv_cache import ATTENTION_LAYERS
 from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.torch_models import Stepper, load_model
-
-_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 @dataclass
@@ -25,12 +25,15 @@ class _State:
 class TorchRuntime:
     def __init__(self, folder: Path, device: str, threads: int, context: int) -> None:
         model = load_model(AutoModelForCausalLM, folder, device, threads)
+        self.adapted = adapter.fits(folder)
+        if self.adapted:
+            adapter.merge(model.state_dict())
         config = model.config.get_text_config()
         self.context: int = min(context, getattr(config, "max_position_embeddings", context))
         self._stepper = Stepper(model)
         # A recurrent layer folds its past into one state, from which nothing can be taken back.
         layers = set(getattr(config, "layer_types", None) or ())
-        self._rewinds = layers <= _ATTENTION and not getattr(model, "_is_stateful", False)
+        self._rewinds = layers <= ATTENTION_LAYERS and not getattr(model, "_is_stateful", False)
 
     def new_state(self) -> _State:
         return _State()

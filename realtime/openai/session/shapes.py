@@ -19,6 +19,7 @@ SPELLINGS = {
     "turn_detection": ("audio.input.turn_detection",),
     "voice": ("voice.id", "audio.output.voice", "audio.output.voice.id"),
     "speed": ("audio.output.speed",),
+    "reasoning_effort": ("reasoning.effort",),
     "tool_choice": ("tool_choice.name", "tool_choice.function.name"),
     "auto_response": ("extra_body.auto_response",),
     "force_listen_count": ("extra_body.force_listen_count",),

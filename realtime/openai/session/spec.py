@@ -58,6 +58,7 @@ class SessionSpec(BaseModel):
     modalities: tuple[Literal["text", "audio"], ...] = Field(("audio",), min_length=1, max_length=2)
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["inf"] = "inf"
     temperature: float | None = Field(None, ge=0, le=2)
+    reasoning_effort: Name | None = None
     tools: tuple[FunctionTool, ...] = Field((), max_length=128)
     tool_choice: Name = "auto"
     input_audio_format: str = "pcm16"
@@ -132,6 +133,7 @@ class SessionSpec(BaseModel):
             ),
             tool_choice=self.tool_choice,
             temperature=self.temperature,
+            reasoning_effort=self.reasoning_effort,
             max_tokens=None if self.max_output_tokens == "inf" else self.max_output_tokens,
         )
 

@@ -69,8 +69,8 @@ class SessionState:
             ref_audio = await self._reference(fields["ref_audio"])
         if spec.tools and not self.spec.tools and not self.supports_tools:
             log.warning(
-                "this session's tools will not be called, as the model has no place for tools in "
-                "its chat template; use --llm with one that has, or --llm-url"
+                "this session's tools will not be called, as this server's model cannot call "
+                "tools; the cascade's built-in chat models and --llm-url can"
             )
         self._warnings = misspellings(fields)
         self.spec = self._with_loaded_voice(spec)

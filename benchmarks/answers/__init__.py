@@ -1,0 +1,1 @@
+"""Scores what a chat model says to typed questions."""

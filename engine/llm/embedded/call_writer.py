@@ -1,0 +1,104 @@
+"""Has a model write a tool call, with each token held to the tool's name and schema."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+
+from antiphon.engine.compute import Compute, Due
+from antiphon.engine.errors import StageError
+from antiphon.engine.llm.base import Tool, ToolCall
+from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.tool_markup import new_call_id
+
+_MOST_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class WrittenCall:
+    call: ToolCall | None
+    """None if the tokens ran out before the call was whole."""
+    tokens: int
+
+
+class CallWriter:
+    def __init__(self, template: ChatTemplate, compute: Compute) -> None:
+        self._template = template
+        self._compute = compute
+
+    async def warm_up(self) -> None:
+        """Indexes the vocabulary. A server whose sessions have no tools is spared the memory."""
+        await self._compute.run_light(lambda: self._vocabulary)
+
+    async def write(
+        self,
+        cache: KvCache,
+        prompt: list[int],
+        tools: Sequence[Tool],
+        limit: int,
+        due: Due,
+        between: str = "",
+    ) -> WrittenCall:
+        """Writes the name of one of `tools` after `prompt`, then `between`, then the arguments."""
+        written: list[int] = []
+        limit = min(limit, _MOST_TOKENS)
+
+        async def follow(grammar: str, what: str) -> str | None:
+            start = len(written)
+            matcher = await self._compute.run_light(
+                lambda: LLMatcher(self._vocabulary, grammar, log_level=0)
+            )
+            while not matcher.is_stopped():
+                if len(written) >= limit:
+                    return None
+                # Where the grammar leaves no choice, the model need not be asked.
+                tokens = await self._compute.run_light(matcher.compute_ff_tokens)
+                if not tokens:
+                    logits = await cache.read(prompt + written, due)
+                    bias = await self._compute.run_light(matcher.compute_logit_bias)
+                    allowed = np.flatnonzero(np.frombuffer(bias, np.uint8)[: len(logits)])
+                    if matcher.is_accepting() and logits.argmax() not in allowed:
+                        # One name is whole, and the model is not going on to a longer one.
+                        break
+                    tokens = [int(allowed[logits[allowed].argmax()])]
+                matcher.consume_tokens(tokens)
+                written.extend(token for token in tokens if token not in self._template.stop_tokens)
+            if matcher.is_error():
+                cause = matcher.get_error().strip().partition("\n")[0][:200]
+                raise StageError(f"cannot write {what}: {cause}")
+            return self._template.decode(written[start:]).strip()
+
+        names = " | ".join(json.dumps(tool.name) for tool in tools)
+        name = await follow(f"start: {names}", "a tool's name")
+        tool = next((tool for tool in tools if tool.name == name), None)
+        if tool is None:
+            return WrittenCall(None, len(written))
+        written.extend(self._template.encode(between))
+        grammar = f'start: " " arguments\narguments: %json {json.dumps(_schema(tool))}'
+        arguments = await follow(grammar, f"arguments that fit the schema of {tool.name}")
+        call = ToolCall(new_call_id(), tool.name, arguments) if arguments else None
+        return WrittenCall(call, len(written))
+
+    @cached_property
+    def _vocabulary(self) -> LLTokenizer:
+        stops = sorted(self._template.stop_tokens)
+        return LLTokenizer(self._template.tokenizer_json, eos_token=stops, slices=[])
+
+
+def _schema(tool: Tool) -> dict[str, object]:
+    # Left open, an object invites a small model to invent further fields.
+    closed = {"type": "object", "additionalProperties": False}
+    if tool.parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+        closed = {}
+    options = {
+        "item_separator": ", ",
+        "key_separator": ": ",
+        "whitespace_flexible": False,
+        "coerce_one_of": True,
+        "lenient": True,
+    }
+    return closed | tool.parameters | {"x-guidance": options}

@@ -1,0 +1,35 @@
+"""Keeps the prefill of recent instructions, so that an agent's next call need not wait for it."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from antiphon.engine.compute import Due
+from antiphon.engine.llm.embedded.kv_cache import KvCache
+
+_LEAST_COST = 128
+"""Even a few tokens take a page of memory for each head of each layer."""
+
+
+class Preambles:
+    """Owns the shared caches. One is lent only for the very same instructions and tools."""
+
+    def __init__(self, most_tokens: int) -> None:
+        self._most_tokens = most_tokens
+        self._caches: OrderedDict[tuple[int, ...], KvCache] = OrderedDict()
+
+    def find(self, tokens: Sequence[int]) -> KvCache | None:
+        key = tuple(tokens)
+        if key in self._caches:
+            self._caches.move_to_end(key)
+        return self._caches.get(key)
+
+    async def keep(self, tokens: Sequence[int], source: KvCache, due: Due) -> None:
+        """Copies `tokens` from a call's cache, and drops the least recently used to make room."""
+        if self.find(tokens) or len(tokens) > self._most_tokens:
+            return
+        copy = await source.snapshot(tokens, due)
+        if copy.shared_with(tokens) < len(tokens):
+            return
+        self._caches[tuple(tokens)] = copy
+        while sum(max(len(key), _LEAST_COST) for key in self._caches) > self._most_tokens:
+            self._caches.popitem(last=False)

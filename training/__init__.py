@@ -1,0 +1,1 @@
+"""Trains the default chat model's adapter."""
