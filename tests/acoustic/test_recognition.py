@@ -1,9 +1,12 @@
+import math
 import re
 
 import anyio
 import numpy as np
 import pytest
 
+from antiphon.engine.audio import vad
+from antiphon.engine.audio.resample import resample
 from tests.acoustic.rig import RATE, at_level, real_call, spoken
 from tests.doubles.caller import DONE, TRANSCRIBED
 from tests.doubles.virtual_time import on_virtual_time
@@ -102,3 +105,23 @@ async def test_a_quiet_yes_is_still_heard_after_half_an_hour_of_room_noise():
         await caller.append(noise[: 3 * RATE] + np.pad(yes, (0, 3 * RATE - len(yes))))
         await caller.until(TRANSCRIBED)
         assert words(caller) == ["yes"]
+
+
+def test_the_vad_hears_a_very_quiet_yes_after_long_music_only_because_it_resets(monkeypatch):
+    room = at_level(fan(), -65)[: 6 * RATE]
+    yes = spoken("Yes.", -57)
+    answer = room[: 2 * RATE] + np.pad(yes, (0, 2 * RATE - len(yes)))
+
+    def voiced_frames(*before):
+        stream = vad.SileroVad().open()
+        for audio in (*before, room, answer):
+            samples = resample(audio.astype("f"), RATE, 16_000)
+            scores = stream.score(
+                samples[: -(len(samples) % vad.FRAME) or None].reshape(-1, vad.FRAME)
+            )
+        return sum(score >= 0.5 for score in scores)
+
+    fresh, long_music = voiced_frames(), [music()] * 3
+    assert voiced_frames(*long_music) >= 0.7 * fresh > 0
+    monkeypatch.setattr(vad._SileroStream, "RESET_AFTER_FRAMES", math.inf)
+    assert voiced_frames(*long_music) < 0.7 * fresh
