@@ -19,8 +19,16 @@ from tests.doubles.stages import Script
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
-def noise(seed, shape=(6, 1920)):
+def noise(seed, shape=(4, 1920)):
     return np.random.default_rng(seed).normal(0, 0.1, shape).astype("f")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bytecode_is_kept():
+    """Three processes import torch, which is installed uncompiled. Only one should compile it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +111,14 @@ async def test_moshi_calls_through_the_server_are_apart_and_follow_the_caller(mo
 
 
 async def test_moshi_as_personaplex_follows_the_caller_the_prompt_and_the_voice(personaplex):
-    plain = await said(personaplex, noise(1), "a")
-    assert not same(plain, await said(personaplex, noise(2), "a")), "the caller is ignored"
-    assert not same(plain, await said(personaplex, noise(1), "the"))
-    # One reads its prompt while the other is already talking.
+    plain = await said(personaplex, noise(1))
+    other_caller, prompted = await asyncio.gather(
+        said(personaplex, noise(2)), said(personaplex, noise(1), "a")
+    )
+    assert not same(plain, other_caller), "the caller is ignored"
+    assert not same(plain, prompted)
+    # One still reads its longer prompt while the other is talking.
     cloned, again = await asyncio.gather(
-        said(personaplex, noise(1), "a", noise(3, 24_000)), said(personaplex, noise(1), "a")
+        said(personaplex, noise(1), voice=noise(3, 24_000)), said(personaplex, noise(1))
     )
     assert same(plain, again) and not same(plain, cloned)

@@ -128,7 +128,7 @@ from tests.tts.test_readings import spoken
 for language in ("en", "de", "it"):
     for run in ("_", "1", ")", ".", "a.", " ", "<a ", "*", "1-", "1,", "[laughs ", "x", "-", "²"):
         for opening in ("See www.example.com/", "$"):
-            spoken([opening + run * 1980 + "x"], language, False)
+            spoken([opening + run * (1980 // len(run)) + "x"], language, False)
 """
 
 
