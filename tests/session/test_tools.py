@@ -107,6 +107,21 @@ async def test_a_holding_phrase_covers_a_slow_tool_and_stays_out_of_the_prompt(
 
 
 @on_virtual_time
+async def test_a_client_may_acknowledge_and_truncate_a_holding_phrase():
+    script = replying([LOOK], "Sunny.")
+    async with calling(script, DUPLEX, tools=TOOLS, holding_phrase=COUNT) as caller:
+        await caller.say("the weather please")
+        item_id = (await caller.until(AUDIO))["item_id"]
+        await caller.send("playback.ack", played_ms=50)
+        await caller.send("playback.ack", item_id=item_id, played_ms=100)
+        await caller.send("conversation.item.truncate", item_id=item_id, audio_end_ms=100)
+        await anyio.sleep(1)
+    assert caller.seen("error") == []
+    assert [e["event"]["played_ms"] for e in caller.seen("playback.acknowledged")] == [50, 100]
+    assert caller.seen("conversation.item.truncated")[-1]["item_id"] == item_id
+
+
+@on_virtual_time
 async def test_a_call_that_waits_for_a_tool_is_not_idle_and_is_not_drained():
     session = {"turn_detection": {"idle_timeout_ms": 2000}, "microphone": False}
     script = replying([LOOK], "Sunny.")

@@ -1,6 +1,7 @@
 """The assistant's hold on the floor: the one open response, and whatever is still playing."""
 
 import math
+from collections import deque
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from antiphon.engine.llm.base import ToolCall, with_user_turn
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Cause, Refused, Respond
 from antiphon.engine.session.context import Context
-from antiphon.engine.session.history.items import Item
+from antiphon.engine.session.history.items import Item, message_id
 from antiphon.engine.session.speaking import sources
 from antiphon.engine.session.speaking.drafts import Drafts
 from antiphon.engine.session.speaking.generation import Generation, Origin, Parts, Progress
@@ -22,6 +23,8 @@ from antiphon.engine.turns.overlap import speech_since_question
 from antiphon.engine.turns.signals import Floor, OnInterruption
 
 _ECHO_WORDS = 30
+
+_MOST_UNRECORDED = 16
 
 
 class Assistant:
@@ -47,6 +50,8 @@ class Assistant:
         self._since_question_s = math.inf
         """The value of `Floor.since_question_s` when the last reply stopped playing."""
         self._latest_id = ""
+        self._unrecorded: deque[str] = deque(maxlen=_MOST_UNRECORDED)
+        """The item ids of recent speech that is not in the history, such as a holding phrase."""
 
     @property
     def open(self) -> Response | None:
@@ -152,6 +157,8 @@ class Assistant:
         response = Response(self._context, generation, request, self._echo, was_draft)
         self._playing.append(response)
         self._latest_id = response.id
+        if generation.settings.spoken and not request.in_history:
+            self._unrecorded.append(response.item_id)
         self._apply_hold()
         return response
 
@@ -259,25 +266,33 @@ class Assistant:
     # What the client says it has played.
 
     def truncate(self, item_id: str, heard_s: float) -> None:
-        conversation = self._context.conversation
-        _require_speech(conversation.get(item_id), "truncated")
+        item = self._speech(item_id, "truncated")
         # A client that cuts a reply has stopped playing it.
         if self._playing and self._playing[-1].item_id == item_id:
             self.stop("cancelled")
-        item = conversation.cut(item_id, heard_s)
-        self._context.emit(outputs.ItemTruncated(item, min(heard_s, item.duration_s), asked=True))
+        if item_id not in self._unrecorded:
+            item = self._context.conversation.cut(item_id, heard_s)
+            heard_s = min(heard_s, item.duration_s)
+        self._context.emit(outputs.ItemTruncated(item, heard_s, asked=True))
 
     def acknowledge(self, item_id: str | None, played_s: float) -> None:
         conversation = self._context.conversation
-        item = conversation.get(item_id) if item_id else conversation.latest_speech()
-        _require_speech(item, "acknowledged")
+        if item_id is None and message_id(self._latest_id) in self._unrecorded:
+            item_id = message_id(self._latest_id)
+        item = self._speech(item_id or conversation.latest_speech().id, "acknowledged")
         for response in self._playing:
             if response.item_id == item.id:
                 response.playback.acknowledge(played_s, self._context.now())
-        item = conversation.acknowledge(item.id, played_s)
-        self._context.emit(outputs.Acknowledged(item, item.acknowledged_s))
+        if item.id not in self._unrecorded:
+            item = conversation.acknowledge(item.id, played_s)
+            played_s = item.acknowledged_s
+        self._context.emit(outputs.Acknowledged(item, played_s))
 
-
-def _require_speech(item: Item, verb: str) -> None:
-    if item.kind != "assistant" or not item.spoken:
-        raise Refused(Cause.INVALID, f"only the assistant's speech can be {verb}")
+    def _speech(self, item_id: str, verb: str) -> Item:
+        # A client reports on whatever it plays, and some end the call at any error.
+        if item_id in self._unrecorded:
+            return Item(item_id, "assistant", status="in_progress", spoken=True)
+        item = self._context.conversation.get(item_id)
+        if item.kind != "assistant" or not item.spoken:
+            raise Refused(Cause.INVALID, f"only the assistant's speech can be {verb}")
+        return item
