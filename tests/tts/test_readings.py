@@ -135,3 +135,9 @@ for language in ("en", "de", "it"):
 def test_no_run_of_one_character_makes_a_pattern_backtrack():
     """One of these once took half a minute. A regex cannot be interrupted, hence the process."""
     subprocess.run([sys.executable, "-c", _HOSTILE], check=True, timeout=120)
+
+
+def test_a_note_after_the_spoken_form_is_not_spoken(tmp_path):
+    (tmp_path / "words.txt").write_text("sql = sequel  # a note\ngif\tjif\tanother\n")
+    settings = TtsSettings(pronunciations=tmp_path / "words.txt")
+    assert speak("SQL, GIF", settings=settings)[0] == "sequel, jif."

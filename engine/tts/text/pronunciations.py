@@ -1,5 +1,6 @@
 """The pronunciation lexicon: words and short phrases that are said as the user spells them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,6 +15,8 @@ Entries = tuple[tuple[str, str], ...]
 MOST_IN_A_REQUEST = 500
 _MOST_WORDS = 4
 _LONGEST = 200
+_NOTE = re.compile(r"\t| #")
+"""After the spoken form, a further column or a comment is for the reader."""
 
 
 class Pronunciations:
@@ -57,13 +60,14 @@ def checked(entries: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_pronunciations(path: Path) -> Entries:
-    """Lines of `written = spoken`, or of two columns parted by a tab. `#` starts a comment line."""
+    """Lines of `written = spoken`, or of two columns parted by a tab. `#` starts a comment."""
     entries: dict[str, str] = {}
     for number, line in enumerate(read_text(path.expanduser()).split("\n"), 1):
         line = line.strip().lstrip("\ufeff")
         if not line or line.startswith("#"):
             continue
         written, _, spoken = line.partition("=" if "=" in line else "\t")
+        spoken = _NOTE.split(spoken.strip(), maxsplit=1)[0]
         try:
             entries |= checked({_unquoted(written): _unquoted(spoken)})
         except InvalidInput as error:
