@@ -189,7 +189,8 @@ async def test_qwen3_tts_answers_a_call_and_the_call_outlives_a_crash(python, ch
             # Stopped first, so that the reply is still under way when it dies.
             worker.suspend()
             doomed = await client.say("Nobody hears this.")
-            await anyio.sleep(1)
+            # A failure in the first two seconds would be tried again on the next worker.
+            await anyio.sleep(4)
             worker.kill()
             assert await doomed.wait() == "failed"
             after = await client.say("Back.")

@@ -44,7 +44,7 @@ def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        ("--profile gpu", "choose from cpu, qwen, minicpmo"),
+        ("--profile gpu", "choose from cpu, cpu-large, qwen, minicpmo"),
         ("--profile qwen", "need an NVIDIA GPU"),
         ("--profile qwen --device cpu", "`antiphon models install qwen3-tts`"),
         ("--tts-backend kokoro", "must be piper, qwen3, remote or package.module:factory"),
