@@ -15,6 +15,7 @@ from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.context import Context, Prompts
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
 from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.numbers import with_numbers_as_said
 from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
@@ -90,7 +91,7 @@ class EmbeddedChat:
         limit = reply.limit - len(reply.written)
         written = await self._call_writer.write(cache, start, tools, limit, due, between)
         if written.call:
-            yield written.call
+            yield with_numbers_as_said(written.call, request)
         yield Usage(len(prompt), len(reply.written) + written.tokens, cached, not written.call)
 
     async def _chooses_tool(self, request: ChatRequest, tools: list[Tool], due: Due) -> bool:
