@@ -54,6 +54,7 @@ async def synthesize(
     voice: str | None = None,
     api_key: str | None = None,
     timeout_s: float = 60,
+    seed: int | None = None,
 ) -> Samples:
     """Has the server speak `text`, which makes a caller out of it when there is no recording."""
     parts = urlsplit(duplex_url(url))
@@ -62,9 +63,12 @@ async def synthesize(
         path=parts.path.removesuffix("duplex") + "audio/speech",
     ).geturl()
     body = {"model": "tts-1", "input": text, "voice": voice or "default", "response_format": "pcm"}
+    seeded = {} if seed is None else {"seed": seed}
     try:
         async with httpx.AsyncClient(timeout=timeout_s, trust_env=not is_local(url)) as http:
-            reply = await http.post(endpoint, json=body, headers=authorization(api_key))
+            reply = await http.post(
+                endpoint, json={**body, **seeded}, headers=authorization(api_key)
+            )
     except httpx.HTTPError as error:
         cause = "is `antiphon serve` running?" if type(error) is httpx.ConnectError else repr(error)
         raise ConnectionFailed(f"cannot reach {address(url)}: {cause}") from error

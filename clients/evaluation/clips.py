@@ -64,7 +64,8 @@ def load_clips(paths: Iterable[str | Path], limit: int | None = None) -> list[Cl
 
 
 async def voice_clips(url: str, lines: Iterable[str], api_key: str | None = None) -> list[Clip]:
-    return [Clip.of(line, await synthesize(url, line, api_key=api_key)) for line in lines]
+    # Seeded, so that one run can be compared with the next.
+    return [Clip.of(line, await synthesize(url, line, api_key=api_key, seed=1)) for line in lines]
 
 
 def _audio_files(path: Path) -> list[Path]:
