@@ -20,7 +20,7 @@ from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.http.access import Access
 from antiphon.realtime.http.page import page_routes
-from antiphon.realtime.live import routes as live
+from antiphon.realtime.live.routes import live_routes
 from antiphon.realtime.observers import open_observers
 from antiphon.realtime.openai.client_secrets import (
     ClientSecrets,
@@ -58,7 +58,7 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Route("/v1/realtime/sessions", create_beta_session, methods=["POST"]),
         Route("/v1/realtime/transcription_sessions", create_beta_session, methods=["POST"]),
         Route("/v1/realtime/calls/{call_id}/hangup", hang_up, methods=["POST"]),
-        *live.ROUTES,
+        *live_routes(),
         *phone_routes(),
         *webrtc.ROUTES,
         *rest.ROUTES,

@@ -53,7 +53,33 @@ class PhoneSettings(BaseModel):
     )
 
 
-class ServerSettings(PhoneSettings, RestSettings, EngineSettings):
+class WebRtcSettings(BaseModel):
+    webrtc_public_ip: IPvAnyAddress | None = Field(
+        None, description="The address that WebRTC clients are given, behind one-to-one NAT."
+    )
+    webrtc_stun_url: str | None = Field(
+        None,
+        pattern=r"^stun:[\w.-]+(:\d{1,5})?$",
+        description="A STUN server, stun:HOST:PORT, that tells each side its public address.",
+    )
+    webrtc_turn_url: str | None = Field(
+        None,
+        pattern=r"^turns?:[\w.-]+(:\d{1,5})?(\?transport=(udp|tcp))?$",
+        description="A TURN server, turn:HOST:PORT, for clients that cannot reach this one by UDP.",
+    )
+    webrtc_turn_login: SecretStr | None = Field(
+        None, description="USER:PASSWORD for that TURN server. Clients are given it."
+    )
+
+    @model_validator(mode="after")
+    def _turn_has_a_login(self) -> Self:
+        login = self.webrtc_turn_login.get_secret_value() if self.webrtc_turn_login else ""
+        if self.webrtc_turn_url and not all(login.rpartition(":")):
+            raise ValueError("--webrtc-turn-url needs --webrtc-turn-login USER:PASSWORD")
+        return self
+
+
+class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
     api_key: SecretStr | None = Field(
@@ -70,9 +96,6 @@ class ServerSettings(PhoneSettings, RestSettings, EngineSettings):
     )
     tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
-    webrtc_public_ip: IPvAnyAddress | None = Field(
-        None, description="The address that WebRTC clients are given, behind one-to-one NAT."
-    )
     max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
     max_event_mb: float = Field(21, gt=0, description="The largest client event, in MiB.")
     idle_timeout_s: float = Field(

@@ -5,7 +5,6 @@ import base64
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
-from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,14 +12,14 @@ import anyio
 import httpx
 import numpy as np
 from aiortc import MediaStreamTrack, RTCPeerConnection, RTCSessionDescription
-from aiortc.mediastreams import MediaStreamError
-from av import AudioFrame
+from aiortc.rtp import RtpPacket
+from av import Packet
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
 from antiphon.engine.audio.pcm import PcmDecoder, Samples, encode, silence
 from antiphon.engine.audio.resample import resample
-from antiphon.realtime.webrtc import negotiation
+from antiphon.realtime.webrtc import negotiation, opus
 
 CHUNK_S = 0.02
 _LOUD = 0.02
@@ -192,30 +191,27 @@ class _Microphone(MediaStreamTrack):
     def __init__(self, caller: Caller) -> None:
         super().__init__()
         self._caller = caller
-        self._sent = 0
+        self._encoder = opus.Encoder(caller.rate)
 
-    async def recv(self) -> AudioFrame:
-        pcm = np.frombuffer(encode(await self._caller.next_chunk()), "<i2")
-        frame = AudioFrame.from_ndarray(pcm[None], "s16", "mono")
-        frame.sample_rate = self._caller.rate
-        frame.time_base = Fraction(1, self._caller.rate)
-        frame.pts = self._sent
-        self._sent += len(pcm)
-        return frame
+    async def recv(self) -> "Packet[Any]":
+        return self._encoder.encode(encode(await self._caller.next_chunk()))
 
 
 class WebRtcCaller(Caller):
-    """aiortc on loopback. Like the other callers it has no jitter buffer, which a browser adds."""
+    """aiortc on loopback. Like the other callers it has no jitter buffer, which a browser adds.
+
+    It shares the server's cores, so it uses the server's light codecs in place of aiortc's.
+    """
 
     def __init__(self) -> None:
-        super().__init__(48_000)
+        super().__init__(opus.RTP_RATE)
         self.events: list[Event] = []
         self.connection: RTCPeerConnection = negotiation.new_connection()
         self.sender = self.connection.addTrack(_Microphone(self))
-        negotiation.play_in_order(self.connection.getReceivers()[0])
+        self._decoder = opus.Decoder()
+        negotiation.divert(self.connection.getReceivers()[0], self._hear)
         self.channel = self.connection.createDataChannel("oai-events")
         self.channel.on("message", lambda text: self.events.append(json.loads(text)))
-        self.connection.on("track", self._listen)
 
     async def offer(self) -> str:
         negotiation.bind_to(self.connection, ["127.0.0.1"])
@@ -231,15 +227,12 @@ class WebRtcCaller(Caller):
     async def aclose(self) -> None:
         await asyncio.shield(self.connection.close())
 
-    async def _listen(self, track: MediaStreamTrack) -> None:
-        with suppress(MediaStreamError):
-            while isinstance(frame := await track.recv(), AudioFrame):
-                left = frame.to_ndarray().reshape(frame.samples, -1)[:, 0]
-                audio = left.astype(np.float32) / 32768
-                # A WebRTC receiver that has fallen behind catches up during silence.
-                behind = self.played and self.played[-1].end > anyio.current_time() + CHUNK_S / 2
-                if not behind or np.abs(audio).max() > _LOUD / 10:
-                    self.play(audio, frame.sample_rate)
+    def _hear(self, packet: RtpPacket) -> None:
+        audio = PcmDecoder("pcm16").decode(self._decoder.decode(packet.payload))
+        # A WebRTC receiver that has fallen behind catches up during silence.
+        behind = self.played and self.played[-1].end > anyio.current_time() + CHUNK_S / 2
+        if not behind or np.abs(audio).max() > _LOUD / 10:
+            self.play(audio, self.rate)
 
 
 @asynccontextmanager

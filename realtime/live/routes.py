@@ -1,6 +1,8 @@
 """The Live routes. The WebSocket waits for `session.start`, opens a call, and serves it."""
 
+import math
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from starlette.routing import BaseRoute, Route, WebSocketRoute
@@ -22,18 +24,44 @@ from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.journal import serialized
 from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 
 PATH = "/v1/live/sessions"
 
+_PLACES_PER_SLOT = 2
+_BRIEF_WAIT_S = 10
 
-async def _serve_socket(websocket: WebSocket) -> None:
+
+class _Lobby:
+    """Owns the count of sockets that have yet to send `session.start`, and so hold no call's slot.
+
+    Pipecat connects when its pipeline is built, and starts only once a caller has joined. A few
+    sockets for each slot may therefore wait long, and any further ones only briefly.
+    """
+
+    def __init__(self) -> None:
+        self._waiting_long = 0
+
+    async def first_event(self, socket: Socket, settings: ServerSettings) -> Event:
+        has_place = self._waiting_long < _PLACES_PER_SLOT * settings.max_sessions
+        timeout_s = min(settings.idle_timeout_s, math.inf if has_place else _BRIEF_WAIT_S)
+        self._waiting_long += has_place
+        try:
+            with anyio.move_on_after(timeout_s):
+                return read_frame(await socket.read(), settings.max_event_bytes)
+        finally:
+            self._waiting_long -= has_place
+        raise WireError("config_timeout", f"no session.start came within {timeout_s:g} s")
+
+
+async def _serve_socket(lobby: _Lobby, websocket: WebSocket) -> None:
     socket = await accept(websocket)
     switchboard: Switchboard = websocket.app.state.switchboard
     first: Event = {}
     with suppress(WebSocketDisconnect):
         try:
-            first = await _first_event(socket, switchboard)
+            first = await lobby.first_event(socket, switchboard.settings)
             peer = await _make_peer(first, switchboard)
             call = await _admit(peer, switchboard)
         except WireError as error:
@@ -41,14 +69,6 @@ async def _serve_socket(websocket: WebSocket) -> None:
             await socket.close(error.close_code, error.code)
         else:
             await _serve_call(socket, call, peer, event_id_of(first))
-
-
-async def _first_event(socket: Socket, switchboard: Switchboard) -> Event:
-    # Pipecat connects when its pipeline is built, and starts only once a caller has joined.
-    timeout_s = switchboard.settings.idle_timeout_s
-    with anyio.move_on_after(timeout_s):
-        return read_frame(await socket.read(), switchboard.settings.max_event_bytes)
-    raise WireError("config_timeout", f"no session.start came within {timeout_s:g} s")
 
 
 async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
@@ -97,9 +117,10 @@ class _NotServed:
         await deny(scope, receive, send, error_response(404, message, code="unsupported_route"))
 
 
-ROUTES: list[BaseRoute] = [
-    WebSocketRoute(PATH, _serve_socket),
-    Route(PATH, _NotServed()),
-    Route(PATH + "/{rest:path}", _NotServed()),
-    WebSocketRoute(PATH + "/{rest:path}", _NotServed()),
-]
+def live_routes() -> list[BaseRoute]:
+    return [
+        WebSocketRoute(PATH, partial(_serve_socket, _Lobby())),
+        Route(PATH, _NotServed()),
+        Route(PATH + "/{rest:path}", _NotServed()),
+        WebSocketRoute(PATH + "/{rest:path}", _NotServed()),
+    ]

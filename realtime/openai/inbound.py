@@ -31,17 +31,19 @@ class Inbound:
         self._dialect = peer.dialect
         self._warned_of_images = False
 
-    async def receive(self, frame: str | bytes) -> None:
-        """A bad event gets an error, and the call goes on."""
+    async def receive(self, frame: str | bytes) -> bool:
+        """Returns whether the event took effect. A bad one gets an error, and the call goes on."""
         fields: Event = {}
         with self._call.handling_input():
             try:
                 fields = client_events.read_frame(frame, self._call.settings.max_event_bytes)
                 await self.handle(client_events.parse_event(fields, self._dialect.duplex))
+                return True
             except Refused as refusal:
                 self._report(WireError.refused(refusal, self._dialect, fields["type"]), fields)
             except WireError as error:
                 self._report(error, fields)
+        return False
 
     def _report(self, error: WireError, fields: Event) -> None:
         self._call.metrics.errors.labels("client_event").inc()

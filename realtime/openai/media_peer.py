@@ -30,6 +30,8 @@ class Clients:
     def __init__(self) -> None:
         self.peers: list[RealtimePeer] = []
         self.one_has_attached = anyio.Event()
+        self.one_has_failed = anyio.Event()
+        """A client has had an event refused, or the last of them has left."""
 
     def broadcast(self, event: Event) -> None:
         for peer in self.peers:
@@ -43,9 +45,12 @@ class MediaPeer:
         self.state = state
         self.clients = clients
         self.ended = anyio.Event()
+        self.anyone_has_spoken = False
         self._playout = playout
 
     def on_output(self, output: outputs.Output) -> None:
+        if isinstance(output, outputs.SpeechStarted | outputs.AudioDelta):
+            self.anyone_has_spoken = True
         for peer in self.clients.peers:
             peer.on_output(output)
         self._playout.on_output(output)
@@ -78,8 +83,8 @@ class MediaPeer:
                 while True:
                     await peer.journal.wait_for_room()
                     frame = await read()
-                    if not call.end_reason:
-                        await inbound.receive(frame)
+                    if not (call.end_reason or await inbound.receive(frame)):
+                        self.clients.one_has_failed.set()
             both_directions.cancel()
 
         self.clients.peers.append(peer)
@@ -93,6 +98,8 @@ class MediaPeer:
                 tasks.cancel_scope.cancel()
         finally:
             self.clients.peers.remove(peer)
+            if not self.clients.peers:
+                self.clients.one_has_failed.set()
 
 
 async def _write_events(

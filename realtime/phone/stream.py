@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _START_TIMEOUT_S = 10
 _AGENT_TIMEOUT_S = 3
+_AGENT_RECOVERY_S = 1
 _PLAY_OUT_S = 2
 # The usual lead, and the 60 ms that resampling to 8 kHz holds back.
 _LEAD_MS = 240
@@ -78,7 +79,7 @@ async def _serve_call(
     inbound = Inbound(call, playout, peer.clients, start.encoding)
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_greet, call, peer.clients, agents.announce(call.id, carrier, start))
+            tasks.start_soon(_greet, call, peer, agents.announce(call.id, carrier, start))
             tasks.start_soon(inbound.enter_keys)
             tasks.start_soon(close_when_ended)
             await outbox.exchange(socket, inbound.receive)
@@ -87,14 +88,20 @@ async def _serve_call(
         call.end("disconnected")
 
 
-async def _greet(call: Call, clients: Clients, agent_was_told: bool) -> None:
-    """An agent that attaches greets the caller itself."""
+async def _greet(call: Call, peer: MediaPeer, agent_was_told: bool) -> None:
+    """An agent that attaches greets the caller itself, unless it fails before anyone speaks."""
     if agent_was_told:
-        with anyio.move_on_after(_AGENT_TIMEOUT_S):
-            return await clients.one_has_attached.wait()
-        log.warning("no agent attached within %d s", _AGENT_TIMEOUT_S)
+        with anyio.move_on_after(_AGENT_TIMEOUT_S) as absent:
+            await peer.clients.one_has_attached.wait()
+        if absent.cancelled_caught:
+            log.warning("no agent attached within %d s", _AGENT_TIMEOUT_S)
+        else:
+            await peer.clients.one_has_failed.wait()
+            await anyio.sleep(_AGENT_RECOVERY_S)
+            if peer.anyone_has_spoken or call.end_reason:
+                return
+            log.warning("the agent left, or had an event refused, before it greeted the caller")
     if call.settings.phone_greeting and not call.end_reason:
         # It is refused if the caller has spoken first, and is being answered.
         with call.handling_input(), suppress(Refused):
             await call.submit(Respond(say=call.settings.phone_greeting))
-    return None

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 import anyio
-from aiortc import MediaStreamTrack, RTCDataChannel
+from aiortc import RTCDataChannel
 from starlette.websockets import WebSocketDisconnect
 
 from antiphon.engine.session.commands import SetAttached
@@ -15,8 +15,10 @@ from antiphon.realtime.openai.media_peer import Clients, MediaPeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
-from antiphon.realtime.webrtc import channel, microphone, negotiation
-from antiphon.realtime.webrtc.playout import FRAME_S, TrackPlayout, VoiceTrack
+from antiphon.realtime.webrtc import channel, negotiation
+from antiphon.realtime.webrtc.microphone import Microphone
+from antiphon.realtime.webrtc.opus import FRAME_S
+from antiphon.realtime.webrtc.playout import TrackPlayout, VoiceTrack
 
 log = logging.getLogger(__name__)
 
@@ -48,20 +50,20 @@ class _Connection:
         self._playout = TrackPlayout(clients)
         self.peer = MediaPeer(state, self._playout, clients)
         self._settings = settings
-        self._microphone: MediaStreamTrack | None = None
+        self._microphone = Microphone()
         self._channel: channel.Channel | None = None
         self._channel_opened = anyio.Event()
         self._channel_finished = anyio.Event()
         self._connected = anyio.Event()
         self._lost = anyio.Event()
-        self._rtc = negotiation.new_connection()
+        self._rtc = negotiation.new_connection(settings.webrtc_stun_url)
         self._rtc.on("connectionstatechange", self._state_changed)
         self._rtc.on("datachannel", self._channel_arrived)
 
     async def answer(self, offer: str) -> str:
         voice = VoiceTrack(self._playout)
-        sdp, self._microphone = await negotiation.answer(self._rtc, offer, voice, self._settings)
-        return sdp
+        hear = self._microphone.take
+        return await negotiation.answer(self._rtc, offer, voice, hear, self._settings)
 
     async def serve(self, call: Call) -> None:
         logs.session_id.set(call.id)
@@ -69,8 +71,7 @@ class _Connection:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._watch_connection, call)
                 tasks.start_soon(self._serve_channel, call)
-                if self._microphone:
-                    tasks.start_soon(microphone.listen, self._microphone, call)
+                tasks.start_soon(self._microphone.feed, call)
                 await self.peer.ended.wait()
                 with anyio.move_on_after(_CLOSING_S):
                     await self._deliver_the_rest()
@@ -82,6 +83,7 @@ class _Connection:
             await self.close()
 
     async def close(self) -> None:
+        self._microphone.close()
         with anyio.move_on_after(_CLOSING_S, shield=True):
             await self._rtc.close()
 

@@ -1,58 +1,53 @@
-"""The caller's audio track, on its way into the session."""
+"""The caller's audio packets, on their way into the session."""
 
 from contextlib import suppress
 
 import anyio
-import numpy as np
-from aiortc import MediaStreamTrack
-from aiortc.mediastreams import MediaStreamError
-from av import AudioFrame
+from aiortc.rtp import RtpPacket
 
 from antiphon.engine.audio.pcm import AudioFormat
 from antiphon.engine.session.commands import AppendAudio
 from antiphon.realtime.calls.call import Call
+from antiphon.realtime.webrtc.opus import RTP_RATE, Decoder
 
-_MOST_WAITING_FRAMES = 1_500
-_SHORTEST_GAP_S = 0.005
-_LONGEST_GAP_S = 1.0
+_FORMAT = AudioFormat("pcm16", RTP_RATE)
+_MOST_WAITING_PACKETS = 1_500
+_SHORTEST_GAP = RTP_RATE // 200
+_LONGEST_GAP = RTP_RATE
+_WRAP = 2**32
 
 
-class Timeline:
-    """Owns the time up to which the caller has been heard."""
+class Microphone:
+    """Owns the packets that wait for the session, and the time up to which it has heard them."""
 
     def __init__(self) -> None:
-        self._heard_until_s: float | None = None
+        streams = anyio.create_memory_object_stream[RtpPacket](_MOST_WAITING_PACKETS)
+        self._arriving, self._waiting = streams
+        self._decoder = Decoder()
+        self._heard_until: int | None = None
 
-    def place(self, frame: AudioFrame) -> AppendAudio:
-        """The frame in mono, after silence for any packets that were lost before it.
+    def take(self, packet: RtpPacket) -> None:
+        """RTP has no back-pressure, so packets are dropped if the session falls 30 s behind."""
+        with suppress(anyio.WouldBlock, anyio.ClosedResourceError):
+            self._arriving.send_nowait(packet)
+
+    async def feed(self, call: Call) -> None:
+        async for packet in self._waiting:
+            with call.handling_input():
+                if pcm := self._decoder.decode(packet.payload):
+                    await call.submit(AppendAudio(self._place(packet.timestamp, pcm), _FORMAT))
+
+    def close(self) -> None:
+        self._arriving.close()
+        self._waiting.close()
+
+    def _place(self, timestamp: int, pcm: bytes) -> bytes:
+        """The audio, after silence for any packets that were lost before it.
 
         Without the lost time, the echo canceller would lose its place in the reply.
         """
-        start_s = frame.time or 0.0
-        gap_s = 0.0 if self._heard_until_s is None else start_s - self._heard_until_s
-        self._heard_until_s = start_s + frame.samples / frame.sample_rate
-        lost_s = min(gap_s, _LONGEST_GAP_S) if gap_s > _SHORTEST_GAP_S else 0.0
-        lost = bytes(2 * round(lost_s * frame.sample_rate))
-        # aiortc decodes to interleaved 16-bit samples.
-        channels = frame.to_ndarray().reshape(frame.samples, -1)
-        mono = channels.mean(axis=1, dtype=np.float32).astype("<i2")
-        return AppendAudio(lost + mono.tobytes(), AudioFormat("pcm16", frame.sample_rate))
-
-
-async def listen(track: MediaStreamTrack, call: Call) -> None:
-    """RTP has no back-pressure, so frames are dropped if the session falls 30 s behind."""
-    arriving, waiting = anyio.create_memory_object_stream[AudioFrame](_MOST_WAITING_FRAMES)
-
-    async def read_track() -> None:
-        with arriving, suppress(MediaStreamError):
-            while isinstance(frame := await track.recv(), AudioFrame):
-                with suppress(anyio.WouldBlock):
-                    arriving.send_nowait(frame)
-
-    timeline = Timeline()
-    with waiting:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(read_track)
-            async for frame in waiting:
-                with call.handling_input():
-                    await call.submit(timeline.place(frame))
+        gap = 0 if self._heard_until is None else (timestamp - self._heard_until) % _WRAP
+        self._heard_until = timestamp + len(pcm) // 2
+        # A gap of over half the clock's range is a step backwards.
+        lost = min(gap, _LONGEST_GAP) if _SHORTEST_GAP < gap < _WRAP // 2 else 0
+        return bytes(2 * lost) + pcm

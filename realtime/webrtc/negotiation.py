@@ -1,10 +1,11 @@
 """Answers an SDP offer with aiortc, set up as a server needs it.
 
-aiortc has no settings for two of these needs, so `bind_to` and `play_in_order` reach into it. The
+aiortc has no settings for two of these needs, so `bind_to` and `divert` reach into it. The
 `webrtc` extra is pinned to the releases that the tests have seen them work with.
 """
 
 import re
+from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_address
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from aiortc import (
     MediaStreamTrack,
     RTCConfiguration,
+    RTCIceServer,
     RTCPeerConnection,
     RTCRtpCodecCapability,
     RTCRtpReceiver,
@@ -28,20 +30,28 @@ from antiphon.realtime.settings import ServerSettings
 _LONGEST_OFFER = 65_536
 _MOST_MEDIA = 4
 
+TakePacket = Callable[[RtpPacket], None]
 
-def new_connection() -> RTCPeerConnection:
-    # Without the empty list, aiortc would contact Google's STUN server.
-    return RTCPeerConnection(RTCConfiguration(iceServers=[]))
+
+def new_connection(stun_url: str | None = None) -> RTCPeerConnection:
+    # Given no list at all, aiortc would contact Google's STUN server.
+    servers = [RTCIceServer(stun_url)] if stun_url else []
+    return RTCPeerConnection(RTCConfiguration(iceServers=servers))
 
 
 async def answer(
-    connection: RTCPeerConnection, offer: str, voice: MediaStreamTrack, settings: ServerSettings
-) -> tuple[str, MediaStreamTrack | None]:
-    """The answer's SDP, and the caller's microphone if there is one. Raises HttpError."""
+    connection: RTCPeerConnection,
+    offer: str,
+    voice: MediaStreamTrack,
+    hear: TakePacket,
+    settings: ServerSettings,
+) -> str:
+    """The answer's SDP. Raises HttpError."""
     lines = offer.splitlines()
     if len(offer) > _LONGEST_OFFER or sum(line.startswith("m=") for line in lines) > _MOST_MEDIA:
         raise _bad_offer(f"it may have {_LONGEST_OFFER} characters and {_MOST_MEDIA} media")
     audio = _add_audio(connection, voice)
+    divert(audio.receiver, hear)
     try:
         await connection.setRemoteDescription(RTCSessionDescription(_unaddressed(lines), "offer"))
         if audio.mid is None or audio.stopped:
@@ -55,7 +65,7 @@ async def answer(
         await connection.setLocalDescription()
     except Exception as error:  # aiortc's parser fails in many ways, and has no error of its own.
         raise _bad_offer(str(error)[:200] or "it is not valid SDP") from error
-    return _advertised(connection.localDescription.sdp, settings), audio.receiver.track
+    return _advertised(connection.localDescription.sdp, settings)
 
 
 def bind_to(connection: RTCPeerConnection, addresses: list[str]) -> None:
@@ -104,29 +114,31 @@ def _add_audio(connection: RTCPeerConnection, voice: MediaStreamTrack) -> RTCRtp
     """The offer's first audio will be matched with this."""
     audio = connection.addTransceiver(voice, "sendrecv")
     audio.setCodecPreferences([RTCRtpCodecCapability("audio/opus", 48_000, channels=2)])
-    play_in_order(audio.receiver)
     return audio
 
 
-def play_in_order(receiver: RTCRtpReceiver) -> None:
-    """aiortc's jitter buffer delays all audio by 80 ms, and by 300 ms after a lost packet.
+def divert(receiver: RTCRtpReceiver, take: TakePacket) -> None:
+    """Hands each packet to `take`, in order, in place of aiortc's jitter buffer and decoder.
 
-    The session needs no steady rhythm, only the right order.
+    That buffer delays all audio by 80 ms, and by 300 ms after a lost packet. The session needs no
+    steady rhythm, only the right order.
     """
-    setattr(receiver, "_RTCRtpReceiver__jitter_buffer", _InOrder())  # noqa: B010
+    setattr(receiver, "_RTCRtpReceiver__jitter_buffer", _InOrder(take))  # noqa: B010
 
 
 class _InOrder:
-    """Has the one method by which aiortc uses a jitter buffer."""
+    """Has the one method by which aiortc uses a jitter buffer, and leaves it nothing to decode."""
 
-    def __init__(self) -> None:
-        self._resequencer = Resequencer[JitterFrame]()
+    def __init__(self, take: TakePacket) -> None:
+        self._take = take
+        self._resequencer = Resequencer[RtpPacket]()
 
     def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[JitterFrame]]:
-        frame = JitterFrame(packet.payload, packet.timestamp)
-        ready = self._resequencer.add(packet.sequence_number, frame)
-        # A packet of padding alone takes a number, and would tell the decoder to stop.
-        return False, [each for each in ready if each.data]
+        for ready in self._resequencer.add(packet.sequence_number, packet):
+            # A packet of padding alone takes a number, and would tell a decoder to stop.
+            if ready.payload:
+                self._take(ready)
+        return False, []
 
 
 def _bad_offer(reason: str) -> HttpError:

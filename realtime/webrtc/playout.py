@@ -2,21 +2,19 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 import anyio
 from aiortc import MediaStreamTrack
-from av import AudioFrame, CodecContext, Packet
+from av import Packet
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, encode
 from antiphon.engine.session import outputs
 from antiphon.realtime.calls.playout import Playout
 from antiphon.realtime.openai.media_peer import Clients
+from antiphon.realtime.webrtc.opus import FRAME_S, Encoder
 
-FRAME_S = 0.02
-_FRAME = round(FRAME_S * OUTPUT_RATE)
-_FRAME_BYTES = 2 * _FRAME
+_FRAME_BYTES = 2 * round(FRAME_S * OUTPUT_RATE)
 _MOST_LATE_S = 0.1
 
 
@@ -70,11 +68,7 @@ class TrackPlayout(Playout):
 
 
 class VoiceTrack(MediaStreamTrack):
-    """Owns the track's clock and its encoder. aiortc sends a packet at once, so this paces them.
-
-    Given raw frames, aiortc would hold one back to resample it, and encode 96 kbit/s of stereo in
-    another thread. Mono speech at its own rate is cheap enough to encode right here.
-    """
+    """Owns the track's clock. aiortc sends a packet at once, so this paces them."""
 
     kind = "audio"
 
@@ -82,24 +76,11 @@ class VoiceTrack(MediaStreamTrack):
         super().__init__()
         self._playout = playout
         self._due_at = 0.0
-        self._frames = 0
-        self._encoder = CodecContext.create("libopus", "w")
-        self._encoder.sample_rate = OUTPUT_RATE
-        self._encoder.layout = "mono"
-        self._encoder.format = "s16"
-        self._encoder.bit_rate = 40_000
-        self._encoder.options = {"application": "voip", "compression_level": "3"}
+        self._encoder = Encoder(OUTPUT_RATE)
 
     async def recv(self) -> "Packet[Any]":
         now = anyio.current_time()
         # After a stall, a burst of frames would only lengthen the client's jitter buffer.
         self._due_at = now if now > self._due_at + _MOST_LATE_S else self._due_at + FRAME_S
         await anyio.sleep_until(self._due_at)
-        frame = AudioFrame(format="s16", layout="mono", samples=_FRAME)
-        frame.planes[0].update(self._playout.next_frame())
-        frame.sample_rate = OUTPUT_RATE
-        (packet,) = self._encoder.encode(frame)
-        packet.time_base = Fraction(1, OUTPUT_RATE)
-        packet.pts = self._frames * _FRAME
-        self._frames += 1
-        return packet
+        return self._encoder.encode(self._playout.next_frame())

@@ -1,11 +1,12 @@
-"""`POST /v1/realtime/calls`: takes an SDP offer, and answers with the call's SDP and id."""
+"""`/v1/realtime/calls`: says what a WebRTC client needs, and answers its SDP offer."""
 
 import importlib
+import importlib.util
 from typing import Any
 
 import anyio.to_thread
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from antiphon.engine.session.history.items import new_id
@@ -16,8 +17,21 @@ from antiphon.realtime.openai.client_events import read_frame
 from antiphon.realtime.openai.dialect import Dialect
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.settings import ServerSettings
 
 PATH = "/v1/realtime/calls"
+
+
+async def _describe(request: Request) -> Response:
+    """The servers are in the form that a browser's `RTCPeerConnection` takes."""
+    settings: ServerSettings = request.app.state.settings
+    servers = [{"urls": settings.webrtc_stun_url}] if settings.webrtc_stun_url else []
+    if settings.webrtc_turn_url and settings.webrtc_turn_login:
+        username, _, password = settings.webrtc_turn_login.get_secret_value().rpartition(":")
+        login = {"username": username, "credential": password}
+        servers.append({"urls": settings.webrtc_turn_url, **login})
+    installed = importlib.util.find_spec("aiortc") is not None
+    return JSONResponse({"installed": installed, "ice_servers": servers})
 
 
 async def _create_call(request: Request) -> Response:
@@ -62,6 +76,7 @@ async def _read_offer(request: Request) -> tuple[str, dict[str, Any]]:
 
 
 ROUTES = [
+    Route(PATH, _describe),
     Route(PATH, _create_call, methods=["POST"]),
     # Clients of the beta post their offer here.
     Route("/v1/realtime", _create_call, methods=["POST"]),

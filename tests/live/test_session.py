@@ -33,6 +33,18 @@ async def test_a_session_starts_from_its_settings_and_history_and_closes_with_it
 
 
 @on_virtual_time
+async def test_only_two_sockets_for_each_slot_may_wait_long_to_start():
+    async with serving(max_sessions=1) as server:
+        for _ in range(2):  # A place is free again once its socket has started or gone.
+            async with server.connect(LIVE, kind=LiveCaller) as first, server.connect(LIVE):
+                await anyio.sleep(1)
+                async with server.connect(LIVE, kind=LiveCaller) as third:
+                    await anyio.sleep(11)
+                assert third.seen("error")[0]["error"]["code"] == "config_timeout"
+                await first.request("session.start", "session.started", session={"model": "m"})
+
+
+@on_virtual_time
 async def test_instructions_greet_at_first_and_then_only_persist_and_thinking_is_silent():
     script = replying("Welcome.", "Yes.")
     async with calling(script, instructions="Base.") as caller:

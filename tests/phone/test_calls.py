@@ -171,6 +171,29 @@ async def test_agents_take_calls_in_turn_and_a_call_that_none_takes_is_greeted_a
     assert late.types()[0] == "session.created" and not late.seen("error")
 
 
+@pytest.mark.parametrize(
+    ("events", "stays_s", "heard_s"),
+    [
+        ([], 0.1, 0.6),
+        ([("session.update", {"session": {"speed": 99}})], 5, 0.6),
+        ([("session.update", {"session": {"instructions": "Mine."}})], 0.1, 0.6),
+        ([("response.create", {"response": {"say": "Hi."}})], 0.1, 0.3),
+    ],
+)
+@on_virtual_time
+async def test_a_call_is_greeted_once_though_its_agent_fails(events, stays_s, heard_s):
+    async with serving(phone_greeting="Good day.") as server, server.connect(AGENTS) as agent:
+        await anyio.sleep(0.1)
+        async with dialling(server) as phone:
+            call_id = (await agent.until(INCOMING))["call_id"]
+            async with server.connect(f"/v1/duplex?call_id={call_id}") as sideband:
+                for kind, fields in events:
+                    await sideband.send(kind, **fields)
+                await anyio.sleep(stays_s)
+            await anyio.sleep(5 - stays_s)
+    assert phone.heard_s() == pytest.approx(heard_s, abs=0.01)
+
+
 @on_virtual_time
 async def test_a_call_is_admitted_and_drained_like_any_other():
     async with calling(max_sessions=1, phone_greeting=COUNT) as phone:

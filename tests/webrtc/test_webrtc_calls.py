@@ -6,17 +6,20 @@ import sys
 from contextlib import aclosing, asynccontextmanager
 
 import anyio
+import numpy as np
 import psutil
 import pytest
+from aioice import stun
+from anyio.abc import SocketAttribute
 from openai import AsyncOpenAI
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
-from antiphon.realtime.webrtc import connection, negotiation
+from antiphon.realtime.webrtc import connection, negotiation, opus
 from benchmarks.ways_in.callers import WebRtcCaller
-from tests.doubles.caller import AUDIO, DONE, TRANSCRIBED
+from tests.doubles.caller import AUDIO, DONE, TRANSCRIBED, pcm
 from tests.doubles.receptionist import INTERRUPTION, REQUEST, receptionist
-from tests.doubles.stages import COUNT, Script, tones
+from tests.doubles.stages import COUNT, Script, tones, words_in
 from tests.wire.sockets import eventually, in_order, serving
 
 pytestmark = pytest.mark.anyio
@@ -140,6 +143,42 @@ async def test_webrtc_advertises_the_public_address_and_declines_video():
     assert "a=inactive" in answer.partition("m=video")[2]
 
 
+async def test_webrtc_asks_the_operators_stun_server_and_tells_clients_of_it_and_of_the_relay():
+    async def reflect(udp):
+        async for data, sender in udp:
+            asked = stun.parse_message(data)
+            reply = stun.Message(stun.Method.BINDING, stun.Class.RESPONSE, asked.transaction_id)
+            reply.attributes["XOR-MAPPED-ADDRESS"] = ("127.0.0.9", 4321)
+            await udp.sendto(bytes(reply), *sender)
+
+    async with await anyio.create_udp_socket(local_host="127.0.0.1") as udp:
+        stun_url = f"stun:127.0.0.1:{udp.extra(SocketAttribute.local_port)}"
+        relay = {"webrtc_turn_url": "turn:127.0.0.1:1", "webrtc_turn_login": "17:me:secret"}
+        async with (
+            serving(api_key="key", webrtc_stun_url=stun_url, **relay) as server,
+            aclosing(Caller()) as caller,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(reflect, udp)
+            answer = await server.http("POST", CALLS, content=await caller.offer(), headers=KEY)
+            assert (await server.http("GET", CALLS)).status_code == 401
+            told = (await server.http("GET", CALLS, headers=KEY)).json()
+            tasks.cancel_scope.cancel()
+    assert "127.0.0.9 4321 typ srflx" in answer.text
+    turn = {"urls": "turn:127.0.0.1:1", "username": "17:me", "credential": "secret"}
+    assert told == {"installed": True, "ice_servers": [{"urls": stun_url}, turn]}
+
+
+def test_webrtc_silence_stays_silent_and_speech_after_it_is_whole():
+    encoder, decoder = opus.Encoder(24_000), opus.Decoder()
+    sent = np.concatenate([tones("one", 24_000), np.zeros(24_000), tones("two one", 24_000)])
+    frames = sent[: len(sent) // 480 * 480].reshape(-1, 480)
+    heard = b"".join(decoder.decode(bytes(encoder.encode(pcm(frame)))) for frame in frames)
+    audio = np.frombuffer(heard, "<i2")[::3] / 32768
+    assert words_in(audio) == ["one", "two", "one"] and abs(audio[8000:19_000]).max() < 0.001
+    assert decoder.decode(b"\xff\xff") == b""
+
+
 async def test_webrtc_fills_lost_packets_so_that_the_input_keeps_its_clock(monkeypatch):
     add, dropped = negotiation._InOrder.add, []
 
@@ -168,4 +207,5 @@ async def test_webrtc_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "aiortc", None)
     async with serving() as server:
         response = await server.http("POST", CALLS, content="v=0")
+        assert not (await server.http("GET", CALLS)).json()["installed"]
     assert response.status_code == 501 and "antiphon[webrtc]" in response.text
