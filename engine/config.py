@@ -4,32 +4,23 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from antiphon.engine.asr.base import TranscribeOptions
+from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.llm.base import ChatRequest, Message, Tool
 from antiphon.engine.settings import DEFAULT_INSTRUCTIONS as DEFAULT_INSTRUCTIONS
 from antiphon.engine.tts.speech import SpeechOptions
 
-
-def _listed(phrases: str) -> tuple[str, ...]:
-    return tuple(phrases.split(", "))
+_ENGLISH = lexicon_for("en")
 
 
 @dataclass(frozen=True)
 class Phrases:
-    backchannels: tuple[str, ...] = _listed(
-        "yeah, yes, yep, yup, ya, okay, ok, right, alright, all right, sure, wow, whoa, cool, "
-        "nice, great, good, true, exactly, indeed, really, interesting, I see, I know, got it, "
-        "gotcha, of course, no way, makes sense, that's right, mm-hm, mm-hmm, mhm, uh-huh, aha, "
-        "thanks, thank you, thanks a lot, thank you very much, thank you so much, perfect"
-    )
+    """A list that is left as it is here, in English, follows the caller's language."""
+
+    backchannels: tuple[str, ...] = _ENGLISH.backchannels
     """Said over a reply, these let it go on."""
-    stop_phrases: tuple[str, ...] = _listed(
-        "stop, stop it, stop talking, wait, hold on, hang on, one moment, one second, pause, "
-        "quiet, be quiet, shut up, enough, that's enough, never mind"
-    )
+    stop_phrases: tuple[str, ...] = _ENGLISH.stop_phrases
     """These end a reply and get no answer."""
-    continue_phrases: tuple[str, ...] = _listed(
-        "go on, go ahead, continue, carry on, keep going, resume, you were saying"
-    )
+    continue_phrases: tuple[str, ...] = _ENGLISH.continue_phrases
     """These pick an interrupted reply up again."""
 
 

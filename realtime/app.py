@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 
+from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.llm.base import ChatRequest, PromptLimit
 from antiphon.engine.loading import open_stages
@@ -92,10 +93,18 @@ async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[N
         anyio.create_task_group() as calls,
     ):
         _require_instructions_fit(stages, state.settings)
+        _require_known_language(stages, state.settings)
         state.stages = stages
         state.switchboard = Switchboard(stages, state.settings, state.metrics, calls, observers)
         task_status.started()
         await anyio.sleep_forever()
+
+
+def _require_known_language(stages: Stages, settings: ServerSettings) -> None:
+    try:
+        stages.recognizer.check(TranscribeOptions.among(settings.language))
+    except InvalidInput as error:
+        raise SetupError(f"--language: {error}") from None
 
 
 def _require_instructions_fit(stages: Stages, settings: ServerSettings) -> None:

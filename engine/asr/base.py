@@ -1,9 +1,9 @@
 """What an ASR back end provides."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.pcm import Samples
@@ -21,6 +21,21 @@ class TranscribeOptions:
     """What the start of this audio was taken to say. It may save time, and changes no result."""
     word_times: bool = False
     """Asks for `Recognition.words`. A recognizer that cannot tell leaves them out."""
+    languages: tuple[str, ...] = ()
+    """Without `language`, detection chooses among these. Empty allows any."""
+    expected_language: str | None = None
+    """What detection falls back on in doubt: the language that the speaker has used so far."""
+
+    @classmethod
+    def among(cls, languages: Sequence[str], prompt: str | None = None) -> Self:
+        """One language is simply that language, and none, or "auto", asks for detection."""
+        named = tuple(each for each in languages if each and each.lower() != "auto")
+        return cls(named[0], prompt) if len(named) == 1 else cls(None, prompt, languages=named)
+
+    @property
+    def possible_languages(self) -> tuple[str, ...]:
+        """Empty if any is possible."""
+        return (self.language,) if self.language else self.languages
 
     def context(self, most_previous: int = 400) -> str:
         """The prompt, then the end of what was said before."""

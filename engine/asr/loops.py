@@ -10,3 +10,8 @@ def without_loop(tokens: list[int]) -> list[int]:
         if len(tokens) - start >= max(2 * period, 6):
             return tokens[: start + period]
     return tokens
+
+
+def repeated_tokens(tokens: list[int]) -> int:
+    """How many of the last tokens only repeat what came before them."""
+    return len(tokens) - len(without_loop(tokens))

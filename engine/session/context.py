@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.jobs import Jobs
+from antiphon.engine.language.codes import language_code
 from antiphon.engine.session.history.conversation import Conversation
 from antiphon.engine.session.outputs import Emit
 from antiphon.engine.stages import Stages
@@ -18,6 +19,18 @@ class Context:
     conversation: Conversation
     jobs: Jobs
     emit: Emit
+    detected_language: str | None = None
+    """The language in which the caller last said a few words in a row. The listener sets it."""
+
+    @property
+    def language(self) -> str | None:
+        """The call's language, as far as it is known."""
+        possible = self.config.transcription.possible_languages
+        if not (possible and self.detected_language):
+            return self.detected_language or next(iter(possible), None)
+        # The session's own spelling may name a region, which chooses among voices.
+        detected = language_code(self.detected_language)
+        return next((each for each in possible if language_code(each) == detected), possible[0])
 
     def now(self) -> float:
         return self.jobs.clock.now()

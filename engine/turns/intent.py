@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Self
 
 from antiphon.engine.config import Phrases
-from antiphon.engine.language.lexicon import ENGLISH, Lexicon
+from antiphon.engine.language.lexicon import Lexicon, lexicon_for
 from antiphon.engine.language.words import words_of
 
 # After this much further speech, a question was probably rhetorical or has been left behind.
@@ -26,7 +27,17 @@ class Vocabulary:
     """The session's own phrases, together with the rules of the caller's language."""
 
     phrases: Phrases
-    lexicon: Lexicon = ENGLISH
+    lexicon: Lexicon
+
+    @classmethod
+    def of(cls, phrases: Phrases, language: str | None) -> Self:
+        """The language's lists stand in for those that the session has not changed."""
+        lexicon = lexicon_for(language)
+        lists = {
+            name: getattr(lexicon if listed == getattr(Phrases, name) else phrases, name)
+            for name, listed in vars(phrases).items()
+        }
+        return cls(Phrases(**lists), lexicon)
 
     def content(self, words: list[str], ignoring: Iterable[str] = ()) -> list[str]:
         """The words that are neither a mere sound nor part of one of the ignored phrases."""

@@ -1,7 +1,6 @@
 """Runs the turn table on what each unit tells."""
 
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.turns.end_of_turn import Draft, Pause, judge_pause
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.overlap import LAST_WORD_S, Overlap, judge_overlap
@@ -31,7 +30,7 @@ class TurnTaker:
     def vocabulary(self, unit: Unit) -> Vocabulary:
         """A finished turn is judged in the language that it was last heard in."""
         language = unit.heard.language if unit.heard else self._language
-        return Vocabulary(self.config.phrases, lexicon_for(language))
+        return Vocabulary.of(self.config.phrases, language)
 
     def unanswered(self, unit: Unit) -> Intent | None:
         floor = unit.floor

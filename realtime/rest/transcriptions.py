@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -47,7 +48,8 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
         param = "timestamp_granularities"
         raise HttpError(400, f"{param}: word times need the verbose_json format", param=param)
     word_times = wants_words or body.response_format in ("srt", "vtt")
-    options = TranscribeOptions(body.language, body.prompt, word_times=word_times)
+    languages = (body.language,) if body.language else settings.language
+    options = replace(TranscribeOptions.among(languages, body.prompt), word_times=word_times)
     stages.recognizer.check(options)
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -84,6 +85,31 @@ async def test_context_reaches_the_endpoint_and_a_qwen_header_is_taken_off():
     assert (await recognize(recognizer, silence(160), options, at_once)).text == "Hello"
     for value in (b"their-model", b"\r\nen\r\n", b"Antiphon\nSo far"):
         assert value in requests[0].content
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "reply"),
+    [
+        (
+            "whisper-1",
+            [b"verbose_json"],
+            {"language": "spanish", "segments": [{"avg_logprob": -2}]},
+        ),
+        (
+            "gpt-transcribe",
+            [b'"include[]"\r\n\r\nlogprobs', b'"languages[]"\r\n\r\nes'],
+            {"languages": [{"code": "es"}], "logprobs": [{"logprob": -1}, {"logprob": -3}]},
+        ),
+    ],
+)
+async def test_an_endpoint_is_asked_for_its_confidence_and_its_language(model, asked, reply):
+    requests = []
+    service = answering("asr", httpx.Response(200, json={"text": "Hola", **reply}), requests)
+    recognizer = RemoteRecognizer(replace(service, model=model))
+    options = TranscribeOptions.among(["es-MX", "en"])
+    heard = await recognize(recognizer, silence(160), options, at_once)
+    assert (heard.language, heard.confidence) == ("es", pytest.approx(0.135, abs=0.001))
+    assert all(field in requests[0].content for field in asked)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ class ToneAsr:
     post_processor = PostProcessor
 
     def check(self, options):
-        if options.language == "klingon":
+        if "klingon" in options.possible_languages:
             raise InvalidInput("unknown language")
 
     async def decode(self, audio, options, due):
@@ -134,8 +134,11 @@ class LevelVoice:
     hang_after: float = math.inf
     streams: int = 0
     error: Exception | None = None
+    language: str | None = None
+    """The one that it was last asked to speak."""
 
     async def speak(self, text, options, due=None):
+        self.language = options.language
         self.streams += 1
         level, count = 0.1 + self.streams % 50 / 100, 0
         async for piece in _whole(text) if isinstance(text, str) else text:

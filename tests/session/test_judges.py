@@ -5,7 +5,6 @@ import pytest
 
 from antiphon.engine.asr.agreement import Agreement
 from antiphon.engine.config import Phrases, TurnDetection
-from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.language.words import words_of
 from antiphon.engine.turns.end_of_turn import Draft, Evidence, Pause, judge_pause, semantic_wait
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
@@ -16,7 +15,7 @@ from antiphon.engine.turns.signals import Floor, Heard
 
 
 def vocabulary(language="en"):
-    return Vocabulary(Phrases(), lexicon_for(language))
+    return Vocabulary.of(Phrases(), language)
 
 
 def heard(text, **changes):

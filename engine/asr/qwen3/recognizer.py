@@ -11,7 +11,7 @@ import numpy as np
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
 from antiphon.engine.asr.base import Recognition, TranscribeOptions
-from antiphon.engine.asr.loops import without_loop
+from antiphon.engine.asr.loops import repeated_tokens
 from antiphon.engine.asr.qwen3.header import Qwen3Header
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
@@ -61,11 +61,12 @@ class Qwen3Asr:
         self._stops = set(np.ravel(stops).tolist())
 
     def check(self, options: TranscribeOptions) -> None:
-        if options.language and language_code(options.language) not in LANGUAGE_NAMES:
-            raise InvalidInput(
-                f"language {options.language[:20]!r} is not one that Qwen3-ASR knows; "
-                f"choose from {', '.join(LANGUAGE_NAMES)}"
-            )
+        for language in options.possible_languages:
+            if language_code(language) not in LANGUAGE_NAMES:
+                raise InvalidInput(
+                    f"language {language[:20]!r} is not one that Qwen3-ASR knows; "
+                    f"choose from {', '.join(LANGUAGE_NAMES)}"
+                )
 
     async def decode(
         self, audio: Samples, options: TranscribeOptions, due: Due
@@ -78,7 +79,7 @@ class Qwen3Asr:
         shown = ""
         log_probability = 0.0
         job = partial(self._hear, audio, language, options.context())
-        while len(tokens) < cap and len(tokens) - len(without_loop(tokens)) < _LOOP_TOKENS:
+        while len(tokens) < cap and repeated_tokens(tokens) < _LOOP_TOKENS:
             token, score, cache, text = await self._compute.run(job, due)
             log_probability += score
             confidence = math.exp(log_probability / (len(tokens) + 1))

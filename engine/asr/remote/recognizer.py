@@ -1,8 +1,11 @@
 """ASR behind any OpenAI-compatible endpoint: vLLM, another Antiphon or a hosted one."""
 
 import json
+import math
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 from antiphon.engine.asr.base import Recognition, TranscribeOptions
 from antiphon.engine.asr.qwen3.header import Qwen3Header
@@ -27,16 +30,44 @@ class RemoteRecognizer:
     async def decode(
         self, audio: Samples, options: TranscribeOptions, due: Due
     ) -> AsyncGenerator[Recognition]:
-        language = language_code(options.language) if options.language else None
-        fields = {"model": self.service.model, "language": language, "prompt": options.context()}
         async with self.service.post(
             "audio/transcriptions",
-            data={name: value for name, value in fields.items() if value},
+            data=_fields(self.service.model or "", options),
             files={"file": ("speech.wav", wav_bytes(audio, INPUT_RATE), "audio/wav")},
         ) as response:
             body = await response.aread()
         try:
-            text = json.loads(body)["text"].strip()
+            reply = json.loads(body)
+            text = reply["text"].strip()
+            language = options.language or _detected_language(reply)
+            heard = Recognition(text, language and language_code(language), _confidence(reply))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise StageError("the ASR endpoint's reply is not JSON with a text") from None
-        yield Recognition(text, language)
+        yield heard
+
+
+def _fields(model: str, options: TranscribeOptions) -> dict[str, Any]:
+    """Endpoints refuse what their model cannot do, so its name decides what is asked for."""
+    fields: dict[str, Any] = {"model": model, "prompt": options.context()}
+    if model.startswith("gpt-transcribe"):
+        fields["languages[]"] = [language_code(each) for each in options.possible_languages]
+    elif options.language:
+        fields["language"] = language_code(options.language)
+    if "whisper" in model.lower():
+        fields["response_format"] = "verbose_json"
+    elif model.startswith("gpt-") and "diarize" not in model:
+        fields["include[]"] = "logprobs"
+    return {name: value for name, value in fields.items() if value}
+
+
+def _detected_language(reply: dict[str, Any]) -> str | None:
+    listed = (each["code"] for each in reply.get("languages") or ())
+    return next(listed, reply.get("language")) or None
+
+
+def _confidence(reply: dict[str, Any]) -> float:
+    """The mean token's probability. An endpoint that gives none is taken at its word."""
+    scores = [token.get("logprob") for token in reply.get("logprobs") or ()]
+    scores += [segment.get("avg_logprob") for segment in reply.get("segments") or ()]
+    known = [min(score, 0) for score in scores if score is not None]
+    return math.exp(fmean(known)) if known else 1.0

@@ -10,9 +10,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions
-from antiphon.engine.asr.loops import without_loop
+from antiphon.engine.asr.loops import repeated_tokens, without_loop
 from antiphon.engine.asr.whisper import alignment
 from antiphon.engine.asr.whisper.greedy import GreedySearch
+from antiphon.engine.asr.whisper.languages import choose_language, most_tokens, whisper_code
 from antiphon.engine.asr.whisper.runtime import Decoder, WhisperRuntime
 from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
@@ -24,7 +25,13 @@ from antiphon.engine.runtime.logits import softmax
 RECIPE = "whisper-onnx-int8-2"
 CHECKPOINT_FILES = ("*.json", "*.txt", "model*.safetensors")
 
-_PROMPT_TOKENS = 64
+# The decoder has this many positions, and was trained with up to half of them as a prompt.
+_POSITIONS = 448
+_PROMPT_TOKENS = 223
+# Text that is encoded again for its word times may take a few more tokens.
+_ALIGNMENT_ROOM = 16
+_LOOP_TOKENS = 48
+"""A decode is given up once it has only repeated itself for this long."""
 
 
 def load_whisper(source: str, cache_dir: Path, compute: Compute) -> "Whisper":
@@ -50,18 +57,23 @@ class Whisper:
         self._start = self._special("startoftranscript")
         self._end = self._special("endoftext")
         self._no_speech = self._special("notimestamps") - 1
-        self._languages = slice(self._start + 1, self._special("translate"))
+        self._language_tokens = {
+            str(self._tokenizer.id_to_token(token))[2:-2]: token
+            for token in range(self._start + 1, self._special("translate"))
+        }
         self._suppressed = [token for token in settings["suppressed"] if token < self._end]
         self._blank = [self._end, *self._encoded(" ")]
 
     def check(self, options: TranscribeOptions) -> None:
-        code = _code(options.language or "en")
-        plausible = code.isascii() and code.isalpha() and len(code) <= 3
-        if not plausible or self._tokenizer.token_to_id(f"<|{code}|>") is None:
-            raise InvalidInput(
-                f"language {(options.language or '')[:20]!r} is not one that Whisper knows; "
-                "use an ISO 639-1 code such as 'en'"
-            )
+        for language in options.possible_languages:
+            code = whisper_code(language)
+            if code not in self._language_tokens:
+                raise InvalidInput(
+                    f"language {language[:20]!r} is not one that Whisper knows; "
+                    "use an ISO 639-1 code such as 'en'"
+                )
+            if code != "en" and not self._multilingual:
+                raise InvalidInput(f"this Whisper model knows only English, not {language[:20]!r}")
 
     async def decode(
         self, audio: Samples, options: TranscribeOptions, due: Due
@@ -71,15 +83,14 @@ class Whisper:
         seconds = len(audio) / INPUT_RATE
         run = self._compute.run
         decoder = await run(lambda: self._runtime.listen(audio), due)
-        language = _code(options.language or "")
-        language = language or await run(lambda: self._detect(decoder, seconds), due)
+        language = whisper_code(options.language or "")
+        language = language or await run(lambda: self._detect(decoder, options, seconds), due)
         prompt = self._prompt(language, options.prompt)
-        # Nobody speaks faster than this, so reaching the cap means a loop.
-        cap = min(220, int(12 + seconds * (8 if language == "en" else 20)))
+        cap = min(most_tokens(language, seconds), _POSITIONS - len(prompt) - _ALIGNMENT_ROOM)
         guess = self._encoded(f" {options.guess}") if options.guess else []
         search = GreedySearch(guess, self._end, cap)
         no_speech = await run(lambda: self._begin(decoder, prompt, search), due)
-        while not search.done:
+        while not search.done and repeated_tokens(search.tokens) < _LOOP_TOKENS:
             await run(lambda: self._go_on(decoder, len(prompt), search), due)
         heard = self._judge(search, no_speech, language)
         if options.word_times and heard.text:
@@ -97,13 +108,16 @@ class Whisper:
         starts = alignment.token_starts(decoder.attention[..., :frames])
         return alignment.timed_words(text, [end - 1 for _, end in encoded.offsets], starts)
 
-    def _detect(self, decoder: Decoder, seconds: float) -> str:
+    def _detect(self, decoder: Decoder, options: TranscribeOptions, seconds: float) -> str:
         if not self._multilingual:
             return "en"
-        chances = softmax(decoder.forward(0, [self._start])[0, self._languages])
-        token = str(self._tokenizer.id_to_token(self._languages.start + int(chances.argmax())))
-        # One word sounds like some word of many languages.
-        return token[2:-2] if chances.max() > (0.9 if seconds < 2 else 0.5) else "en"
+        allowed = [*map(whisper_code, options.languages)] or [*self._language_tokens]
+        logits = decoder.forward(0, [self._start])[0]
+        chances = softmax(logits[[self._language_tokens[code] for code in allowed]])
+        expected = whisper_code(options.expected_language or "")
+        if expected not in allowed:
+            expected = allowed[0] if options.languages else "en"
+        return choose_language(dict(zip(allowed, chances.tolist(), strict=True)), expected, seconds)
 
     def _begin(self, decoder: Decoder, prompt: list[int], search: GreedySearch) -> float:
         """Reads the prompt, and tells the probability that the audio holds no speech."""
@@ -124,9 +138,10 @@ class Whisper:
 
     def _judge(self, search: GreedySearch, no_speech: float, language: str) -> Recognition:
         tokens = search.tokens
-        looped = not search.ended
+        # Speech can fill the window without repeating itself. Its text is then cut short, but true.
+        looped = not search.ended and repeated_tokens(tokens) > 0
         log_probability = search.log_probability / (len(tokens) + 1)
-        if no_speech > 0.5 and (looped or log_probability < -0.8):
+        if no_speech > 0.5 and (not search.ended or log_probability < -0.8):
             return Recognition("", language)
         text = self._tokenizer.decode(without_loop(tokens) if looped else tokens)
         confidence = 0.0 if looped else math.exp(log_probability)
@@ -149,8 +164,3 @@ class Whisper:
 
     def _encoded(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
-
-
-def _code(language: str) -> str:
-    """'en-US' is 'en'."""
-    return language.replace("_", "-").split("-")[0].lower()

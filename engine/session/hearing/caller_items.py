@@ -55,9 +55,8 @@ def add_item(
 
 async def _transcribe(context: Context, audio: Samples) -> str:
     stages = context.stages
-    passages = transcribe_recording(
-        audio, stages.recognizer, stages.vad, stages.compute, context.config.transcription
-    )
+    options = replace(context.config.transcription, expected_language=context.language)
+    passages = transcribe_recording(audio, stages.recognizer, stages.vad, stages.compute, options)
     return "".join([passage.text async for passage in passages])
 
 

@@ -53,8 +53,6 @@ class Listener:
         self._quiet_frames = PAUSE
         self._injected_s = 0.0
         self._running: _Running | None = None
-        self._language: str | None = None
-        """The language in which the caller last said a few words in a row."""
 
     @property
     def backlog_s(self) -> float:
@@ -72,7 +70,6 @@ class Listener:
     def heard(self) -> Heard | None:
         if (utterance := self.utterance) is None:
             return None
-        named = self._context.config.transcription.language
         return Heard(
             speaking=not self._pausing,
             # A frame that may be the start of more speech must not be the one to end the turn.
@@ -84,7 +81,7 @@ class Listener:
             settled=utterance.settled,
             recent_audio=utterance.recent_audio,
             failed=utterance.failure is not None,
-            language=named or self._language or utterance.language,
+            language=self._context.language or utterance.language,
         )
 
     def hear(self, frame: ScoredFrame, captured_at: float) -> None:
@@ -189,7 +186,10 @@ class Listener:
         context = self._context
         recognizer = context.stages.recognizer
         options = replace(
-            context.config.transcription, previous=utterance.finished, guess=request.span.hypothesis
+            context.config.transcription,
+            previous=utterance.finished,
+            guess=request.span.hypothesis,
+            expected_language=context.language,
         )
         due = due_in(context.jobs.clock, CALLER_WAITS_S if urgent else SPARE_TIME_S)
         utterance.asr_began_at = context.now()
@@ -213,8 +213,8 @@ class Listener:
         def succeed(recognition: Recognition) -> None:
             context.stages.health.worked("asr")
             finish(recognition)
-            if len(words_of(utterance.text)) >= _WORDS_TO_TELL_LANGUAGE:
-                self._language = utterance.language
+            if request.final and len(words_of(utterance.text)) >= _WORDS_TO_TELL_LANGUAGE:
+                context.detected_language = utterance.language
 
         def fail(failure: Failure) -> None:
             finish(Recognition(request.span.words.text), failure)

@@ -135,10 +135,12 @@ class Generation:
             self._stage, partial(self._write, source, written), timed=False
         )
         self._job.stage = "tts"
+        speech = self.settings.speech
+        speech = replace(speech, language=speech.language or self._context.language)
         try:
             async with (
                 aclosing(self._text_for_voice(written)) as text,
-                aclosing(speak(text, self.settings.speech, self._due)) as chunks,
+                aclosing(speak(text, speech, self._due)) as chunks,
             ):
                 await self._pull(chunks)
         finally:

@@ -55,7 +55,7 @@ class Role:
         return frozenset({"seed", f"task_type={self.task}", *own})
 
     def request(self, text: str, options: SpeechOptions) -> tuple[dict[str, Any], bytes]:
-        language = self._language(options.language)
+        language = self._language(options)
         args: dict[str, Any] = {"task": self.task, "seed": options.seed}
         if self.task == "CustomVoice":
             style = options.instructions if "instructions" in self.hints else None
@@ -72,11 +72,15 @@ class Role:
         args["ref_text"] = inert(source.ref_text or "").strip()
         return args, encode(source.ref_audio, "float32")
 
-    def _language(self, wanted: str | None) -> str:
+    def _language(self, options: SpeechOptions) -> str:
+        wanted = options.language
         if not wanted or wanted.lower() == "auto":
             return "auto"
         name = LANGUAGE_NAMES.get(language_code(wanted), "").lower()
         if name not in self.checkpoint.languages:
+            # A call has to be answered, whatever language its caller speaks.
+            if options.language_over_voice:
+                return "auto"
             known = ", ".join(map(language_code, self.checkpoint.languages))
             raise InvalidInput(f"the voice does not speak that language; choose from {known}")
         return name

@@ -22,7 +22,15 @@ _DEFAULTS = config.SessionConfig()
 class Transcription(BaseModel):
     model: Name = "whisper-1"
     language: Name | None = None
+    languages: Annotated[tuple[Name, ...], Field(max_length=128)] | None = None
     prompt: Text | None = None
+    keywords: _PhraseList | None = None
+
+    def options(self, server_languages: tuple[str, ...]) -> TranscribeOptions:
+        languages = self.languages or ((self.language,) if self.language else server_languages)
+        # Whisper reads the end of a prompt that is too long, so the keywords go last.
+        hints = filter(None, (self.prompt, ", ".join(self.keywords or ())))
+        return TranscribeOptions.among(languages, "\n".join(hints) or None)
 
 
 class TurnDetection(BaseModel):
@@ -137,7 +145,9 @@ class SessionSpec(BaseModel):
             max_tokens=None if self.max_output_tokens == "inf" else self.max_output_tokens,
         )
 
-    def session_config(self, ref_audio: Samples | None) -> config.SessionConfig:
+    def session_config(
+        self, ref_audio: Samples | None, server_languages: tuple[str, ...]
+    ) -> config.SessionConfig:
         taking = self.turn_taking
         hints = self.input_audio_transcription or Transcription()
         phrases = config.Phrases(taking.backchannels, taking.stop_phrases, taking.continue_phrases)
@@ -146,7 +156,7 @@ class SessionSpec(BaseModel):
         return config.SessionConfig(
             reply=self.reply_settings(ref_audio),
             turn_detection=self._turn_detection(),
-            transcription=TranscribeOptions(hints.language or None, hints.prompt or None),
+            transcription=hints.options(server_languages),
             transcribe_only=self.type == "transcription",
             phrases=phrases,
             lead_s=taking.lead_ms / 1000,

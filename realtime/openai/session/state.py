@@ -36,6 +36,7 @@ class SessionState:
     ) -> None:
         self.session_id = session_id
         self._stages = stages
+        self._languages = settings.language
         self.defaults = SessionSpec(
             type="transcription" if dialect.transcription else "realtime",
             instructions=settings.instructions,
@@ -51,7 +52,7 @@ class SessionState:
         return self._stages.duplex.capabilities.tools
 
     def config(self) -> SessionConfig:
-        return self.spec.session_config(self.ref_audio)
+        return self.spec.session_config(self.ref_audio, self._languages)
 
     def for_response(self, fields: dict[str, Any]) -> SessionSpec:
         """Null in a response stands for the session's value."""
@@ -61,7 +62,7 @@ class SessionState:
         spec = self._merged(fields, self.defaults, "session")
         ref_audio = self.ref_audio
         try:
-            self._stages.recognizer.check(spec.session_config(None).transcription)
+            self._stages.recognizer.check(spec.session_config(None, self._languages).transcription)
         except InvalidInput as error:
             raise WireError("bad_event", str(error), "session.transcription.language") from None
         await self._check_prompt_fits(spec)

@@ -1,0 +1,72 @@
+"""The words that the turn policy knows. Each language that has rules has a file in this folder.
+
+A file has one key for each field of `Lexicon`, and `neutral.toml` serves every other language.
+The lists are model-written. Only the English ones have met real speech.
+"""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from antiphon.engine.language.codes import language_code
+
+# How recognizers spell laughs, sneezes and sighs, whatever the language.
+_SOUNDS = (
+    r"(?:a?h+[aeiou]+){2,}h*|ha+h?|heh|a+h*h|aa+|aw+|o+h+|oo+h*|u+h+|ugh|h+m+|mm+h*m*"
+    r"|ph?f+t*|phew|sigh|ahem|a?h?t?ch(?:oo+|u+h?)|s+h+|ts+k*"
+)
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    sounds: re.Pattern[str]
+    """Matches a word that is only a noise or a hesitation. A file adds its language's own."""
+    backchannels: tuple[str, ...] = ()
+    """Said over a reply, these let it go on."""
+    stop_phrases: tuple[str, ...] = ()
+    """These end a reply and get no answer."""
+    continue_phrases: tuple[str, ...] = ()
+    """These pick an interrupted reply up again."""
+    courtesies: tuple[str, ...] = ()
+    """Words that change nothing in "okay, stop now please"."""
+    short_turns: tuple[str, ...] = ()
+    """Phrases that are a whole turn by themselves."""
+    clear_answers: tuple[str, ...] = ()
+    """Phrases that answer a question, however long ago it was asked."""
+    weak_answers: tuple[str, ...] = ()
+    """Phrases that answer a recent question, and otherwise mean "I follow" or "be quiet"."""
+    dangling: tuple[str, ...] = ()
+    """Words that hardly ever end a sentence."""
+    often_dangling: tuple[str, ...] = ()
+    """Words that usually have more after them."""
+    digits: tuple[str, ...] = ()
+    dictated: tuple[str, ...] = ()
+    """Things that people give piece by piece, such as an address."""
+    copulas: tuple[str, ...] = ()
+    """Words that lead from such a thing to its value, as in "my address is"."""
+    joiners: tuple[str, ...] = ()
+    """The names of the marks inside an address. More always follows one."""
+
+
+def lexicon_for(language: str | None) -> Lexicon:
+    """English is assumed until something names the language."""
+    code = language_code(language or "en")
+    return _load(code if f"{code}.toml" in _file_names() else "neutral")
+
+
+@cache
+def _file_names() -> frozenset[str]:
+    return frozenset(file.name for file in files(__name__).iterdir())
+
+
+@cache
+def _load(name: str) -> Lexicon:
+    table = tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))
+    sounds = re.compile("|".join([_SOUNDS, *table.pop("sounds", [])]))
+    return Lexicon(sounds, **{key: _listed(phrases) for key, phrases in table.items()})
+
+
+def _listed(phrases: str) -> tuple[str, ...]:
+    return tuple(phrase.strip() for phrase in phrases.split(","))
