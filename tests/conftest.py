@@ -29,6 +29,35 @@ SLOW_PATHS = (
     "tests/tts/test_piper.py",
 )
 
+# These files take a minute or more each. They start first, so that no process is left to finish
+# one alone. The first few need no default model, which a new machine is still fetching.
+LONGEST_FILES = (
+    "tests/session/test_interleavings.py",
+    "tests/backends/test_moshi.py",
+    "tests/backends/test_qwen3_tts.py",
+    "tests/cluster/test_cluster.py",
+    "tests/backends/test_minicpm.py",
+    "tests/acoustic/test_recognition.py",
+    "tests/clients/test_clinic_agent.py",
+    "tests/backends/test_qwen3_asr.py",
+    "tests/stock/test_chat_server.py",
+    "tests/stock/test_frameworks.py",
+    "tests/backends/test_torch_llm.py",
+    "tests/ways_in/test_real_server.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files, then the others that have a slow test, and the quick ones last."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+
+    def place(item):
+        file = item.nodeid.partition("::")[0]
+        rank = LONGEST_FILES.index(file) if file in LONGEST_FILES else len(LONGEST_FILES)
+        return rank, item.path not in slow_files
+
+    items.sort(key=place)
+
 
 def pytest_itemcollected(item):
     if item.nodeid.startswith(SLOW_PATHS) or SLOW_FIXTURES.intersection(item.fixturenames):

@@ -85,9 +85,18 @@ async def run(ways: list[str], requests: tuple[Path, ...], limit: int, cpu_s: fl
 )
 @click.option("-n", "limit", default=12, show_default=True, help="At most this many requests.")
 @click.option("--cpu-s", default=18.0, show_default=True, help="How long to measure each call.")
-def main(requests: tuple[Path, ...], limit: int, cpu_s: float) -> None:
+@click.option(
+    "--way",
+    "ways",
+    multiple=True,
+    type=click.Choice([way for way in WAYS if way != "realtime"]),
     # Telnyx runs the same code as Twilio.
-    anyio.run(run, ["realtime", "live", "twilio", "webrtc"], requests, limit, cpu_s)
+    default=("live", "twilio", "webrtc"),
+    show_default=True,
+    help="What to measure beside the Realtime WebSocket.",
+)
+def main(requests: tuple[Path, ...], limit: int, cpu_s: float, ways: tuple[str, ...]) -> None:
+    anyio.run(run, ["realtime", *ways], requests, limit, cpu_s)
 
 
 if __name__ == "__main__":

@@ -33,9 +33,7 @@ class SlowWhisper:
     """Each reading takes as much virtual time as it does on a laptop."""
 
     def __init__(self):
-        compute = InlineCompute()
-        compute.threads = 2
-        self._whisper = load_whisper("openai/whisper-base", default_cache_dir(), compute)
+        self._whisper = load_whisper("openai/whisper-base", default_cache_dir(), InlineCompute())
         self.check, self.post_processor = self._whisper.check, self._whisper.post_processor
 
     async def decode(self, audio, options, due):

@@ -5,7 +5,7 @@ import anyio
 from antiphon.clients import DuplexClient
 from antiphon.engine.audio.resample import resample
 
-PATIENT = ("--stage-timeout-s", 120)
+PATIENT = ("--stage-timeout-s", 120, "--threads", 1)
 """Server flags for a machine that is busy with other things."""
 
 

@@ -127,7 +127,7 @@ async def test_qwen3_asr_refuses_a_checkpoint_that_lacks_weights(folder, compute
 
 
 async def test_qwen3_asr_hears_a_call(folder, speech):
-    with server_process("--asr", folder, "--threads", 1, *PATIENT) as server:
+    with server_process("--asr", folder, *PATIENT) as server:
         async with client_of(server, turn_detection=None) as client:
             heard, response = await spoken_turn(client, speech)
         assert heard == QUESTION and response.transcript and len(response.samples)

@@ -175,7 +175,7 @@ async def test_qwen3_tts_refuses_a_bad_set_up(checkpoints, compute, kinds, chang
 async def test_qwen3_tts_answers_a_call_and_the_call_outlives_a_crash(python, checkpoints, voiced):
     flags = [
         *("--tts", checkpoints / "custom_voice", "--tts-python", python, "--voice", "vivian"),
-        *("--code2wav-mode", "context", "--threads", 1),
+        *("--code2wav-mode", "context"),
     ]
     with server_process(*flags, *PATIENT) as server:
         voices = httpx.get(f"{server.http_url}/v1/audio/voices").json()["voices"]

@@ -18,4 +18,4 @@ def template(llm_folder):
 
 @pytest.fixture(scope="package")
 def runtime(llm_folder):
-    return OnnxRuntime(llm_folder, threads=2, context=2048)
+    return OnnxRuntime(llm_folder, threads=1, context=2048)

@@ -13,6 +13,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from openai import OpenAI
 
+from tests.backends.calls import PATIENT
 from tests.server_process import server_process
 from tests.stock.test_openai_sdk import joined, spoken_turn
 
@@ -52,7 +53,7 @@ def answers(url):
 
 
 def test_a_real_chat_server_writes_the_replies_and_survives_a_cancel(chat_server, recording):
-    with server_process(*chat_server, "--stage-timeout-s", 120) as server:
+    with server_process(*chat_server, *PATIENT) as server:
         client = OpenAI(api_key="any", websocket_base_url=f"{server.ws_url}/v1")
         with client.realtime.connect(model="any") as connection:
             connection.session.update(session={"type": "realtime", "max_output_tokens": 16})
