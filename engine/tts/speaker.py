@@ -95,6 +95,8 @@ class Speaker:
         try:
             async with aclosing(_clauses(text, running_dry)) as clauses:
                 async for clause in clauses:
+                    # Clauses with nothing to say wait for no voice, and there may be thousands.
+                    await anyio.lowlevel.checkpoint()
                     spoken = spoken_words(
                         clause.words, voice.language or options.language, said, pronunciations
                     )

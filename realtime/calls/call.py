@@ -14,6 +14,7 @@ from antiphon.engine.session.commands import ClearOutput, Command, Configure, Ha
 from antiphon.engine.session.runner import Session, open_session
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.observer import Observer
+from antiphon.realtime.calls.pace import Pace
 from antiphon.realtime.calls.peer import EndReason, Peer
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
@@ -53,6 +54,7 @@ class Call:
         self._idle_limit_s = settings.idle_timeout_s
         self._last_input_at = anyio.current_time()
         self._inputs_in_progress = 0
+        self._pace = Pace()
         self._drain_deadline = math.inf
         self._length_deadline = anyio.current_time() + (settings.max_call_s or math.inf)
         self._reason_after_playback: EndReason | None = None
@@ -108,6 +110,12 @@ class Call:
         finally:
             self._inputs_in_progress -= 1
             self._last_input_at = anyio.current_time()
+
+    async def keep_pace(self, frame: str | bytes, weight: float) -> None:
+        """Follows each message from the client, and waits if they are coming too fast."""
+        if wait_s := self._pace.wait_s(weight, len(frame), anyio.current_time()):
+            with self.handling_input():
+                await anyio.sleep(wait_s)
 
     def limit_idle_time(self, seconds: float | None) -> None:
         """A client may shorten the server's limit. None restores it."""

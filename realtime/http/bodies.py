@@ -12,23 +12,29 @@ from starlette.types import Message
 from antiphon.realtime.http.errors import HttpError
 
 _LARGEST_BODY = 2**19
+_LARGEST_PLAIN_FORM = 2**16
+"""URL-encoded text is slow to decode."""
 
 
-async def read_body(request: Request) -> bytes:
+def is_multipart(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/")
+
+
+async def read_body(request: Request, largest: int = _LARGEST_BODY) -> bytes:
     body = bytearray()
     timeout_s = request.app.state.settings.rest_timeout_s
     with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
         async for piece in request.stream():
             body += piece
-            if len(body) > _LARGEST_BODY:
-                raise HttpError(413, f"the request is larger than {_LARGEST_BODY} bytes")
+            if len(body) > largest:
+                raise HttpError(413, f"the request is larger than {largest} bytes")
         return bytes(body)
     raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
 
 
 async def read_text_form(request: Request) -> ImmutableMultiDict[str, str]:
     """A URL-encoded or multipart form. A part that is sent as a file counts as its text."""
-    body = await read_body(request)
+    body = await read_body(request, _LARGEST_BODY if is_multipart(request) else _LARGEST_PLAIN_FORM)
 
     async def replay() -> Message:
         return {"type": "http.request", "body": body}

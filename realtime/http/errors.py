@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.responses import JSONResponse
 
+from antiphon.realtime.http.json_input import TooManyValues, read_json
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -34,11 +36,18 @@ class HttpError(Exception):
 def validate(model: type[Model], data: bytes | Mapping[str, Any]) -> Model:
     """A JSON body or a form as `model`. Raises an HttpError that names the first bad field."""
     try:
-        if isinstance(data, bytes):
-            return model.model_validate_json(data)
-        return model.model_validate(data)
+        return model.model_validate(_parsed(data) if isinstance(data, bytes) else data)
     except ValidationError as error:
         problem = error.errors()[0]
         param = str(problem["loc"][0]) if problem["loc"] else None
         reason = problem["msg"].removeprefix("Value error, ")
         raise HttpError(400, f"{param or 'request body'}: {reason}", param=param) from None
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return read_json(body)
+    except TooManyValues as limit:
+        raise HttpError(400, f"request body: it may hold {limit}") from None
+    except ValueError as error:
+        raise HttpError(400, f"request body: Invalid JSON: {error}") from None

@@ -34,6 +34,8 @@ class Socket:
         self._timeout_s: float = socket.app.state.settings.write_timeout_s
 
     async def read(self) -> str | bytes:
+        # Frames that have piled up would otherwise be read with no turn for any other call.
+        await anyio.lowlevel.checkpoint()
         message = await self._socket.receive()
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect(message.get("code", BROKEN))

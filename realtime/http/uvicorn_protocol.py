@@ -13,11 +13,17 @@ PING_S = 20.0
 """The time between pings, and the wait for each answer."""
 LINGER_S = 10.0
 """How long a finished connection may take to deliver its last bytes."""
+_READ_BYTES = 2**14
 
 
 class CallProtocol(WebSocketsSansIOProtocol):
     _last_message_at = 0.0
     _linger: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        # All the frames of one read are parsed at once, and asyncio's 256 KiB can hold 40,000.
+        setattr(transport, "max_size", _READ_BYTES)  # noqa: B010
 
     async def receive(self) -> "ASGIReceiveEvent":
         message = await super().receive()

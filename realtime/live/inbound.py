@@ -4,6 +4,7 @@ from antiphon.engine.audio.pcm import encode, silence
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
+from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.delegations import Continuation
@@ -17,6 +18,11 @@ from antiphon.realtime.openai.items import parse_item
 
 # Commentary may be news to pass on, or an order such as "greet the caller". This suits both.
 _COMMENTARY = "Speak to the caller now, in your own words, going by this note: {}"
+_WEIGHTS = {
+    "session.input_audio.append": pace.ROUTINE,
+    "session.update": pace.HEAVY,
+    "session.instructions.append": pace.HEAVY,
+}
 
 
 class Inbound:
@@ -33,15 +39,19 @@ class Inbound:
         if self._call.end_reason:
             return
         fields: Event = {}
+        weight = pace.ORDINARY
         with self._call.handling_input():
             try:
                 fields = read_frame(frame, self._call.settings.max_event_bytes)
-                if answer := await self._handle(client_events.parse_event(fields)):
+                event = client_events.parse_event(fields)
+                weight = _WEIGHTS.get(event.type, weight)
+                if answer := await self._handle(event):
                     self._peer.send(answer, event_id_of(fields))
             except Refused as refusal:
                 self._report(WireError.refused(refusal, Dialect()), fields)
             except WireError as error:
                 self._report(error, fields)
+        await self._call.keep_pace(frame, weight)
 
     def _report(self, error: WireError, fields: Event) -> None:
         self._call.metrics.errors.labels("client_event").inc()
@@ -51,7 +61,7 @@ class Inbound:
         """Returns the event that answers it, if it has one."""
         match event:
             case client_events.AppendAudio(audio=audio):
-                await self._append_audio(from_base64(audio, "audio"))
+                await self._append_audio(await from_base64(audio, "audio"))
             case client_events.AppendContext():
                 await self._append_context(event)
                 now_ms = self._peer.elapsed_ms

@@ -45,7 +45,7 @@ class _Part(BaseModel):
 
 class _Message(BaseModel):
     role: Literal["developer", "system", "user", "assistant"]
-    content: list[_Part] = Field(max_length=64)
+    content: list[_Part] = Field(max_length=64, fail_fast=True)
 
 
 class _NamedFunction(BaseModel):
@@ -56,7 +56,7 @@ class _NamedFunction(BaseModel):
 class _Responses(BaseModel):
     model: Name = "antiphon"
     instructions: Text | None = None
-    tools: list[FunctionTool] | None = Field(None, max_length=128)
+    tools: list[FunctionTool] | None = Field(None, max_length=128, fail_fast=True)
     tool_choice: Literal["auto", "none", "required"] | _NamedFunction | None = None
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
 
@@ -69,7 +69,7 @@ class _Delegation(BaseModel):
 class LiveSession(BaseModel):
     model: Name = "antiphon"
     instructions: Text | None = None
-    input: list[_Message] = Field([], max_length=128)
+    input: list[_Message] = Field([], max_length=128, fail_fast=True)
     audio: _Audio = _Audio()
     speech_eagerness: Literal["low", "medium", "high"] | None = None
     delegation: _Delegation = _Delegation()

@@ -1,12 +1,12 @@
 """Audio formats by their wire names, and the audio inside events."""
 
 import base64
-import binascii
 import io
 import wave
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, AudioFormat, Encoding, Samples, encode
 from antiphon.engine.audio.resample import Resampler
+from antiphon.realtime.http.base64_input import read_base64
 from antiphon.realtime.openai.errors import WireError
 
 _ALIASES = {
@@ -37,11 +37,10 @@ def ga_format(name: str, rate: int) -> dict[str, object]:
     return {"type": "audio/pcm" if name == "pcm16" else name, "rate": rate}
 
 
-def from_base64(text: str, param: str) -> bytes:
+async def from_base64(text: str, param: str) -> bytes:
     try:
-        # Encoders made for mail wrap their lines.
-        return base64.b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
-    except (binascii.Error, ValueError):
+        return await read_base64(text)
+    except ValueError:
         raise WireError("bad_audio", f"{param} is not valid base64", param) from None
 
 

@@ -1,14 +1,16 @@
-"""The events that a client can send. Fields that are not listed are ignored."""
+"""The events that a client can send. Fields that are not listed are ignored.
+
+Every list is `fail_fast`, or each of its bad entries would be made into an error of its own.
+"""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
-from pydantic_core import from_json
 
+from antiphon.realtime.http.json_input import TooManyValues, read_json
 from antiphon.realtime.openai.errors import WireError
 
 MAX_TEXT = 65_536
-_MOST_VALUES = 400_000
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Name = Annotated[str, Field(max_length=256)]
 Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
@@ -28,7 +30,7 @@ class WireItem(BaseModel):
     type: Literal["message", "function_call", "function_call_output", "item_reference"] = "message"
     id: Name | None = None
     role: Literal["user", "assistant", "system", "developer"] = "user"
-    content: list[Content] = Field([], max_length=64)
+    content: list[Content] = Field([], max_length=64, fail_fast=True)
     call_id: Name | None = None
     name: Name | None = None
     arguments: Text | None = None
@@ -40,7 +42,7 @@ class ResponseFields(BaseModel, extra="allow"):
 
     metadata: dict[Name, Annotated[str, Field(max_length=512)]] | None = Field(None, max_length=16)
     conversation: Name | None = None
-    input: list[WireItem] | None = Field(None, max_length=256)
+    input: list[WireItem] | None = Field(None, max_length=256, fail_fast=True)
     say: Text | None = None
     interruptible: bool = True
 
@@ -146,12 +148,10 @@ def read_frame(frame: str | bytes, max_bytes: int) -> dict[str, Any]:
     data = frame.encode() if isinstance(frame, str) else frame
     if len(data) > max_bytes:
         raise WireError("event_too_large", f"an event may have at most {max_bytes} bytes")
-    # Millions of tiny values would take seconds to parse, while every other call waited.
-    if len(data) > _MOST_VALUES and sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
-        raise WireError("event_too_large", f"an event may hold at most {_MOST_VALUES} values")
     try:
-        # This parser also refuses deep nesting and broken surrogates.
-        fields = from_json(data, allow_inf_nan=False, cache_strings=False)
+        fields = read_json(data)
+    except TooManyValues as limit:
+        raise WireError("event_too_large", f"an event may hold {limit}") from None
     except (ValueError, TypeError) as error:
         raise WireError("invalid_json", f"the event is not valid JSON: {error}") from None
     if not isinstance(fields, dict):

@@ -7,6 +7,7 @@ from antiphon.engine.audio.resample import resample
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, message_id, new_id
+from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.audio_formats import audio_format, canonical_format, from_base64
@@ -19,6 +20,14 @@ from antiphon.realtime.openai.response_events import ResponseTag
 log = logging.getLogger(__name__)
 
 _LONGEST_ITEM_AUDIO_S = 120
+_WEIGHTS = {
+    "input_audio_buffer.append": pace.ROUTINE,
+    "playback.ack": pace.ROUTINE,
+    "session.event_ack": pace.ROUTINE,
+    "session.update": pace.HEAVY,
+    "transcription_session.update": pace.HEAVY,
+    "response.create": pace.HEAVY,
+}
 
 
 class Inbound:
@@ -34,16 +43,21 @@ class Inbound:
     async def receive(self, frame: str | bytes) -> bool:
         """Returns whether the event took effect. A bad one gets an error, and the call goes on."""
         fields: Event = {}
+        weight = pace.ORDINARY
+        obeyed = False
         with self._call.handling_input():
             try:
                 fields = client_events.read_frame(frame, self._call.settings.max_event_bytes)
-                await self.handle(client_events.parse_event(fields, self._dialect.duplex))
-                return True
+                event = client_events.parse_event(fields, self._dialect.duplex)
+                weight = _WEIGHTS.get(event.type, weight)
+                await self.handle(event)
+                obeyed = True
             except Refused as refusal:
                 self._report(WireError.refused(refusal, self._dialect, fields["type"]), fields)
             except WireError as error:
                 self._report(error, fields)
-        return False
+        await self._call.keep_pace(frame, weight)
+        return obeyed
 
     def _report(self, error: WireError, fields: Event) -> None:
         self._call.metrics.errors.labels("client_event").inc()
@@ -122,7 +136,7 @@ class Inbound:
             raise WireError("unsupported_audio_format", str(error), "format") from None
         input_format = audio_format(name, event.sample_rate_hz or spec.input_rate)
         await self._call.submit(
-            commands.AppendAudio(from_base64(event.audio, "audio"), input_format)
+            commands.AppendAudio(await from_base64(event.audio, "audio"), input_format)
         )
 
     async def _create_item(self, event: client_events.ItemCreate) -> None:
@@ -142,7 +156,7 @@ class Inbound:
             self._state.spec.input_audio_format, self._state.spec.input_rate
         )
         data = b"".join(
-            from_base64(part.audio or "", "item.content.audio") for part in item.content
+            [await from_base64(part.audio or "", "item.content.audio") for part in item.content]
         )
         if len(data) > _LONGEST_ITEM_AUDIO_S * input_format.bytes_per_second:
             message = f"an item may hold {_LONGEST_ITEM_AUDIO_S} s of audio; append longer speech"

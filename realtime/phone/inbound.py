@@ -19,6 +19,7 @@ from antiphon.engine.audio.pcm import (
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
+from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.resequencer import Resequencer
 from antiphon.realtime.openai.audio_formats import from_base64
@@ -53,14 +54,18 @@ class Inbound:
         self._key_pressed = anyio.Event()
 
     async def receive(self, frame: str | bytes) -> None:
+        message = None
         with self._call.handling_input():
             try:
-                await self._handle(messages.parse_message(frame))
+                message = messages.parse_message(frame)
+                await self._handle(message)
             except WireError as error:
                 # A carrier has no use for an error event, and would go on sending the same.
                 log.warning("the carrier sent a bad message: %r", str(error))
                 self._call.metrics.errors.labels("client_event").inc()
                 self._call.end("bad_message")
+        routine = isinstance(message, messages.Media | messages.Mark)
+        await self._call.keep_pace(frame, pace.ROUTINE if routine else pace.ORDINARY)
 
     async def enter_keys(self) -> None:
         """Makes one turn of each run of keys. A run ends with # or with a pause."""
@@ -100,7 +105,7 @@ class Inbound:
                 log.warning("the carrier reported error %r: %r", code, title)
 
     async def _hear(self, media: messages.Media) -> None:
-        data = from_base64(media.payload, "media.payload")
+        data = await from_base64(media.payload, "media.payload")
         lost_ms = 0.0
         if self._last_chunk is not None and media.chunk != self._last_chunk + 1:
             lost_ms = min(max(media.timestamp - self._heard_until_ms, 0), _LONGEST_GAP_MS)

@@ -18,6 +18,7 @@ from antiphon.engine.compute import Compute, in_background
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
+from antiphon.realtime.http.base64_input import read_base64
 from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
@@ -127,7 +128,7 @@ async def _reference(url: str, compute: Compute) -> Samples:
     try:
         if not (head.startswith("data:") and head.endswith(";base64")):
             raise ValueError("send the audio itself, as a base64 data: URL")
-        file = io.BytesIO(base64.b64decode(data, validate=True))
+        file = io.BytesIO(await read_base64(data))
         return await read_audio(file, compute, OUTPUT_RATE, _LONGEST_REFERENCE_S)
     except ValueError as error:
         raise HttpError(400, f"ref_audio: {error}", param="ref_audio") from error

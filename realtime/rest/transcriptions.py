@@ -24,6 +24,7 @@ from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
+from antiphon.realtime.http.bodies import is_multipart
 from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
@@ -72,11 +73,14 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
 
 
 async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO]:
+    # Any other form has no file, and a URL-encoded one is slow to decode.
+    if not is_multipart(request):
+        raise _no_file()
     try:
         async with request.form(max_files=1, max_fields=64) as form:
             upload = form.get("file")
             if not isinstance(upload, UploadFile):
-                raise HttpError(400, "file: send the audio as a multipart file", param="file")
+                raise _no_file()
             fields: dict[str, Any] = {name: value for name, value in form.items() if value}
             fields["timestamp_granularities"] = form.getlist("timestamp_granularities[]")
             # A copy, since a decoding job that is abandoned can outlive the form's file.
@@ -85,6 +89,10 @@ async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO
         raise HttpError(400, f"the form cannot be read: {error.detail}") from error
     except FormParserError as error:
         raise HttpError(400, "the form is not valid multipart data") from error
+
+
+def _no_file() -> HttpError:
+    return HttpError(400, "file: send the audio as a multipart file", param="file")
 
 
 async def _events(deltas: AsyncGenerator[Passage]) -> AsyncGenerator[bytes]:

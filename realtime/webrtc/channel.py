@@ -36,6 +36,7 @@ class Channel:
         channel.on("close", lambda: self._changed.set())
 
     async def read(self) -> str | bytes:
+        await anyio.lowlevel.checkpoint()
         while not self._unread:
             self._require_open()
             self._changed = anyio.Event()

@@ -28,6 +28,7 @@ from antiphon.realtime.http.errors import HttpError
 from antiphon.realtime.settings import ServerSettings
 
 _LONGEST_OFFER = 65_536
+_MOST_LINES = 1_000
 _MOST_MEDIA = 4
 
 TakePacket = Callable[[RtpPacket], None]
@@ -48,8 +49,10 @@ async def answer(
 ) -> str:
     """The answer's SDP. Raises HttpError."""
     lines = offer.splitlines()
-    if len(offer) > _LONGEST_OFFER or sum(line.startswith("m=") for line in lines) > _MOST_MEDIA:
-        raise _bad_offer(f"it may have {_LONGEST_OFFER} characters and {_MOST_MEDIA} media")
+    if len(offer) > _LONGEST_OFFER or len(lines) > _MOST_LINES:
+        raise _bad_offer(f"it may have {_LONGEST_OFFER} characters in {_MOST_LINES} lines")
+    if sum(line.startswith("m=") for line in lines) > _MOST_MEDIA:
+        raise _bad_offer(f"it may have {_MOST_MEDIA} media")
     audio = _add_audio(connection, voice)
     divert(audio.receiver, hear)
     try:
@@ -93,8 +96,9 @@ def _unaddressed(lines: list[str]) -> str:
     """The offer without its candidates, which would have the server probe any address they name.
 
     The server learns the client's address from the client's own connectivity checks instead.
+    Requests for feedback go too: audio needs none, and aiortc matches each with every codec.
     """
-    dropped = ("a=candidate", "a=end-of-candidates")
+    dropped = ("a=candidate", "a=end-of-candidates", "a=rtcp-fb")
     return "".join(f"{line}\r\n" for line in lines if line and not line.startswith(dropped))
 
 

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
-from antiphon.realtime.http.bodies import read_body, read_text_form
+from antiphon.realtime.http.bodies import is_multipart, read_body, read_text_form
 from antiphon.realtime.http.errors import HttpError, error_response
 from antiphon.realtime.openai.client_events import read_frame
 from antiphon.realtime.openai.dialect import Dialect
@@ -68,7 +68,7 @@ async def _load_webrtc() -> None:
 
 async def _read_offer(request: Request) -> tuple[str, dict[str, Any]]:
     """The body is the offer alone, or a form with the offer and the session's fields."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+    if not is_multipart(request):
         return (await read_body(request)).decode(errors="replace"), {}
     form = await read_text_form(request)
     max_bytes = request.app.state.settings.max_event_bytes

@@ -40,6 +40,8 @@ _RELAXED = _Limits(8, 28)
 _RUNNING_DRY = _Limits(1, 4)
 _PATIENCE = 4
 """How many more words to wait for when there is no good place to cut."""
+_MOST_CHARACTERS = 600
+"""A clause is read in one go on the event loop, so very long words end it early."""
 
 # Scripts written without spaces break at their own punctuation, and any run breaks by length.
 _WORD = re.compile(
@@ -115,6 +117,8 @@ class ClauseSplitter:
                 yield replace(self._take(count, Boundary.COMMA), break_s=break_s)
             elif ending is Boundary.SENTENCE or (ending and count >= limits.comma_after):
                 yield self._take(count, ending)
+            elif sum(map(len, self._words)) > _MOST_CHARACTERS:
+                yield self._take(count, ending or Boundary.CUT)
             elif (rest.strip() or not last) and (cut := _best_cut(self._words, limits.cut_at)):
                 yield self._take(cut, _ending(self._words[cut - 1], " ", False) or Boundary.CUT)
 

@@ -26,6 +26,8 @@ CONTEXT_WORDS = 8
 
 # The readers' patterns may backtrack, so they are never given more than this at once.
 _LONGEST_RUN = 80
+# Spelling out a longer word would hold up the event loop.
+_LONGEST_WORD = 400
 _LATIN_SCRIPT = frozenset(
     "ca cs cy da de en es fi fr hu id is it lb lv nl no pl pt ro sk sl sv sw tr vi".split()
 )
@@ -82,6 +84,8 @@ def _read(line: Line, at: int, locale: Locale) -> tuple[str, int]:
     token = line[at]
     if (address := read_address(token.text, locale)) is not None:
         return address + token.marks, 1
+    if len(token.text) > _LONGEST_WORD:
+        return _left_to_the_voice(line, at), 1
     if len(token.text) > _LONGEST_RUN:
         runs = textwrap.wrap(token.text, _LONGEST_RUN, break_on_hyphens=False)
         return " ".join(_read(Line([Token(run)]), 0, locale)[0] for run in runs) + token.marks, 1

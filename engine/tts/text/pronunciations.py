@@ -15,6 +15,7 @@ Entries = tuple[tuple[str, str], ...]
 MOST_IN_A_REQUEST = 500
 _MOST_WORDS = 4
 _LONGEST = 200
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NOTE = re.compile(r"\t| #")
 """After the spoken form, a further column or a comment is for the reader."""
 
@@ -54,7 +55,7 @@ def checked(entries: Mapping[str, str]) -> dict[str, str]:
             raise InvalidInput(f"the entry {name} needs both a written and a spoken form")
         if len(written.split()) > _MOST_WORDS:
             raise InvalidInput(f"the entry {name} has more than {_MOST_WORDS} written words")
-        if any(unicodedata.category(c) in ("Cc", "Cs") for c in written + spoken):
+        if _CONTROL.search(written + spoken):
             raise InvalidInput(f"the entry {name} holds a control character")
     return dict(entries)
 

@@ -1,6 +1,8 @@
 """Finds fields in a session update that are no setting, and guesses what was meant."""
 
+from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 from antiphon.realtime.openai.session.shapes import SPELLINGS
@@ -40,15 +42,21 @@ _KNOWN = _known_paths()
 _GROUPS = ("audio", "audio.input", "audio.output", "turn_detection", "audio.input.turn_detection")
 
 
-def misspellings(fields: dict[str, Any], within: str = "") -> list[str]:
+def misspellings(fields: dict[str, Any]) -> list[str]:
     """One sentence for each unknown field."""
-    found = []
-    for name, value in list(fields.items())[:_MOST_LOOKED_AT]:
+    return [_warning(path) for path in islice(_unknown_paths(fields, ""), _MOST_WARNINGS)]
+
+
+def _unknown_paths(fields: dict[str, Any], within: str) -> Iterator[str]:
+    for name, value in islice(fields.items(), _MOST_LOOKED_AT):
         path = within + name[:60]
         if path in _GROUPS and isinstance(value, dict):
-            found += misspellings(value, f"{path}.")
-        elif path not in _KNOWN and value is not None and len(found) < _MOST_WARNINGS:
-            near = [_MEANT[path]] if path in _MEANT else get_close_matches(path, _KNOWN, 1, 0.7)
-            hint = f"; did you mean {near[0]!r}?" if near else ""
-            found.append(f"{path!r} is not a session setting, and was ignored{hint}")
-    return found[:_MOST_WARNINGS]
+            yield from _unknown_paths(value, f"{path}.")
+        elif path not in _KNOWN and value is not None:
+            yield path
+
+
+def _warning(path: str) -> str:
+    near = [_MEANT[path]] if path in _MEANT else get_close_matches(path, _KNOWN, 1, 0.7)
+    hint = f"; did you mean {near[0]!r}?" if near else ""
+    return f"{path!r} is not a session setting, and was ignored{hint}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator
+from pydantic_core import to_json
 
 from antiphon.engine import config
 from antiphon.engine.asr.base import TranscribeOptions
@@ -15,14 +16,16 @@ from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
 from antiphon.realtime.openai.audio_formats import canonical_format
 from antiphon.realtime.openai.client_events import MAX_TEXT, Name, SampleRate, Text
 
-_PhraseList = Annotated[tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256)]
+_PhraseList = Annotated[
+    tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256, fail_fast=True)
+]
 _DEFAULTS = config.SessionConfig()
 
 
 class Transcription(BaseModel):
     model: Name = "whisper-1"
     language: Name | None = None
-    languages: Annotated[tuple[Name, ...], Field(max_length=128)] | None = None
+    languages: Annotated[tuple[Name, ...], Field(max_length=128, fail_fast=True)] | None = None
     prompt: Text | None = None
     keywords: _PhraseList | None = None
 
@@ -63,11 +66,13 @@ class SessionSpec(BaseModel):
     type: Literal["realtime", "transcription"] = "realtime"
     model: Name = "antiphon"
     instructions: Text = config.DEFAULT_INSTRUCTIONS
-    modalities: tuple[Literal["text", "audio"], ...] = Field(("audio",), min_length=1, max_length=2)
+    modalities: tuple[Literal["text", "audio"], ...] = Field(
+        ("audio",), min_length=1, max_length=2, fail_fast=True
+    )
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["inf"] = "inf"
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: Name | None = None
-    tools: tuple[FunctionTool, ...] = Field((), max_length=128)
+    tools: tuple[FunctionTool, ...] = Field((), max_length=128, fail_fast=True)
     tool_choice: Name = "auto"
     input_audio_format: str = "pcm16"
     input_rate: SampleRate = OUTPUT_RATE
@@ -102,8 +107,12 @@ class SessionSpec(BaseModel):
     @field_validator("tools")
     @classmethod
     def _tools_fit(cls, tools: tuple[FunctionTool, ...]) -> tuple[FunctionTool, ...]:
-        text = json.dumps([tool.model_dump() for tool in tools], allow_nan=False)
-        if len(text) > 4 * MAX_TEXT:
+        fields = [tool.model_dump() for tool in tools]
+        # The first is never the longer, and is many times quicker with a huge text.
+        if (
+            len(to_json(fields)) > 4 * MAX_TEXT
+            or len(json.dumps(fields, allow_nan=False)) > 4 * MAX_TEXT
+        ):
             raise ValueError(f"the tools may take at most {4 * MAX_TEXT} characters of JSON")
         return tools
 

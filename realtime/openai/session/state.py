@@ -132,7 +132,7 @@ class SessionState:
         if not isinstance(value, str) or not value.startswith("data:"):
             message = "ref_audio must be a data: URL; the server reads no paths and fetches no URLs"
             raise WireError("bad_audio", message, "session.ref_audio")
-        file = io.BytesIO(from_base64(value.partition(",")[2], "session.ref_audio"))
+        file = io.BytesIO(await from_base64(value.partition(",")[2], "session.ref_audio"))
         try:
             return await read_audio(file, self._stages.compute, OUTPUT_RATE, _LONGEST_REFERENCE_S)
         except InvalidInput as error:
