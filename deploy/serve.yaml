@@ -1,4 +1,4 @@
-# Antiphon on Ray Serve: `serve run deploy/serve.yaml`. See docs/deployment.md.
+# Antiphon on Ray Serve: `serve run deploy/serve.yaml`. See docs/ray.md.
 
 proxy_location: EveryNode
 

@@ -1,9 +1,11 @@
-// One call: joins the sound device to the connection, and tells a view what happens.
+// One call: joins the sound device to the line, and tells a view what happens.
 
+import { runTool } from "./agents.js";
 import { AudioDevice } from "./audio.js";
-import { Connection } from "./connection.js";
+import { Line } from "./line.js";
 import { FRAME_MS, RATE, decode, encode } from "./pcm.js";
 import { Problem, microphoneProblem } from "./problems.js";
+import { TypedTurnTimer } from "./typed-turn-timer.js";
 
 const ACK_EVERY_FRAMES = 200 / FRAME_MS;
 
@@ -12,7 +14,8 @@ export class Call {
   #connecting = Promise.withResolvers();
   #view;
   #audio = new AudioDevice();
-  #connection;
+  #line;
+  #timer = new TypedTurnTimer();
   #ended = false;
   #muted = false;
   #captured = [];
@@ -20,13 +23,20 @@ export class Call {
   #playedSamples = new Map();
   #unacknowledged = new Set();
   #openResponse = null;
+  #announcements = [];
 
-  /** The view has onState, onEvent, onFrame, onPlayed, onMicrophone and onProblem. */
-  constructor(apiKey, view) {
+  /**
+   * `connect` is a Line's. The view gives opening() and tools(), and has onState, onEvent,
+   * onSessionLost, onFrame, onPlayed, onMicrophone and onProblem.
+   */
+  constructor(connect, view) {
     this.#view = view;
-    this.#connection = new Connection(apiKey, {
+    this.#line = new Line(connect, {
+      opening: view.opening,
       onEvent: (event) => this.#onEvent(event),
-      onState: (state) => view.onState(state),
+      onVoice: (stream) => this.#audio.playTrack(stream),
+      onState: view.onState,
+      onSessionLost: () => this.#forgetSession(),
       onLost: (problem) => this.end(problem),
     });
   }
@@ -36,21 +46,21 @@ export class Call {
     return this.#connecting.promise;
   }
 
-  async start(settings) {
+  async start() {
     this.#view.onState("connecting");
     try {
       await this.#audio.start((frame) => this.#onFrame(frame));
     } catch {
       return this.end(new Problem("audio"));
     }
-    if (!this.#ended) this.#connection.open({ ...settings, sample_rate_hz: RATE });
+    if (!this.#ended) this.#line.open();
   }
 
   end(problem) {
     if (this.#ended) return;
     this.#ended = true;
     this.#connecting.resolve(false);
-    this.#connection.close();
+    this.#line.close();
     this.#audio.close();
     this.#view.onState("idle");
     if (problem) this.#view.onProblem(problem);
@@ -58,14 +68,14 @@ export class Call {
 
   /** "on", "muted", or "off" when none is open. */
   get microphone() {
-    if (!this.#audio.capturing) return "off";
+    if (!this.#audio.microphoneTrack) return "off";
     return this.#muted ? "muted" : "on";
   }
 
   async useMicrophone(deviceId) {
     const report = (error) => {
       if (this.#ended) return;
-      this.#view.onMicrophone();
+      this.#microphoneChanged();
       if (error) this.#view.onProblem(microphoneProblem(error));
     };
     if (this.#ended) return;
@@ -76,31 +86,50 @@ export class Call {
   toggleMute() {
     this.#muted = !this.#muted;
     this.#sendCaptured();
-    this.#view.onMicrophone();
+    this.#microphoneChanged();
   }
 
-  update(settings) {
-    this.#connection.send({ type: "session.update", session: settings });
+  /** Resolves as a Line's request does. */
+  update(session) {
+    const updated = ({ type }) => type === "session.updated";
+    return this.#line.request({ type: "session.update", session }, updated);
   }
 
-  /** Like speech, a typed message cuts short the reply that is under way. */
-  type(text) {
-    if (this.#openResponse) this.#connection.send({ type: "response.cancel" });
-    const item = { type: "message", role: "user", content: [{ type: "input_text", text }] };
-    this.#connection.send({ type: "conversation.item.create", item });
-    this.#connection.send({ type: "response.create" });
+  /** Resolves to whether the server took it. Like speech, it cuts short the reply under way. */
+  async type(text) {
+    if (!this.#line.live) return false;
+    const id = `typed_${Date.now()}`;
+    const item = { id, type: "message", role: "user", content: [{ type: "input_text", text }] };
+    const sentAt = performance.now();
+    const added = (event) => event.item?.id === id;
+    if (!(await this.#line.request({ type: "conversation.item.create", item }, added))) return false;
+    this.#timer.start(sentAt);
+    if (this.#openResponse) this.#line.send({ type: "response.cancel" });
+    this.#line.send({ type: "response.create" });
+    return true;
+  }
+
+  /** Has the assistant say exactly this, once it has finished what it is saying. */
+  announce(text) {
+    this.#announcements.push(text);
+    this.#announceNext();
   }
 
   #onEvent(event) {
     switch (event.type) {
       case "session.created":
         this.#connecting.resolve(true);
+        this.#sendTrack();
         break;
       case "response.created":
         this.#openResponse = event.response.id;
+        if (event.response.metadata?.announcement) this.#announcements.shift();
         break;
       case "response.audio.delta":
         this.#audio.playback("add", event.response_id, decode(event.delta));
+        break;
+      case "response.function_call_arguments.done":
+        this.#answerToolCall(event);
         break;
       case "overlap.decision":
         if (event.action !== "barge_in") this.#audio.playback("hold");
@@ -112,19 +141,52 @@ export class Call {
       case "response.done":
         this.#openResponse = null;
         this.#audio.playback(event.response.status === "cancelled" ? "stop" : "finish");
-        if (event.response.status === "failed") this.#view.onProblem(new Problem("replyFailed"));
+        if (event.response.status === "completed") this.#announceNext();
         break;
       case "error":
         if (!isLostRace(event.error)) {
           this.#view.onProblem(new Problem("refused", event.error.message));
         }
     }
-    this.#view.onEvent(event);
+    for (const each of this.#timer.pass(event, performance.now())) this.#view.onEvent(each);
+    // Over WebRTC the server paces the audio, and each word comes as it is about to be heard.
+    if (event.words?.length && !this.#line.connection.carriesAudio) {
+      this.#view.onPlayed(event.response_id, event.words.at(-1).end_ms);
+    }
+  }
+
+  #answerToolCall(event) {
+    const output = runTool(this.#view.tools(), event, this);
+    const item = { type: "function_call_output", call_id: event.call_id, output };
+    this.#line.send({ type: "conversation.item.create", item, response_create: true });
+  }
+
+  // An announcement leaves the queue only when it has begun, as the caller's turn may come first.
+  #announceNext() {
+    if (this.#ended || this.#openResponse || !this.#announcements.length) return;
+    const response = { say: this.#announcements[0], metadata: { announcement: "yes" } };
+    this.#line.send({ type: "response.create", response });
+  }
+
+  #forgetSession() {
+    this.#audio.playback("stop");
+    this.#openResponse = null;
+    this.#unacknowledged.clear();
+    this.#view.onSessionLost();
+  }
+
+  #microphoneChanged() {
+    this.#sendTrack();
+    this.#view.onMicrophone();
+  }
+
+  #sendTrack() {
+    this.#line.connection?.sendTrack?.(this.#muted ? null : this.#audio.microphoneTrack);
   }
 
   #onFrame({ caller, assistant, played }) {
-    if (this.microphone === "on") this.#captured.push(caller);
-    else caller.fill(0);
+    if (this.microphone !== "on") caller.fill(0);
+    else if (this.#line.connection?.carriesAudio) this.#captured.push(caller);
     if (this.#captured.length * FRAME_MS >= this.chunkMs) this.#sendCaptured();
 
     for (const [responseId, samples] of played) {
@@ -139,13 +201,13 @@ export class Call {
   #sendCaptured() {
     if (this.#captured.length === 0) return;
     const audio = encode(this.#captured.splice(0));
-    this.#connection.send({ type: "input_audio_buffer.append", audio });
+    this.#line.send({ type: "input_audio_buffer.append", audio });
   }
 
   #acknowledge() {
     for (const id of this.#unacknowledged) {
       const ack = { response_id: id, item_id: `item_${id}`, played_ms: this.#playedMs(id) };
-      this.#connection.send({ type: "playback.ack", ...ack });
+      this.#line.send({ type: "playback.ack", ...ack });
     }
     this.#unacknowledged.clear();
   }
@@ -155,7 +217,8 @@ export class Call {
   }
 }
 
-/** A cancel or an ack that crossed the end of its reply on the wire. Nothing came of it. */
+/** A request that crossed the start or the end of a reply on the wire. Nothing came of it. */
 function isLostRace({ code }) {
-  return code === "response_not_active" || code?.startsWith("playback_");
+  const crossed = ["response_not_active", "response_already_active"];
+  return crossed.includes(code) || code?.startsWith("playback_");
 }

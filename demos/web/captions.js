@@ -1,20 +1,22 @@
 // Shows turns. What callers and models say only ever goes into the page as textContent.
 
 import { NAMES, sentence, split } from "./conversation.js";
+import { $, make } from "./dom.js";
 
 const STAGES = {
   endpoint: "end of turn",
   asr: "ASR",
+  tool: "tool",
   llm: "LLM",
   tts: "TTS",
 };
 const FOLLOW_WITHIN_PX = 48;
 
 export class Captions {
-  #list = document.getElementById("captions");
-  #scroller = document.getElementById("scroller");
-  #announcer = document.getElementById("announcer");
-  #template = document.getElementById("turn").content.firstElementChild;
+  #list = $("captions");
+  #scroller = $("scroller");
+  #announcer = $("announcer");
+  #template = $("turn").content.firstElementChild;
   #rows = new Map();
   #following = true;
 
@@ -79,7 +81,8 @@ export class Captions {
 function timing({ totalMs, stages }) {
   const bar = make("span", "bar");
   const line = make("p", "timing");
-  line.append(make("b", "", `${Math.round(totalMs)} ms`), bar);
+  line.append(make("b", "", `${Math.round(totalMs)} ms`));
+  if (Object.keys(stages).length) line.append(bar);
   for (const [stage, name] of Object.entries(STAGES)) {
     const ms = Math.round(stages[`${stage}_ms`]);
     if (!(ms > 0)) continue;
@@ -91,8 +94,4 @@ function timing({ totalMs, stages }) {
     line.append(label);
   }
   return line;
-}
-
-function make(tag, className = "", textContent = "") {
-  return Object.assign(document.createElement(tag), { className, textContent });
 }

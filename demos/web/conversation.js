@@ -1,6 +1,7 @@
 // Who said what, and how much of it was heard. Knows nothing of the page.
 
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
+const TURNS_REPLAYED = 150;
 
 export class Conversation {
   #turns = new Map();
@@ -15,7 +16,7 @@ export class Conversation {
     switch (event.type) {
       case "input_audio_buffer.speech_started":
       case "input_audio_buffer.committed":
-        return this.#turn(event.item_id, "caller");
+        return event.item_id && this.#turn(event.item_id, "caller");
       case `${TRANSCRIPTION}.delta`:
         return edit(event.item_id, ({ text }) => ({ text: text + event.delta }));
       case `${TRANSCRIPTION}.completed`:
@@ -23,9 +24,18 @@ export class Conversation {
       case `${TRANSCRIPTION}.failed`:
         return edit(event.item_id, () => ({ done: true }));
       case "conversation.item.created": {
+        const { call_id, output } = event.item;
+        if (output !== undefined) {
+          return edit(call_id, ({ text }) => ({ text: `${text} → ${output}`, output, done: true }));
+        }
         const typed = event.item.content?.find((part) => part.type === "input_text");
         if (!typed) return undefined;
         return Object.assign(this.#turn(event.item.id, "caller"), { text: typed.text, done: true });
+      }
+      case "response.function_call_arguments.done": {
+        const call = { call_id: event.call_id, name: event.name, arguments: event.arguments };
+        const text = `${call.name}(${call.arguments === "{}" ? "" : call.arguments})`;
+        return Object.assign(this.#turn(call.call_id, "tool"), { call, text });
       }
       case "response.created":
         return this.#turn(reply, "assistant");
@@ -62,6 +72,11 @@ export class Conversation {
     return open;
   }
 
+  /** The latest of what was heard, as items that a new session can be given. */
+  items() {
+    return [...this.#turns.values()].slice(-TURNS_REPLAYED).flatMap(itemsOf);
+  }
+
   transcript() {
     const spoken = [...this.#turns.values()].filter((turn) => turn.text.trim());
     return spoken.map((turn) => `${sentence(turn)}\n`).join("");
@@ -73,7 +88,7 @@ export class Conversation {
   }
 }
 
-export const NAMES = { caller: "You", assistant: "Assistant" };
+export const NAMES = { caller: "You", assistant: "Assistant", tool: "Tool" };
 
 /** A turn's text as [heard, not heard]. After a cut, the server's account is the one that counts. */
 export function split({ text, words, playedMs, kept, done, interrupted }) {
@@ -82,6 +97,20 @@ export function split({ text, words, playedMs, kept, done, interrupted }) {
   const complete = words.length === 0 || (done && !interrupted);
   const heard = (kept ?? (complete ? whole : begun.join(""))).trim().length;
   return [whole.slice(0, heard), whole.slice(heard)];
+}
+
+function itemsOf(turn) {
+  const { id, who, call, output } = turn;
+  if (who === "tool") {
+    if (output === undefined) return [];
+    return [
+      { id: `asked_${id}`, type: "function_call", ...call },
+      { id: `answered_${id}`, type: "function_call_output", call_id: id, output },
+    ];
+  }
+  const [text] = split(turn);
+  const [role, type] = who === "caller" ? ["user", "input_text"] : ["assistant", "text"];
+  return text ? [{ id, type: "message", role, content: [{ type, text }] }] : [];
 }
 
 export function sentence(turn) {

@@ -3,7 +3,8 @@
 const PROBLEMS = {
   insecure: [
     "Browsers allow a microphone only on a secure page",
-    "Open this page over HTTPS, or as localhost. For a remote server, forward its port with ssh -L.",
+    "Open this page over HTTPS, or as localhost. For a remote server, forward its port with ssh -L. " +
+      "You can type meanwhile.",
   ],
   microphoneRefused: [
     "The microphone is blocked",
@@ -22,18 +23,28 @@ const PROBLEMS = {
   ],
   full: ["The server is full", "Every line is in use. Start the call again in a moment."],
   loading: ["The server is still loading its models", "Start the call again in a moment."],
-  draining: ["The server is shutting down", "Start a new call once it is back."],
+  draining: ["The server is shutting down", "A call can go on once it is back."],
   unreachable: [
     "The server cannot be reached",
     "Check that it is running and that any proxy passes WebSockets, then start the call again.",
   ],
-  lost: [
-    "The connection was lost",
-    "Check your network and the server, then start a new call. You can still save this one.",
+  webRtc: [
+    "WebRTC could not connect",
+    "The server's UDP ports may be out of reach. Choose WebSocket in the settings.",
   ],
+  lost: ["The connection was lost", "Check your network and the server, then start a new call."],
   expired: ["The server ended the call", "It was idle or ran too long. Start a new call."],
   refused: ["The server refused a request", ""],
   replyFailed: ["The reply failed", "Ask again. If it keeps happening, see the server's log."],
+  notRecognized: [
+    "Your speech could not be recognized",
+    "Say it again, or type it. If it keeps happening, see the server's log.",
+  ],
+  unreadable: [
+    "That is not a recorded call",
+    "Choose record.jsonl and audio.wav together, from a call's folder in the server's --record-dir.",
+  ],
+  newerRecording: ["That call was recorded by a newer release", "Upgrade Antiphon to open it."],
 };
 
 export class Problem extends Error {
@@ -45,7 +56,22 @@ export class Problem extends Error {
   }
 }
 
+/** The problem, if this event ends its session. */
+export function endingOf({ type, reason }) {
+  switch (type) {
+    case "session.closed":
+      if (reason === "server_shutdown") return new Problem("draining");
+      return new Problem(["disconnected", "internal_error"].includes(reason) ? "lost" : "expired");
+    case "session.expired":
+      return new Problem("expired");
+    case "session.replaced":
+    case "session.resync_required":
+      return new Problem("lost");
+  }
+}
+
 export function microphoneProblem(error) {
+  if (!isSecureContext) return new Problem("insecure");
   const refused = ["NotAllowedError", "SecurityError"].includes(error.name);
   return new Problem(refused ? "microphoneRefused" : "microphoneMissing");
 }

@@ -6,7 +6,7 @@ const TIMEOUT_MS = 10000;
 
 export async function health() {
   try {
-    const reply = await get("health");
+    const reply = await ask("health");
     return await reply.json();
   } catch {
     return { status: "unreachable" };
@@ -14,7 +14,7 @@ export async function health() {
 }
 
 export async function voices(apiKey) {
-  const reply = await get("v1/audio/voices", apiKey).catch(() => null);
+  const reply = await ask("v1/audio/voices", apiKey).catch(() => null);
   if (reply?.status === 401) throw new Problem(apiKey ? "wrongKey" : "key");
   return reply?.ok ? (await reply.json()).voices : [];
 }
@@ -31,7 +31,27 @@ export async function whyRefused(apiKey) {
   }
 }
 
-function get(path, apiKey) {
+/** {installed, ice_servers}, or neither if the server does not say. */
+export async function webRtc(apiKey) {
+  const reply = await ask("v1/realtime/calls", apiKey).catch(() => null);
+  return reply?.ok ? reply.json() : {};
+}
+
+/** Returns the SDP answer, or throws a Problem. The events are to be those of `/v1/duplex`. */
+export async function placeCall(apiKey, offer, settings) {
+  const body = new FormData();
+  body.set("sdp", offer);
+  body.set("session", JSON.stringify(settings));
+  const path = "v1/realtime/calls?duplex=1&events=beta";
+  const reply = await ask(path, apiKey, { method: "POST", body }).catch(() => null);
+  if (reply?.ok) return reply.text();
+  if (reply?.status === 429) throw new Problem("full");
+  if (reply?.status === 400) throw new Problem("refused", (await reply.json()).error.message);
+  throw await whyRefused(apiKey);
+}
+
+async function ask(path, apiKey, options) {
   const headers = apiKey ? { Authorization: `Bearer ${apiKey}` } : {};
-  return fetch(path, { headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  return fetch(path, { headers, cache: "no-store", signal, ...options });
 }

@@ -10,6 +10,7 @@ const RIGHT_MARGIN = 64;
 const FLOOR_DB = -50;
 const LABEL_HEIGHT = 16;
 const LETTER_WIDTH = 6;
+const LONGEST_LABEL = 28;
 const OVERLAP_MARKS = {
   listen: { label: "hold", colour: "muted" },
   drop: { label: "resume", colour: "assistant" },
@@ -135,6 +136,13 @@ function markFor(event) {
       return { label: "turn ends", colour: "caller" };
     case "turn.timing":
       return { label: `speak · ${Math.round(event.total_ms)} ms`, colour: "assistant" };
+    case "response.function_call_arguments.done":
+      return { label: `call ${event.name}`.slice(0, LONGEST_LABEL), colour: "tool" };
+    case "conversation.item.created":
+      if (event.item.output !== undefined) return { label: "result", colour: "tool" };
+      return event.item.id?.startsWith("typed_") && { label: "typed", colour: "caller" };
+    case "page.new_session":
+      return { label: "new session", colour: "muted" };
     case "response.listen":
       if (event.response.metadata.reason === "speech") return { label: "listen", colour: "caller" };
       return { label: "no reply", colour: "muted" };

@@ -27,9 +27,11 @@ _CLOSING_S = 2
 _JITTER_BUFFER_S = 0.2
 
 
-async def open_call(offer: str, state: SessionState, switchboard: Switchboard) -> str:
+async def open_call(
+    offer: str, state: SessionState, dialect: Dialect, switchboard: Switchboard
+) -> str:
     """Starts a call and returns the SDP answer. Raises HttpError or NotAdmitted."""
-    connection = _Connection(state, switchboard.settings)
+    connection = _Connection(state, dialect, switchboard.settings)
     try:
         answer = await connection.answer(offer)
         call = await switchboard.admit(state.session_id, connection.peer, state.config())
@@ -45,10 +47,11 @@ async def open_call(offer: str, state: SessionState, switchboard: Switchboard) -
 class _Connection:
     """Owns the peer connection, and ties its life to that of the call."""
 
-    def __init__(self, state: SessionState, settings: ServerSettings) -> None:
+    def __init__(self, state: SessionState, dialect: Dialect, settings: ServerSettings) -> None:
         clients = Clients()
         self._playout = TrackPlayout(clients)
         self.peer = MediaPeer(state, self._playout, clients)
+        self._dialect = dialect
         self._settings = settings
         self._microphone = Microphone()
         self._channel: channel.Channel | None = None
@@ -104,7 +107,7 @@ class _Connection:
     async def _serve_channel(self, call: Call) -> None:
         await self._channel_opened.wait()
         assert self._channel
-        await self.peer.serve_client(call, Dialect(), self._channel.read, self._channel.write)
+        await self.peer.serve_client(call, self._dialect, self._channel.read, self._channel.write)
         with suppress(WebSocketDisconnect):
             await self._channel.flush()
         self._channel_finished.set()

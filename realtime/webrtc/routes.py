@@ -45,7 +45,8 @@ async def _create_call(request: Request) -> Response:
         preset = request.scope.get("client_secret_session", {})
         await state.update({"model": request.query_params.get("model"), **preset})
         await state.update(session)
-        answer = await open_call(offer, state, switchboard)
+        dialect = Dialect.choose(PATH, request.query_params, {})
+        answer = await open_call(offer, state, dialect, switchboard)
     except HttpError as error:
         return error.response
     except WireError as error:

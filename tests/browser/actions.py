@@ -14,6 +14,23 @@ def type_message(page, text):
     page.keyboard.press("Enter")
 
 
+def start(page, server):
+    """Starts a call with a ScriptedServer, and returns its end of it."""
+    press(page, "Start call")
+    peer = server.accept()
+    peer.greet()
+    expect(page.locator("body")).to_have_attribute("data-state", "live")
+    return peer
+
+
+def take_message(peer):
+    """Confirms a typed message, as the server would, and returns its text."""
+    item = peer.expect("conversation.item.create")["item"]
+    peer.send("conversation.item.created", item=item)
+    peer.expect("response.create")
+    return item["content"][0]["text"]
+
+
 def save(page, name):
     with page.expect_download() as download:
         press(page, name)

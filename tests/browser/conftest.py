@@ -1,3 +1,4 @@
+import functools
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,11 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--use-fake-device-for-media-stream",
-    "--host-resolver-rules=MAP insecure.test 127.0.0.1",
+    "--host-resolver-rules=MAP insecure.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--allow-loopback-in-peer-connection",
+    # Chromium would otherwise announce its addresses by multicast.
+    "--force-webrtc-ip-handling-policy=default",
+    "--disable-features=WebRtcHideLocalIpsWithMdns,MediaRouter",
 ]
 
 
@@ -25,20 +30,24 @@ def chromium():
         pytest.skip("the browser tests need chromium on PATH (apt install chromium)")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield lambda flags: playwright.chromium.launch(executable_path=path, args=FLAGS + flags)
+
+        @functools.cache
+        def browser(*flags):
+            return playwright.chromium.launch(executable_path=path, args=[*FLAGS, *flags])
+
+        yield browser
 
 
 @pytest.fixture
 def open_page(chromium):
     """`microphone` is a WAV that plays once when the page opens it, or "refused"."""
-    browsers, failures = [], []
+    pages, failures = [], []
 
     def open_page(url, microphone=None):
         flags = ["--use-fake-ui-for-media-stream" + ("=deny" if microphone == "refused" else "")]
         if isinstance(microphone, Path):
             flags.append(f"--use-file-for-fake-audio-capture={microphone}%noloop")
-        browsers.append(chromium(flags))
-        page = browsers[-1].new_page()
+        pages.append(page := chromium(*flags).new_page())
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", failures.append)
         page.on("console", lambda line: "Content Security" in line.text and failures.append(line))
@@ -47,8 +56,8 @@ def open_page(chromium):
         return page
 
     yield open_page
-    for browser in browsers:
-        browser.close()
+    for page in pages:
+        page.close()
     assert failures == []
 
 

@@ -1,6 +1,7 @@
-// Runs before the page. Lets a test see its events, and the sound that reaches the device.
+// Runs before the page. Lets a test see its events, the timeline's labels, and the sound
+// that reaches the device.
 
-window.spy = { sent: [], received: [], socket: null, level: () => 0 };
+window.spy = { sent: [], received: [], socket: null, drawn: new Set(), level: () => 0 };
 
 window.WebSocket = class extends WebSocket {
   constructor(...values) {
@@ -15,8 +16,14 @@ window.WebSocket = class extends WebSocket {
   }
 };
 
+const fillText = CanvasRenderingContext2D.prototype.fillText;
+CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+  spy.drawn.add(text);
+  fillText.call(this, text, ...place);
+};
+
 const connect = AudioNode.prototype.connect;
-AudioNode.prototype.connect = function (target) {
+AudioNode.prototype.connect = function (target, ...ports) {
   if (target instanceof AudioDestinationNode) {
     const tap = connect.call(this, new AnalyserNode(this.context, { fftSize: 8192 }));
     spy.level = () => {
@@ -25,5 +32,5 @@ AudioNode.prototype.connect = function (target) {
       return Math.max(...samples);
     };
   }
-  return connect.call(this, target);
+  return connect.call(this, target, ...ports);
 };

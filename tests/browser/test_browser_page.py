@@ -6,14 +6,15 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from tests.browser.actions import press, save, type_message, until, until_audible, until_status
-
-
-def start(page, server):
-    press(page, "Start call")
-    peer = server.accept()
-    peer.greet()
-    return peer
+from tests.browser.actions import (
+    press,
+    save,
+    start,
+    type_message,
+    until,
+    until_audible,
+    until_status,
+)
 
 
 def test_browser_drops_queued_audio_and_strikes_out_what_was_not_heard(scripted, open_page):
@@ -95,7 +96,7 @@ def test_browser_keeps_a_message_that_a_full_server_did_not_take(scripted, open_
     expect(page.get_by_label("Message")).to_have_value("Hello")
 
 
-def test_browser_that_cannot_resume_says_so_and_keeps_the_call(scripted, open_page):
+def test_browser_that_cannot_resume_goes_on_in_a_new_session(scripted, open_page):
     page = open_page(scripted.url)
     peer = start(page, scripted)
     peer.hear("u1", "Remember this.")
@@ -103,7 +104,10 @@ def test_browser_that_cannot_resume_says_so_and_keeps_the_call(scripted, open_pa
     until_status(page, "Reconnecting…")
     peer = scripted.accept()
     peer.refuse(peer.expect("session.resume"), "session_resume_expired")
-    expect(page.get_by_role("alert")).to_contain_text("connection was lost")
+    peer = scripted.accept()
+    peer.greet()
+    assert peer.expect("conversation.item.create")["item"]["content"][0]["text"] == "Remember this."
+    until_status(page, "Listening")
     assert save(page, "Save transcript").read_text() == "You: Remember this.\n"
 
 

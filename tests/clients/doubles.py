@@ -106,6 +106,10 @@ class ScriptedServer:
     def accept(self):
         return self._peers.get(timeout=PATIENCE_S)
 
+    def stop_listening(self):
+        """The calls in progress go on."""
+        self._server.socket.shutdown(socket.SHUT_RDWR)
+
     def close(self):
         self._server.shutdown()
 
@@ -124,6 +128,8 @@ class ScriptedServer:
             body = json.dumps({"status": "ok", "auth_required": bool(self.api_key)})
         elif path == "/v1/audio/voices":
             body = json.dumps({"voices": ["first", "second"]})
+        elif path == "/v1/realtime/calls":
+            body = json.dumps({"installed": False, "ice_servers": []})
         else:
             path = path.rpartition("/")[2] or "index.html"
             body = (files("antiphon.demos") / "web" / path).read_text(encoding="utf-8")

@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import anyio
 import numpy as np
@@ -136,6 +137,7 @@ class LevelVoice:
     error: Exception | None = None
     language: str | None = None
     """The one that it was last asked to speak."""
+    voices = (SimpleNamespace(name="level"),)
 
     async def speak(self, text, options, due=None):
         self.language = options.language

@@ -117,7 +117,8 @@ async def dial(url, path=GA, headers=(), strict=True, **options):
 async def serving(script=None, wait=True, **settings):
     async with anyio.create_task_group() as tasks:
         load = (script or Script()).load
-        server = SocketServer(await tasks.start(serve, ServerSettings(port=0, **settings), load))
+        chosen = ServerSettings(**{"port": 0} | settings)
+        server = SocketServer(await tasks.start(serve, chosen, load))
         await eventually(lambda: server.app.state.switchboard or not wait)
         yield server
         tasks.cancel_scope.cancel()

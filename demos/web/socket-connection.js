@@ -1,6 +1,7 @@
 // A session's events, in order and once each, over as many sockets as it takes.
 
-import { Problem } from "./problems.js";
+import { RATE } from "./pcm.js";
+import { Problem, endingOf } from "./problems.js";
 import { whyRefused } from "./server.js";
 
 const TICK_MS = 2000;
@@ -10,7 +11,8 @@ const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 4000;
 const BACKLOG_EVENTS = 1000;
 
-export class Connection {
+export class SocketConnection {
+  carriesAudio = true;
   #apiKey;
   #listener;
   #socket = null;
@@ -32,7 +34,7 @@ export class Connection {
 
   open(settings) {
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
-    this.#dial({ type: "session.update", session: settings });
+    this.#dial({ type: "session.update", session: { ...settings, sample_rate_hz: RATE } });
   }
 
   /** What is sent while there is no socket is kept for the next one. */
@@ -40,7 +42,8 @@ export class Connection {
     if (this.#attached && this.#socket.readyState === WebSocket.OPEN) {
       this.#socket.send(JSON.stringify(event));
     } else if (this.#backlog.push(event) > BACKLOG_EVENTS) {
-      this.#backlog.shift();
+      const oldestAudio = this.#backlog.findIndex(({ audio }) => audio);
+      this.#backlog.splice(Math.max(0, oldestAudio), 1);
     }
   }
 
@@ -75,22 +78,18 @@ export class Connection {
       if (event.server_event_seq <= this.#lastSeq) return;
       this.#lastSeq = event.server_event_seq;
     }
+    const ending = endingOf(event);
+    if (ending) return this.#lose(ending);
     switch (event.type) {
       case "session.created":
       case "session.resumed":
         this.#attach(event);
         break;
-      case "session.closed":
-        return this.#lose(new Problem(event.reason === "server_shutdown" ? "draining" : "expired"));
-      case "session.expired":
-        return this.#lose(new Problem("expired"));
-      case "session.replaced":
-      case "session.resync_required":
-        return this.#lose(new Problem("lost"));
       case "error":
         if (this.#attached) break;
         if (this.#session) return this.#lose(new Problem("lost"));
         if (event.error.code === "resource_exhausted") return this.#lose(new Problem("full"));
+        if (event.error.code === "server_shutdown") return this.#lose(new Problem("draining"));
         return this.#lose(new Problem("refused", event.error.message));
     }
     this.#listener.onEvent(event);

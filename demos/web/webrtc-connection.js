@@ -1,0 +1,89 @@
+// A session over WebRTC: audio on a track each way, and the events on a data channel.
+
+import { Problem, endingOf } from "./problems.js";
+import { placeCall } from "./server.js";
+
+const CONNECT_WITHIN_MS = 20000;
+const HEARTBEAT_MS = 10000;
+
+export class WebRtcConnection {
+  carriesAudio = false;
+  #apiKey;
+  #listener;
+  #peer;
+  #sender;
+  #channel;
+  #backlog = [];
+  #closed = false;
+  #deadline;
+  #heartbeat;
+
+  /** The listener is that of a SocketConnection, with onVoice(stream) too. */
+  constructor(apiKey, iceServers, listener) {
+    this.#apiKey = apiKey;
+    this.#listener = listener;
+    this.#peer = new RTCPeerConnection({ iceServers });
+    this.#sender = this.#peer.addTransceiver("audio").sender;
+    this.#channel = this.#peer.createDataChannel("oai-events");
+    this.#peer.ontrack = ({ track }) => listener.onVoice(new MediaStream([track]));
+    this.#channel.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#channel.onclose = () => this.#broke();
+    this.#peer.onconnectionstatechange = () => {
+      if (this.#peer.connectionState === "failed") this.#broke();
+    };
+  }
+
+  async open(settings) {
+    this.#deadline = setTimeout(() => this.#broke(), CONNECT_WITHIN_MS);
+    try {
+      await this.#peer.setLocalDescription();
+      const sdp = await placeCall(this.#apiKey, this.#peer.localDescription.sdp, settings);
+      await this.#peer.setRemoteDescription({ type: "answer", sdp });
+    } catch (error) {
+      this.#lose(error instanceof Problem ? error : new Problem("webRtc"));
+    }
+  }
+
+  /** With null, nothing is sent. */
+  sendTrack(track) {
+    if (!this.#closed) this.#sender.replaceTrack(track);
+  }
+
+  send(event) {
+    if (this.#backlog) this.#backlog.push(event);
+    else if (this.#channel.readyState === "open") this.#channel.send(JSON.stringify(event));
+  }
+
+  close() {
+    this.#closed = true;
+    clearTimeout(this.#deadline);
+    clearInterval(this.#heartbeat);
+    this.#channel.onmessage = null;
+    this.#peer.close();
+  }
+
+  #receive(event) {
+    const ending = endingOf(event);
+    if (ending) return this.#lose(ending);
+    if (event.type === "session.created") {
+      clearTimeout(this.#deadline);
+      // A muted caller sends nothing else, and would be taken for one who has gone.
+      this.#heartbeat = setInterval(() => this.send({ type: "session.heartbeat" }), HEARTBEAT_MS);
+      const backlog = this.#backlog;
+      this.#backlog = null;
+      for (const each of backlog) this.send(each);
+      this.#listener.onState("live");
+    }
+    this.#listener.onEvent(event);
+  }
+
+  #broke() {
+    this.#lose(new Problem(this.#backlog ? "webRtc" : "lost"));
+  }
+
+  #lose(problem) {
+    if (this.#closed) return;
+    this.close();
+    this.#listener.onLost(problem);
+  }
+}
