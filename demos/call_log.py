@@ -18,7 +18,8 @@ class CallLog:
         self._clock = clock
         self._started = clock()
         self._audio: list[Samples] = []
-        self._speech_end_ms: int | None = None
+        self._question_began_ms = 0
+        self._sound_end_ms: int | None = None
         self._commit_ms: int | None = None
 
     def add(self, event: Event) -> None:
@@ -31,7 +32,9 @@ class CallLog:
         self.events.append(entry)
 
     def mark_speech_end(self, in_s: float) -> None:
-        self._speech_end_ms = self._now_ms() + round(in_s * 1000)
+        """The question starts to be sent now, and its last sound is that far into it."""
+        self._question_began_ms = self._now_ms()
+        self._sound_end_ms = self._question_began_ms + round(in_s * 1000)
 
     def mark_commit(self) -> None:
         self._commit_ms = self._now_ms()
@@ -47,8 +50,9 @@ class CallLog:
             if earlier["response_id"] == later["response_id"]
         ]
         commit_ms = float("inf") if self._commit_ms is None else self._commit_ms
-        paced = self._speech_end_ms is not None
-        asked_ms = self._speech_end_ms if paced else self._commit_ms
+        speech_end_ms = self._speech_end_ms()
+        paced = speech_end_ms is not None
+        asked_ms = speech_end_ms if paced else self._commit_ms
         # The answer is the last reply: any before it were cut short by more of the question.
         answer = [delta for delta in deltas if delta["response_id"] == deltas[-1]["response_id"]]
         ended_ms = min((e["at_ms"] for e in self._of_last_turn_end()), default=commit_ms)
@@ -58,7 +62,7 @@ class CallLog:
             "reply_ms": answer[0]["at_ms"] - asked_ms if answer and asked_ms is not None else None,
             "reply_measured_from": "end_of_speech" if paced else "commit",
             "turn_ended_by": "server" if ended_ms < commit_ms else "client",
-            "speech_end_ms": self._speech_end_ms,
+            "speech_end_ms": speech_end_ms,
             "commit_ms": self._commit_ms,
             "server_timing": [
                 {"total_ms": event["total_ms"], **event["stages"]}
@@ -72,6 +76,13 @@ class CallLog:
             },
             "errors": [event["error"] for event in self._of("error")],
         }
+
+    def _speech_end_ms(self) -> int | None:
+        """A level cannot tell a last word from a knock after it, but the server's detector can."""
+        stops = self._of("input_audio_buffer.speech_stopped")
+        if self._sound_end_ms is None or not stops or "voice_end_ms" not in stops[-1]:
+            return self._sound_end_ms
+        return min(self._sound_end_ms, self._question_began_ms + int(stops[-1]["voice_end_ms"]))
 
     def _of(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["type"] == kind]

@@ -102,7 +102,8 @@ export class Call {
     const item = { id, type: "message", role: "user", content: [{ type: "input_text", text }] };
     const sentAt = performance.now();
     const added = (event) => event.item?.id === id;
-    if (!(await this.#line.request({ type: "conversation.item.create", item }, added))) return false;
+    const taken = await this.#line.request({ type: "conversation.item.create", item }, added);
+    if (!taken) return false;
     this.#timer.start(sentAt);
     if (this.#openResponse) this.#line.send({ type: "response.cancel" });
     this.#line.send({ type: "response.create" });

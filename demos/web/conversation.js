@@ -25,9 +25,8 @@ export class Conversation {
         return edit(event.item_id, () => ({ done: true }));
       case "conversation.item.created": {
         const { call_id, output } = event.item;
-        if (output !== undefined) {
-          return edit(call_id, ({ text }) => ({ text: `${text} → ${output}`, output, done: true }));
-        }
+        const answered = ({ text }) => ({ text: `${text} → ${output}`, output, done: true });
+        if (output !== undefined) return edit(call_id, answered);
         const typed = event.item.content?.find((part) => part.type === "input_text");
         if (!typed) return undefined;
         return Object.assign(this.#turn(event.item.id, "caller"), { text: typed.text, done: true });

@@ -48,8 +48,9 @@ export class Line {
     this.connection?.send(event);
   }
 
-  /** Resolves to true at the event that `confirms` it, to false if refused, or else to undefined. */
+  /** Resolves to true once an event `confirms` it, false if refused, or undefined if lost. */
   request(event, confirms) {
+    if (!this.connection) return Promise.resolve(undefined);
     const { promise, resolve } = Promise.withResolvers();
     const event_id = `request_${++this.#requestCount}`;
     this.#requests.set(event_id, { confirms, resolve });

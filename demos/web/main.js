@@ -135,6 +135,7 @@ async function send(text) {
 function showUnsent(reason) {
   $("unsent").textContent = reason ? `Not sent: ${reason}.` : "";
   $("message").ariaInvalid = String(Boolean(reason));
+  if (reason) $("unsent").scrollIntoView({ block: "nearest" });
 }
 
 // The second click of a double click would undo the first.

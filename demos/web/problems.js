@@ -3,8 +3,8 @@
 const PROBLEMS = {
   insecure: [
     "Browsers allow a microphone only on a secure page",
-    "Open this page over HTTPS, or as localhost. For a remote server, forward its port with ssh -L. " +
-      "You can type meanwhile.",
+    "Open this page over HTTPS, or as localhost. For a remote server, forward its port with " +
+      "ssh -L. You can type meanwhile.",
   ],
   microphoneRefused: [
     "The microphone is blocked",
@@ -42,7 +42,7 @@ const PROBLEMS = {
   ],
   unreadable: [
     "That is not a recorded call",
-    "Choose record.jsonl and audio.wav together, from a call's folder in the server's --record-dir.",
+    "Choose record.jsonl and audio.wav together, from a call's folder in --record-dir.",
   ],
   newerRecording: ["That call was recorded by a newer release", "Upgrade Antiphon to open it."],
 };

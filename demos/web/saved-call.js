@@ -93,11 +93,14 @@ function eventsFor(entry, messages) {
       ];
     case "cut": {
       const transcript = String(entry.text);
+      // A call that ends on the reply's last word cuts nothing off.
+      if (transcript === whole) return [];
       const unheard = whole.slice(transcript.length);
       return [{ type: "conversation.item.truncated", item_id, transcript, unheard }];
     }
     case "response_done": {
-      const status = ["interrupted", "cancelled"].includes(entry.outcome) ? "cancelled" : "completed";
+      const cut = ["interrupted", "cancelled"].includes(entry.outcome);
+      const status = cut ? "cancelled" : "completed";
       return [{ type: "response.done", response: { id: response_id, status } }];
     }
     case "timing": {

@@ -50,8 +50,13 @@ export class WebRtcConnection {
   }
 
   send(event) {
-    if (this.#backlog) this.#backlog.push(event);
-    else if (this.#channel.readyState === "open") this.#channel.send(JSON.stringify(event));
+    if (this.#backlog) {
+      this.#backlog.push(event);
+    } else if (this.#channel.readyState === "open") {
+      const bytes = new TextEncoder().encode(JSON.stringify(event)).length;
+      if (bytes <= this.#peer.sctp.maxMessageSize) this.#channel.send(JSON.stringify(event));
+      else this.#refuse(event, "It is too long to send over WebRTC.");
+    }
   }
 
   close() {
@@ -75,6 +80,10 @@ export class WebRtcConnection {
       this.#listener.onState("live");
     }
     this.#listener.onEvent(event);
+  }
+
+  #refuse({ event_id }, message) {
+    this.#listener.onEvent({ type: "error", error: { message, event_id } });
   }
 
   #broke() {

@@ -25,6 +25,8 @@ class SpeechStarted:
 class SpeechStopped:
     item_id: str
     at_s: float
+    """This takes in the pause by which the end was known."""
+    voice_end_s: float
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,9 @@ class Outbound:
         match output:
             case outputs.SpeechStarted(item_id, at_s):
                 yield event("speech_started", item_id, audio_start_ms=_ms(at_s))
-            case outputs.SpeechStopped(item_id, at_s):
-                yield event("speech_stopped", item_id, audio_end_ms=_ms(at_s))
+            case outputs.SpeechStopped(item_id, at_s, voice_end_s):
+                exact = {"voice_end_ms": _ms(voice_end_s)} if self._dialect.duplex else {}
+                yield event("speech_stopped", item_id, audio_end_ms=_ms(at_s), **exact)
             case outputs.SilenceTimedOut(item_id, start_s, end_s):
                 span = {"audio_start_ms": _ms(start_s), "audio_end_ms": _ms(end_s)}
                 yield event("timeout_triggered", item_id, **span)

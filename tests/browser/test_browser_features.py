@@ -95,6 +95,9 @@ def test_browser_holds_a_spoken_webrtc_call_in_the_chosen_language(open_page, tm
         expect(page.get_by_role("log")).to_contain_text(re.compile("You:.*Assistant: It is noon."))
         expect(page.locator(".timing").first).to_contain_text("end of turn")
         assert page.evaluate("spy.socket") is None
+        page.get_by_label("Instructions").fill("a " * 140_000)
+        expect(page.get_by_role("alert")).to_contain_text("too long to send over WebRTC")
+        expect(page.locator("#progress")).to_have_text("Not applied")
         press(page, "End call")
     assert script.asr.options[-1].language == "es"
     recording, _ = soundfile.read(save(page, "Save audio"))

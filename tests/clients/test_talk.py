@@ -110,3 +110,15 @@ def test_the_summary_times_the_reply_from_the_end_of_speech_and_splits_gaps_at_t
         "before_commit": {"count": 1, "median": 100, "max": 100},
         "after_commit": {"count": 2, "median": 300, "max": 400},
     }
+
+
+@pytest.mark.parametrize(("voice_end_ms", "reply_ms"), [(1_600, 1_100), (2_300, 500)])
+def test_noise_after_the_last_word_is_not_taken_for_speech(voice_end_ms, reply_ms):
+    now = [0.0]
+    log = CallLog(lambda: now[0])
+    now[0] = 1.0
+    log.mark_speech_end(in_s=2.2)
+    log.add({"type": "input_audio_buffer.speech_stopped", "voice_end_ms": voice_end_ms})
+    now[0] = 3.7
+    log.add({"type": "response.audio.delta", "response_id": "r1", "delta": to_base64(tone(0.1))})
+    assert log.summary()["reply_ms"] == reply_ms

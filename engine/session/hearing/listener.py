@@ -172,7 +172,7 @@ class Listener:
         if utterance and utterance.announced:
             silence_s = PAUSE * FRAME_S if self._detection.semantic else self._detection.silence_s
             end_s = min(self.position_s, utterance.end_s + silence_s)
-            self._context.emit(outputs.SpeechStopped(utterance.item_id, end_s))
+            self._context.emit(outputs.SpeechStopped(utterance.item_id, end_s, utterance.end_s))
         self._quiet_frames = max(self._quiet_frames, PAUSE)
         self._onset_frames = 0
         return utterance
