@@ -81,6 +81,13 @@ class SessionConfig:
     holding_phrase: str | None = None
     """Said when a tool is slow and nothing else is playing. None leaves it to the server."""
     holding_after_s: float = 0.5
+    ignore_background: bool = True
+    """Voices that are much fainter than the caller's, and unlike it, are not listened to."""
+
+    @property
+    def follows_caller(self) -> bool:
+        """A client that commits by hand, or wants only a transcript, gets every voice."""
+        return self.ignore_background and bool(self.turn_detection) and not self.transcribe_only
 
     @property
     def answers_turns(self) -> bool:

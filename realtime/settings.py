@@ -16,7 +16,15 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class RestSettings(BaseModel):
+class LanguageSettings(BaseModel):
+    language: tuple[str, ...] = Field(
+        (),
+        description="The callers' language, such as es, or the ones to choose among, such as "
+        "es,en. A session or a request may name its own. Unset: detected.",
+    )
+
+
+class RestSettings(LanguageSettings):
     max_upload_mb: float = Field(25, gt=0, description="The largest REST request body, in MiB.")
     max_audio_s: float = Field(
         900, gt=0, description="The longest recording that REST transcribes, in seconds."
@@ -96,11 +104,6 @@ class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings
     )
     tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
-    language: tuple[str, ...] = Field(
-        (),
-        description="The callers' language, such as es, or the ones to choose among, such as "
-        "es,en. A session or a request may name its own. Unset: detected.",
-    )
     max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
     max_event_mb: float = Field(21, gt=0, description="The largest client event, in MiB.")
     idle_timeout_s: float = Field(

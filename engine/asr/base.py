@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from antiphon.engine.asr.word_times import TimedWord
+from antiphon.engine.audio.levels import levelled
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.compute import Due
 
@@ -85,7 +86,7 @@ async def clean_deltas(
     """One chunk's deltas, through a fresh post-processor. Some may be empty."""
     cleaner = recognizer.post_processor()
     last = Recognition("")
-    async with aclosing(recognizer.decode(audio, options, due)) as deltas:
+    async with aclosing(recognizer.decode(levelled(audio), options, due)) as deltas:
         async for last in deltas:
             text = cleaner.push(last.text)
             yield Recognition(text, last.language or cleaner.language, last.confidence, last.words)

@@ -10,6 +10,7 @@ import numpy as np
 from antiphon.engine.asr.base import Recognizer, TranscribeOptions, clean_deltas, recognize
 from antiphon.engine.asr.pauses import Scores, split_at_pauses
 from antiphon.engine.asr.word_times import TimedWord, spread_over_sound, without_pauses
+from antiphon.engine.audio.levels import levelled
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME, Vad
 from antiphon.engine.compute import Compute, in_background
@@ -48,6 +49,7 @@ async def transcribe_recording(
     options = options or TranscribeOptions()
     recognizer.check(options)
     previous = ""
+    audio = await compute.run(partial(_conditioned, audio), in_background)
     speech, loudness = await _listen(audio, vad, compute)
     for first, last in split_at_pauses(speech, loudness):
         start = first * FRAME
@@ -99,6 +101,11 @@ def _with_words(passage: Passage, words: Sequence[TimedWord], loudness: Scores) 
     timed = [TimedWord(w.text, min(w.start_s, length_s), min(w.end_s, length_s)) for w in timed]
     placed = tuple(word.later_by(passage.start_s) for word in timed)
     return replace(passage, words=placed, words_estimated=not words)
+
+
+def _conditioned(audio: Samples) -> Samples:
+    """Without an offset, and at a usual level. A sample of the samples shows the offset."""
+    return levelled(audio - np.median(audio[::37])) if len(audio) else audio
 
 
 async def _listen(audio: Samples, vad: Vad, compute: Compute) -> tuple[Scores, Scores]:

@@ -14,6 +14,10 @@ FRAME_S = FRAME / INPUT_RATE
 _CONTEXT = 64
 
 
+def frames_in(seconds: float) -> int:
+    return round(seconds / FRAME_S)
+
+
 class VadStream(Protocol):
     def score(self, frames: Samples) -> list[float]:
         """One probability for each row of `frames`, whose shape is (count, FRAME). Blocks."""

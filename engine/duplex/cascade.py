@@ -1,28 +1,27 @@
 """The default duplex model: a cascade of ASR and a chat LLM behind a native-duplex interface."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Capabilities, Heard, ReplyPart, Step, Unit
+from antiphon.engine.duplex.base import Capabilities, Floor, Heard, ReplyPart, Step, Unit
+from antiphon.engine.duplex.judging import BuiltInEndOfTurn, Judges, ask_for_overlap, ask_for_wait
 from antiphon.engine.jobs import Job, Jobs
-from antiphon.engine.language.words import is_question
 from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, PromptLimit, with_user_turn
 from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
-from antiphon.engine.turns.end_of_turn import DOUBTFUL_S, Evidence, semantic_wait
-from antiphon.engine.turns.prosody import cadence
-from antiphon.engine.turns.smart_turn import SmartTurn
+from antiphon.engine.turns.judges import Overlap, OverlapJudge, Situation
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
+from antiphon.engine.turns.tuning import TUNING
 
 
 @dataclass(frozen=True)
 class Cascade:
     llm: ChatModel
     compute: Compute
-    smart_turn: SmartTurn | None = None
+    judges: Judges = field(default_factory=Judges)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -63,6 +62,10 @@ class CascadeSession:
         """The caller's words that the cache holds after the history. None if it is out of date."""
         self._weighed: _PausePoint | None = None
         self._wait_s: float | None = None
+        # These are in use only with a user's overlap judge.
+        self._overlap_job: Job | None = None
+        self._overlap_reading: tuple[str, float, bool] | None = None
+        self._verdict: Overlap | None = None
 
     @property
     def wants_silence(self) -> bool:
@@ -93,7 +96,9 @@ class CascadeSession:
             self._cancel_job()
             if heard and pause:
                 self._weigh_pause(heard, unit)
-        step = self._taker.step(unit, self._wait_s)
+        if judge := self._model.judges.overlap:
+            self._judge_overlap(judge, unit)
+        step = self._taker.step(unit, self._wait_s, self._verdict)
         if step is None and pause is None and not len(unit.audio):
             self._prefill(unit)
         return step
@@ -104,29 +109,49 @@ class CascadeSession:
     def side_reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
         return self._model.llm.open().generate(request, due)
 
+    def _situation(self, heard: Heard, floor: Floor) -> Situation:
+        due = due_in(self._jobs.clock, CALLER_WAITS_S)
+        audio = heard.recent_audio()
+        return Situation(
+            audio, heard.text, heard.settled, heard.language, floor, self._history, due
+        )
+
     def _weigh_pause(self, heard: Heard, unit: Unit) -> None:
         config = self._taker.config
         if not (config.turn_detection and config.turn_detection.semantic):
             return
-        due = due_in(self._jobs.clock, CALLER_WAITS_S)
-        request = config.reply.request(with_user_turn(self._history, heard.text))
-        asked = any(m.role == "assistant" and is_question(m.text) for m in self._history[-1:])
+        judges = self._model.judges
         vocabulary = self._taker.vocabulary(unit)
-        audio = heard.recent_audio()
-
-        async def weigh() -> float:
-            compute = self._model.compute
-            completeness = await self._chat.completeness(request, due)
-            tune = await compute.run(partial(cadence, audio), due)
-            turn_model = None
-            if smart_turn := self._model.smart_turn:
-                turn_model = await compute.run(partial(smart_turn.probability, audio), due)
-            evidence = Evidence(heard.text, completeness, tune, turn_model, asked)
-            return semantic_wait(evidence, vocabulary)
-
-        self._job = self._jobs.start(
-            "llm", weigh, self._set_wait, lambda _: self._set_wait(DOUBTFUL_S)
+        built_in = BuiltInEndOfTurn(
+            self._chat, config.reply, vocabulary, self._model.compute, judges.smart_turn
         )
+        situation = self._situation(heard, unit.floor)
+        weigh = partial(ask_for_wait, judges.end_of_turn, built_in, situation, self._jobs.clock)
+        self._job = self._jobs.start(
+            "llm", weigh, self._set_wait, lambda _: self._set_wait(TUNING.doubtful_s)
+        )
+
+    def _judge_overlap(self, judge: OverlapJudge, unit: Unit) -> None:
+        """Asks whenever more is known of a sound over the reply."""
+        contested = unit.floor.replying and not self._taker.has_turn
+        heard = unit.heard if contested and self._taker.config.turn_detection else None
+        reading = (heard.text, heard.read_s, heard.settled) if heard else None
+        if reading == self._overlap_reading:
+            return
+        self._overlap_reading = reading
+        self._verdict = Overlap.UNCLEAR
+        if self._overlap_job:
+            self._overlap_job.cancel()
+        if heard:
+            situation = self._situation(heard, unit.floor)
+            ask = partial(ask_for_overlap, judge, situation, self._jobs.clock)
+            self._overlap_job = self._jobs.start("overlap", ask, self._set_verdict)
+
+    def _set_verdict(self, verdict: Overlap | None) -> None:
+        # Once all is heard the judge is not asked again, and the reply cannot be held for ever.
+        settled = self._overlap_reading is not None and self._overlap_reading[2]
+        open_ended = verdict in (Overlap.UNCLEAR, Overlap.LIKELY_BACKCHANNEL, Overlap.DRAGGING)
+        self._verdict = None if settled and open_ended else verdict
 
     def _set_wait(self, wait_s: float) -> None:
         self._wait_s = wait_s

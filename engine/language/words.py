@@ -18,3 +18,8 @@ def words_of(text: str) -> list[str]:
 
 def is_question(text: str) -> bool:
     return text.rstrip().rstrip("\"'”’)*").endswith(("?", "？", "؟"))
+
+
+def closing_question(text: str) -> str:
+    """The last sentence, if it is a question."""
+    return re.split(r"[.!?]\s", text.strip())[-1] if is_question(text) else ""

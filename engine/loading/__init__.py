@@ -17,6 +17,7 @@ from antiphon.engine.duplex.native import NativeModel
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
 from antiphon.engine.llm.base import ChatModel
+from antiphon.engine.loading.judges import open_judges
 from antiphon.engine.loading.plugins import checked, open_plugin
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime.gpu import require_device
@@ -24,7 +25,6 @@ from antiphon.engine.settings import EngineSettings
 from antiphon.engine.stages import Limits, Stages, voice_apology
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.voice import Voice
-from antiphon.engine.turns.smart_turn import SmartTurn
 
 
 @asynccontextmanager
@@ -85,11 +85,15 @@ async def open_recognizer(settings: EngineSettings, compute: Compute) -> AsyncIt
 async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncIterator[DuplexModel]:
     chosen = choose_backends(settings)
     if chosen.duplex == CASCADE:
-        file = settings.smart_turn
-        smart_turn = SmartTurn(file, compute.threads) if file else None
-        async with _open_backend("llm", chosen.llm, settings, compute) as llm:
-            yield Cascade(checked(chosen.llm, llm, ChatModel), compute, smart_turn)
+        async with AsyncExitStack() as stack:
+            judges = await open_judges(settings, compute, stack)
+            llm = await stack.enter_async_context(
+                _open_backend("llm", chosen.llm, settings, compute)
+            )
+            yield Cascade(checked(chosen.llm, llm, ChatModel), compute, judges)
         return
+    if settings.end_of_turn_judge or settings.overlap_judge:
+        raise SetupError(f"turn judges are for the cascade, and {chosen.duplex} would not ask them")
     async with _open_backend("duplex", chosen.duplex, settings, compute) as made:
         if hasattr(made, "converse"):
             yield NativeDuplex(checked(chosen.duplex, made, NativeModel))

@@ -7,6 +7,7 @@ from antiphon.engine.loading import open_compute
 from antiphon.engine.loading.inventory import backends_in_use
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
+from antiphon.engine.turns.smart_turn import find_model
 
 
 async def download_models(settings: EngineSettings, done: Callable[[str], None]) -> None:
@@ -25,3 +26,5 @@ async def download_models(settings: EngineSettings, done: Callable[[str], None])
                     pass
             for files in models:
                 done(files.source)
+    if settings.smart_turn:
+        await load_in_thread(find_model, settings.smart_turn)

@@ -339,6 +339,8 @@ class _Runner:
                     self._emit(outputs.Measured("stop", assistant.silent_at() - onset))
             case Decision.RESUME:
                 assistant.hold(False, reason)
+            case Decision.TAKE_BACK:
+                assistant.take_back()
             case Decision.YIELD:
                 self._listener.interrupt()
                 assistant.give_way(reason)
@@ -365,7 +367,8 @@ class _Runner:
         self._emit(outputs.Measured("input_lag", self._context.now() - arrived))
         unstepped = []
         for index, frame in enumerate(frames, 1):
-            self._listener.hear(frame, arrived - (len(frames) - index) * FRAME_S)
+            captured_at = arrived - (len(frames) - index) * FRAME_S
+            self._listener.hear(frame, captured_at, self._assistant.replying)
             unstepped.append(frame.audio)
             # Until a voice begins there is nothing to decide frame by frame.
             if self._listener.utterance is None and index < len(frames):

@@ -151,7 +151,15 @@ class EngineSettings(TtsSettings):
     )
 
     smart_turn: Path | None = Field(
-        None, description="A Smart Turn v3 ONNX file, as further evidence for the end of a turn."
+        None,
+        description="A Smart Turn v3 model, as further evidence for the end of a turn: a hub id, "
+        "a folder or an ONNX file.",
+    )
+    end_of_turn_judge: str | None = Field(
+        None, description="Your own judge of the caller's pauses: package.module:factory."
+    )
+    overlap_judge: str | None = Field(
+        None, description="Your own judge of speech over a reply: package.module:factory."
     )
     cache_dir: Path = Field(
         default_factory=default_cache_dir, description="Where converted models are kept."

@@ -12,21 +12,10 @@ import numpy as np
 
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.language.words import is_question, words_of
+from antiphon.engine.turns.dictation import is_dictating
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.signals import Heard
-
-SHORTEST_S = 0.25
-DOUBTFUL_S = 1.15
-UNFINISHED_S = 2.0
-# "Wait" gets no answer, so there is no hurry, and a request often follows it.
-_AFTER_STOP_S = 0.8
-# "Um" may open a turn, so a sound is not dismissed the moment it ends.
-_AFTER_SOUND_S = 0.5
-_SCALE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
-# The turn stays open this much longer for the sake of a draft that is not ready.
-_DRAFT_GRACE_S = 0.6
-_LONGEST_SHORT_ANSWER = 4
-_PHONE_NUMBER_DIGITS = 10
+from antiphon.engine.turns.tuning import TUNING
 
 
 class Pause(Enum):
@@ -58,7 +47,8 @@ class Evidence:
     """From -1, a voice held level, to 1, one that falls and fades."""
     turn_model: float | None = None
     """Smart Turn's probability that the turn is complete."""
-    answers_question: bool = False
+    question: str = ""
+    """What the assistant has just asked, if anything."""
 
 
 def semantic_wait(evidence: Evidence, vocabulary: Vocabulary) -> float:
@@ -71,29 +61,43 @@ def semantic_wait(evidence: Evidence, vocabulary: Vocabulary) -> float:
     trails_off = text.endswith(("...", "…", ",", "-", "—"))
     closed = text.endswith((".", "!", "?", "。", "？", "！", "।")) and not trails_off
     whole_turns = lexicon.short_turns + phrases.backchannels + phrases.continue_phrases
+    dictating = is_dictating(text, evidence.question, lexicon)
 
+    if dictating and last in lexicon.joiners + lexicon.copulas:
+        return TUNING.unfinished_s
     if last in lexicon.dangling:
-        return DOUBTFUL_S if closed and (evidence.completeness or 0) > 0.1 else UNFINISHED_S
+        meant = closed and (evidence.completeness or 0) > TUNING.closed_completeness
+        return TUNING.doubtful_s if meant else TUNING.unfinished_s
     if intent_of(text, vocabulary) is Intent.STOP:
-        return _AFTER_STOP_S
+        return TUNING.after_stop_s
     if not trails_off and not vocabulary.content(words, whole_turns):
-        return SHORTEST_S
+        return TUNING.shortest_s
 
-    # The score is the base-10 logarithm of the chance that the turn is over.
-    score = -1.2 if evidence.completeness is None else math.log10(evidence.completeness + 1e-5)
-    score += 0.3 if is_question(text) else 0.15 if closed else -0.25
-    score += 0.25 * evidence.cadence
-    if evidence.turn_model is not None:
-        score += 0.3 if evidence.turn_model > 0.5 else -0.9
+    score = _score(evidence, closed)
     may_dangle = last in lexicon.often_dangling
-    if evidence.answers_question and len(words) <= _LONGEST_SHORT_ANSWER and not may_dangle:
-        score += 1.5
-    if trails_off or (may_dangle and score < -1.5):
-        return UNFINISHED_S
-    # People dictate a number in groups, and pause between them.
-    if 2 <= _trailing_digits(words, lexicon.digits) < _PHONE_NUMBER_DIGITS:
-        return DOUBTFUL_S
-    return float(np.interp(score, [-1.4, -0.7], [DOUBTFUL_S, SHORTEST_S]))
+    if evidence.question and len(words) <= TUNING.short_answer_words and not may_dangle:
+        score += TUNING.short_answer
+    if trails_off or (may_dangle and score < TUNING.dangling_score):
+        return TUNING.unfinished_s
+    if dictating:
+        return TUNING.dictating_s
+    scores = [TUNING.doubtful_score, TUNING.finished_score]
+    return float(np.interp(score, scores, [TUNING.doubtful_s, TUNING.shortest_s]))
+
+
+def _score(evidence: Evidence, closed: bool) -> float:
+    """The base-10 logarithm of the chance that the turn is over."""
+    completeness = evidence.completeness
+    score = TUNING.unknown_score if completeness is None else math.log10(completeness + 1e-5)
+    if is_question(evidence.text):
+        score += TUNING.question_mark
+    else:
+        score += TUNING.full_stop if closed else TUNING.no_punctuation
+    score += TUNING.cadence * evidence.cadence
+    if evidence.turn_model is not None:
+        agrees = evidence.turn_model > 0.5
+        score += TUNING.turn_model_agrees if agrees else TUNING.turn_model_objects
+    return score
 
 
 def judge_pause(
@@ -103,32 +107,24 @@ def judge_pause(
     vocabulary: Vocabulary,
     draft: Draft,
 ) -> Pause:
-    """`wait_s` is the result of `semantic_wait`, or None while that is still being worked out."""
+    """`wait_s` is the judge's verdict on this pause, or None while that is being worked out."""
     if heard.speaking:
         return Pause.OPEN
-    scale = _SCALE[detection.eagerness]
-    limit = UNFINISHED_S * scale + _DRAFT_GRACE_S if detection.semantic else detection.silence_s
+    scale = TUNING.eagerness[detection.eagerness]
+    longest_s = max(TUNING.unfinished_s, wait_s or 0)
+    limit = longest_s * scale + TUNING.draft_grace_s if detection.semantic else detection.silence_s
     if heard.settled and heard.failed:
         # Speech that could not be transcribed is still a turn, so that its failure is reported.
-        return Pause.OVER if heard.quiet_s >= min(limit, DOUBTFUL_S) else Pause.OPEN
+        return Pause.OVER if heard.quiet_s >= min(limit, TUNING.doubtful_s) else Pause.OPEN
     if heard.settled and not vocabulary.has_words(heard.text):
-        return Pause.WORDLESS if heard.quiet_s >= min(limit, _AFTER_SOUND_S) else Pause.OPEN
+        return Pause.WORDLESS if heard.quiet_s >= min(limit, TUNING.after_sound_s) else Pause.OPEN
     if heard.quiet_s >= limit:
         return Pause.OVER
     if not heard.settled or (detection.semantic and wait_s is None):
         return Pause.OPEN
     wait = wait_s * scale if detection.semantic and wait_s is not None else limit
-    worth_drafting = not detection.semantic or (wait_s or 0) < UNFINISHED_S
+    worth_drafting = not detection.semantic or (wait_s or 0) < TUNING.unfinished_s
     # Until the reply is ready nothing is lost by listening on, and the caller may yet go on.
-    if heard.quiet_s >= wait + (_DRAFT_GRACE_S if draft is Draft.NOT_READY else 0):
+    if heard.quiet_s >= wait + (TUNING.draft_grace_s if draft is Draft.NOT_READY else 0):
         return Pause.OVER
     return Pause.NEAR if draft is not Draft.NOT_WANTED and worth_drafting else Pause.OPEN
-
-
-def _trailing_digits(words: list[str], digit_words: tuple[str, ...]) -> int:
-    count = 0
-    for word in reversed(words):
-        if not (word in digit_words or word.isdecimal()):
-            break
-        count += len(word) if word.isdecimal() else 1
-    return count

@@ -10,9 +10,7 @@ from typing import Self
 from antiphon.engine.config import Phrases
 from antiphon.engine.language.lexicon import Lexicon, lexicon_for
 from antiphon.engine.language.words import words_of
-
-# After this much further speech, a question was probably rhetorical or has been left behind.
-_RECENT_QUESTION_S = 6.0
+from antiphon.engine.turns.tuning import TUNING
 
 
 class Intent(Enum):
@@ -61,7 +59,7 @@ class Vocabulary:
     def answers_question(self, text: str, since_question_s: float) -> bool:
         """Whether a short utterance answers a question after which this much more was spoken."""
         answers = self.lexicon.clear_answers
-        if since_question_s < _RECENT_QUESTION_S:
+        if since_question_s < TUNING.recent_question_s:
             answers += self.lexicon.weak_answers
         return since_question_s < math.inf and mentions(words_of(text), answers)
 

@@ -4,26 +4,23 @@ import math
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from antiphon.engine.config import Phrases
 from antiphon.engine.language.words import is_question, words_of
 from antiphon.engine.tts.speech import Word
-from antiphon.engine.turns.intent import Vocabulary, mentions
+from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of, mentions
 from antiphon.engine.turns.signals import Floor, Heard
-
-# Longer than the gap in "yeah, but wait".
-_RESUME_AFTER_S = 0.22
-_LONGEST_WORDLESS_HOLD_S = 1.2
-# Resuming over a misheard "stop" is worse than stopping for a mumbled "yeah".
-_CLEAR_BACKCHANNEL = 0.45
-_CLEAR_PARTIAL = 0.45
-LAST_WORD_S = 0.6
-"""A question with no more than this left is not held: the caller is answering it."""
-_LAST_PHRASE_S = 1.5
+from antiphon.engine.turns.tuning import TUNING
 
 
 class Overlap(Enum):
+    """What a sound over a reply amounts to."""
+
     UNCLEAR = auto()
+    """The reply stays held."""
     INTERRUPTION = auto()
     BACKCHANNEL = auto()
+    LIKELY_BACKCHANNEL = auto()
+    """The reply goes on while the last of the sound is transcribed."""
     ANSWER = auto()
     """A backchannel's words, but over the end of a question."""
     NOISE = auto()
@@ -32,37 +29,77 @@ class Overlap(Enum):
 
 
 def judge_overlap(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
-    if floor.question_ends_in_s < LAST_WORD_S:
+    if floor.question_ends_in_s < TUNING.last_word_s:
         return Overlap.UNCLEAR
     phrases = vocabulary.phrases
     words = [] if _is_echo(heard.text, floor.may_echo) else words_of(heard.text)
     content = vocabulary.content(words, phrases.backchannels + phrases.continue_phrases)
     if not heard.settled:
-        # The last word of a partial transcript may be half of another.
-        enough = len(content) > 1 or mentions(content, phrases.stop_phrases)
-        if enough and (heard.confidence >= _CLEAR_PARTIAL or len(content) > 3):
-            return Overlap.INTERRUPTION
-        dragging = not content and heard.read_s > _LONGEST_WORDLESS_HOLD_S
+        if content:
+            return Overlap.INTERRUPTION if _is_enough(content, heard, phrases) else Overlap.UNCLEAR
+        if (
+            words
+            and _is_nearly_over(heard)
+            and _meaning(heard, floor, vocabulary) is Overlap.BACKCHANNEL
+        ):
+            return Overlap.LIKELY_BACKCHANNEL
+        dragging = heard.read_s > TUNING.longest_wordless_hold_s
         return Overlap.DRAGGING if dragging else Overlap.UNCLEAR
-    mumbled = vocabulary.content(words) and heard.confidence < _CLEAR_BACKCHANNEL
+    mumbled = vocabulary.content(words) and heard.confidence < TUNING.clear_backchannel
     # Speech that the recognizer failed on may have been "stop".
     if content or mumbled or heard.failed:
         return Overlap.INTERRUPTION
-    if heard.quiet_s < _RESUME_AFTER_S:
+    if heard.quiet_s < TUNING.resume_after_s:
         return Overlap.UNCLEAR
-    if not (words and vocabulary.has_words(heard.text)):
+    return _meaning(heard, floor, vocabulary) if words else Overlap.NOISE
+
+
+def _is_enough(content: list[str], heard: Heard, phrases: Phrases) -> bool:
+    """Whether a partial transcript shows an interruption. Its last word may be half of another."""
+    several = len(content) > 1 and heard.read_s >= TUNING.shortest_phrase_s
+    enough = several or mentions(content, phrases.stop_phrases)
+    return enough and (heard.confidence >= TUNING.clear_partial or len(content) > 3)
+
+
+def _is_nearly_over(heard: Heard) -> bool:
+    """The caller has stopped, and a clear partial transcript lacks only the sound's fading end."""
+    nearly_read = heard.length_s - heard.read_s <= TUNING.fading_end_s
+    clear = heard.confidence >= TUNING.clear_partial
+    return nearly_read and clear and heard.quiet_s >= TUNING.resume_after_s
+
+
+def _meaning(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
+    """Of a sound that holds no words but those of backchannels."""
+    if not vocabulary.has_words(heard.text):
         return Overlap.NOISE
-    if floor.question_ends_in_s < _LAST_PHRASE_S:
+    if floor.question_ends_in_s < TUNING.last_phrase_s:
         return Overlap.ANSWER
     if vocabulary.answers_question(heard.text, floor.since_question_s):
         return Overlap.INTERRUPTION
     return Overlap.BACKCHANNEL
 
 
+def follow_verdict(verdict: Overlap, heard: Heard) -> Overlap:
+    """Fits the verdict of a user's judge to the moment, since that judge is not asked over time."""
+    over = heard.settled and heard.quiet_s >= TUNING.resume_after_s
+    if verdict in (Overlap.BACKCHANNEL, Overlap.NOISE) and not over:
+        early = Overlap.DRAGGING if verdict is Overlap.NOISE else Overlap.LIKELY_BACKCHANNEL
+        return Overlap.UNCLEAR if heard.settled else early
+    return verdict
+
+
+def is_going_on(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> bool:
+    """Whether an interruption is really the rest of the turn that the reply was answering."""
+    onset_s = floor.answered_for_s - heard.length_s - heard.quiet_s
+    if onset_s > TUNING.false_start_s or floor.since_question_s < math.inf:
+        return False
+    return intent_of(heard.text, vocabulary) is Intent.REQUEST
+
+
 def speech_since_question(words: Sequence[Word], heard_s: float) -> float:
     """The seconds of a reply that have played since its latest question, if it had one."""
     for word in reversed(words):
-        if word.end_s <= heard_s + LAST_WORD_S and is_question(word.text):
+        if word.end_s <= heard_s + TUNING.last_word_s and is_question(word.text):
             return max(0.0, heard_s - word.end_s)
     return math.inf
 

@@ -59,6 +59,8 @@ class Floor:
     since_question_s: float = math.inf
     """How much more the assistant has said since a question in its latest reply."""
     may_draft: bool = True
+    answered_for_s: float = math.inf
+    """How long ago the reply began to sound, if it answers a spoken turn and can be taken back."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Decision(Enum):
     YIELD = auto()
     CANCEL_QUEUED = auto()
     """Drop the replies that are waiting for the floor."""
+    TAKE_BACK = auto()
+    """Goes before a YIELD: the reply was a false start, and none of it stays in the history."""
 
 
 @dataclass(frozen=True)

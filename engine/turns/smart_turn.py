@@ -1,4 +1,4 @@
-"""Smart Turn v3, an audio model of whether a turn is complete, from a file the user supplies."""
+"""Smart Turn v3, an audio model of whether a turn is complete, which the user supplies."""
 
 from pathlib import Path
 
@@ -7,9 +7,20 @@ import numpy as np
 from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.onnx_session import open_session
 
 _WINDOW_S = 8
+
+
+def find_model(source: Path) -> Path:
+    """The ONNX file itself, or the newest one for a CPU in a folder or a hub repository."""
+    if source.suffix == ".onnx" or source.expanduser().is_file():
+        return source
+    files = hub.fetch(source.as_posix(), ["*.onnx"]).rglob("*.onnx")
+    if found := max(files, key=lambda file: ("gpu" not in file.name, file.name), default=None):
+        return found
+    raise SetupError(f"--smart-turn: {source} holds no ONNX file")
 
 
 class SmartTurn:

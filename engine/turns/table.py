@@ -41,6 +41,8 @@ class Facts:
     unanswered: Intent | None = None
     cut_a_reply: bool = False
     """The open utterance interrupted a reply that could be picked up again."""
+    going_on: bool = False
+    """The open utterance is the rest of the turn that the reply answers."""
 
 
 Condition = Callable[[Facts], bool]
@@ -75,6 +77,8 @@ S = State
 D = Decision
 _contested = _all_of(_voice(True), _reply(True), _is(OnInterruption.YIELD))
 _interrupts = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.YIELD))
+_false_start = _all_of(_interrupts, lambda facts: facts.going_on)
+_likely_backchannel = _is(Overlap.LIKELY_BACKCHANNEL)
 _talks_over = _all_of(_is(Overlap.INTERRUPTION), _is(OnInterruption.SPEAK_ON))
 # A partial transcript found words in what turned out to be a noise.
 _false_alarm = _all_of(_is(Pause.WORDLESS), lambda facts: facts.cut_a_reply)
@@ -111,9 +115,11 @@ _ROWS: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
     S.HOLDING: [
         ("reply_over",   _reply(False),            S.IDLE,        ()),
         ("closed",       _voice(False),            S.REPLYING,    (D.RESUME,)),
+        ("interruption", _false_start,             S.LISTENING,   (D.TAKE_BACK, D.YIELD)),
         ("interruption", _interrupts,              S.LISTENING,   (D.YIELD,)),
         ("backchannel",  _is(Overlap.BACKCHANNEL), S.REPLYING,    (D.DISMISS, D.RESUME)),
         ("noise",        _is(Overlap.NOISE),       S.REPLYING,    (D.DISMISS, D.RESUME)),
+        ("backchannel",  _likely_backchannel,      S.OVERHEARING, (D.RESUME,)),
         ("answer",       _is(Overlap.ANSWER),      S.OVERHEARING, (D.RESUME,)),
         ("noise",        _is(Overlap.DRAGGING),    S.OVERHEARING, (D.RESUME,)),
         ("protected",    lambda f: not _contested(f), S.OVERHEARING, (D.RESUME,)),
@@ -121,6 +127,7 @@ _ROWS: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
     S.OVERHEARING: [
         ("reply_over",   _reply(False),            S.IDLE,        ()),
         ("closed",       _voice(False),            S.REPLYING,    ()),
+        ("interruption", _false_start,             S.LISTENING,   (D.TAKE_BACK, D.YIELD)),
         ("interruption", _interrupts,              S.LISTENING,   (D.YIELD,)),
         ("speech",       _talks_over,              S.LISTENING,   (D.LISTEN,)),
         ("backchannel",  _is(Overlap.BACKCHANNEL), S.REPLYING,    (D.DISMISS,)),

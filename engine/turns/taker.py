@@ -3,9 +3,10 @@
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.turns.end_of_turn import Draft, Pause, judge_pause
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
-from antiphon.engine.turns.overlap import LAST_WORD_S, Overlap, judge_overlap
+from antiphon.engine.turns.overlap import Overlap, follow_verdict, is_going_on, judge_overlap
 from antiphon.engine.turns.signals import Floor, OnInterruption, Step, Unit
 from antiphon.engine.turns.table import Facts, State, transition
+from antiphon.engine.turns.tuning import TUNING
 
 
 class TurnTaker:
@@ -39,23 +40,30 @@ class TurnTaker:
         vocabulary = self.vocabulary(unit)
         return intent_of(floor.unanswered, vocabulary, floor.can_pick_up, floor.since_question_s)
 
-    def step(self, unit: Unit, wait_s: float | None) -> Step | None:
+    def step(self, unit: Unit, wait_s: float | None, verdict: Overlap | None = None) -> Step | None:
+        """`verdict` is that of a user's overlap judge. Without one, the rules are asked."""
         if unit.heard:
             self._language = unit.heard.language
-        self.state, step = transition(self.state, self._facts(unit, wait_s))
+        self.state, step = transition(self.state, self._facts(unit, wait_s, verdict))
         return step
 
-    def _facts(self, unit: Unit, wait_s: float | None) -> Facts:
+    def _facts(self, unit: Unit, wait_s: float | None, verdict: Overlap | None) -> Facts:
         floor = unit.floor
         detection = self.config.turn_detection
         heard = unit.heard if detection else None
         pause = Pause.OPEN
         overlap = Overlap.UNCLEAR
+        going_on = False
         if heard and detection and self.has_turn:
             pause = judge_pause(heard, wait_s, detection, self.vocabulary(unit), self._draft(floor))
         elif heard and floor.replying:
-            overlap = judge_overlap(heard, floor, self.vocabulary(unit))
-        question_is_ending = floor.question_ends_in_s < LAST_WORD_S
+            vocabulary = self.vocabulary(unit)
+            if verdict:
+                overlap = follow_verdict(verdict, heard)
+            else:
+                overlap = judge_overlap(heard, floor, vocabulary)
+            going_on = overlap is Overlap.INTERRUPTION and is_going_on(heard, floor, vocabulary)
+        question_is_ending = floor.question_ends_in_s < TUNING.last_word_s
         return Facts(
             voice=heard is not None,
             pause=pause,
@@ -64,6 +72,7 @@ class TurnTaker:
             on_interruption=OnInterruption.DEFER if question_is_ending else floor.on_interruption,
             unanswered=self.unanswered(unit) if self._answers else None,
             cut_a_reply=floor.cut_by_caller and floor.can_pick_up and self.config.answers_turns,
+            going_on=going_on,
         )
 
     def _draft(self, floor: Floor) -> Draft:

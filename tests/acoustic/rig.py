@@ -42,7 +42,7 @@ class SlowWhisper:
             yield recognition
 
 
-_whisper = functools.cache(SlowWhisper)
+whisper = functools.cache(SlowWhisper)
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def at_level(audio, decibels):
 
 class RecordedVoice:
     def __init__(self, text):
-        self._chunks = _recorded(text)
+        self._chunks = recorded(text)
 
     async def speak(self, text, options, due=None):
         async for _ in text:
@@ -77,14 +77,14 @@ class RecordedVoice:
 
 
 @functools.cache
-def _recorded(text):
+def recorded(text):
     return _outside_the_loop(lambda: real.chunks_of(text))
 
 
 @asynccontextmanager
 async def real_call(reply="Very well.", **session):
     llm = ScriptedLlm([reply], token_s=0.001)
-    script = Script(llm, _whisper(), RecordedVoice(reply), vad=SileroVad())
+    script = Script(llm, whisper(), RecordedVoice(reply), vad=SileroVad())
     session = {"turn_taking": {"echo_cancellation": True}} | session
     async with calling(script, **session) as caller:
         hiss = np.random.default_rng(0)

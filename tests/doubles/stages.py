@@ -13,6 +13,7 @@ from antiphon.engine.asr.base import PostProcessor, Recognition
 from antiphon.engine.duplex.cascade import Cascade
 from antiphon.engine.duplex.continuous import Frame
 from antiphon.engine.duplex.frames.adapter import ContinuousDuplex
+from antiphon.engine.duplex.judging import Judges
 from antiphon.engine.duplex.native import NativeOutput
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput
@@ -233,10 +234,12 @@ class Script:
     compute: object = field(default_factory=InlineCompute)
     vad: object = field(default_factory=LoudnessVad)
     continuous: object = None
+    judges: Judges = field(default_factory=Judges)
 
     @asynccontextmanager
     async def load(self, settings):
-        duplex = NativeDuplex(self.native) if self.native else Cascade(self.llm, self.compute)
+        cascade = Cascade(self.llm, self.compute, self.judges)
+        duplex = NativeDuplex(self.native) if self.native else cascade
         if self.continuous:
             duplex = ContinuousDuplex(self.continuous)
         limits = Limits.of(settings)

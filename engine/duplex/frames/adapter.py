@@ -21,8 +21,8 @@ from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
 from antiphon.engine.duplex.units.turn import Turns
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.turns.end_of_turn import UNFINISHED_S
 from antiphon.engine.turns.taker import TurnTaker
+from antiphon.engine.turns.tuning import TUNING
 
 _JITTER_S = 0.16
 """Frames come as the client's audio does. This covers chunks of up to 200 ms."""
@@ -114,7 +114,9 @@ class ContinuousSession:
         self._started = self._started or self._answer_due or bool(len(unit.audio))
         self._hear(unit, may_speak=self._taker.config.answers_turns or self._answer_due or claimed)
         # Shown an empty floor, the turn table has no reply to hold or to cut.
-        return self._taker.step(replace(unit, floor=Floor()), UNFINISHED_S) or self._decide(floor)
+        return self._taker.step(replace(unit, floor=Floor()), TUNING.unfinished_s) or self._decide(
+            floor
+        )
 
     def _decide(self, floor: Floor) -> Step | None:
         waiting = self._speech[0] if self._speech and not self._speech[0].claimed else None

@@ -19,11 +19,11 @@ from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
 from antiphon.engine.duplex.units.turn import Turns
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.turns.end_of_turn import UNFINISHED_S
 from antiphon.engine.turns.intent import Intent, intent_of
 from antiphon.engine.turns.native_table import ModelSpeech, NativeFacts, native_rule
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
+from antiphon.engine.turns.tuning import TUNING
 
 _PATIENCE_S = 8.0
 """How long the model may listen on when an answer is due, before that counts as a failure."""
@@ -104,7 +104,7 @@ class NativeSession:
         if self._taker.has_turn or claimed:
             self._told_to_stop = False
         self._hear(unit, may_speak=self._taker.config.answers_turns or self._answer_due or claimed)
-        return self._taker.step(unit, UNFINISHED_S) or self._decide(unit)
+        return self._taker.step(unit, TUNING.unfinished_s) or self._decide(unit)
 
     def _decide(self, unit: Unit) -> Step | None:
         if unit.floor.replying or (rule := native_rule(self._facts(unit))) is None:

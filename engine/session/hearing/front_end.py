@@ -1,10 +1,13 @@
 """Client bytes to scored 32 ms frames: decode, resample, cancel echo, detect voice."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from antiphon.engine.audio.echo import EchoCanceller
+from antiphon.engine.audio.levels import Leveller, OffsetRemover, decibels
 from antiphon.engine.audio.pcm import INPUT_RATE, AudioFormat, PcmDecoder, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.audio.vad import FRAME, VadStream
@@ -16,6 +19,13 @@ class ScoredFrame:
     voice: float
     """The probability of speech."""
     may_be_echo: bool = False
+    level: float = -math.inf
+    """In decibels below full scale."""
+    is_room: bool = False
+    """Any voice in it is not the caller's."""
+
+    def as_room(self) -> Self:
+        return replace(self, voice=0.0, is_room=True)
 
 
 class FrontEnd:
@@ -24,6 +34,8 @@ class FrontEnd:
     def __init__(self, vad: VadStream, echo: EchoCanceller) -> None:
         self._vad = vad
         self._echo = echo
+        self._offset = OffsetRemover()
+        self._leveller = Leveller()
         self._restart(AudioFormat())
         self._rest = np.stack([silence(), silence()])
 
@@ -33,7 +45,7 @@ class FrontEnd:
             audio = self._resampler.flush()
             self._restart(audio_format)
         decoded = self._decoder.decode(data)
-        audio = np.concatenate([audio, self._resampler.push(decoded)])
+        audio = self._offset.push(np.concatenate([audio, self._resampler.push(decoded)]))
         self._echo.captured(len(decoded) / audio_format.rate, arrived)
         both = np.concatenate([self._rest, self._echo.clean(audio)], axis=1)
         whole = both.shape[1] - both.shape[1] % FRAME
@@ -43,13 +55,16 @@ class FrontEnd:
         # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
         clear = np.square(subtracted).mean(axis=1) > subtracted_ceiling
         faint = ~clear & (np.square(suppressed).mean(axis=1) < suppressed_ceiling)
-        judged = np.where(clear[:, None], subtracted, suppressed)
-        voice = self._vad.score(np.asarray(judged, np.float32))
-        return list(map(ScoredFrame, subtracted, voice, faint.tolist()))
+        judged = np.asarray(np.where(clear[:, None], subtracted, suppressed), np.float32)
+        levels = decibels(subtracted)
+        scores = self._vad.score(self._leveller.push(judged, levels))
+        # The detector goes on for about 100 ms after a sound has ended, which would delay a reply.
+        voice = np.where(levels < self._leveller.silence_level, 0, scores).tolist()
+        return list(map(ScoredFrame, subtracted, voice, faint.tolist(), levels.tolist()))
 
     def drain(self) -> Samples:
         """The few milliseconds still inside, which belong to the turn that is ending."""
-        last = self._echo.clean(self._resampler.flush(), last=True)
+        last = self._echo.clean(self._offset.push(self._resampler.flush()), last=True)
         rest = np.concatenate([self._rest[1], last[1]])
         self._rest = self._rest[:, :0]
         self._restart(self._format)

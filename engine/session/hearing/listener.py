@@ -8,7 +8,7 @@ import anyio
 
 from antiphon.engine.asr.base import Recognition, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
-from antiphon.engine.audio.vad import FRAME_S
+from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.jobs import Failure, Job
 from antiphon.engine.language.words import words_of
@@ -16,9 +16,11 @@ from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
 from antiphon.engine.runtime.urgency import CALLER_WAITS_S, SPARE_TIME_S, due_in
 from antiphon.engine.session import outputs
 from antiphon.engine.session.context import Context
+from antiphon.engine.session.hearing.attention import Attention
 from antiphon.engine.session.hearing.front_end import ScoredFrame
-from antiphon.engine.session.hearing.utterance import PAUSE, AsrRequest, Utterance, frames_in
+from antiphon.engine.session.hearing.utterance import PAUSE, AsrRequest, Utterance
 from antiphon.engine.turns.signals import Heard
+from antiphon.engine.turns.tuning import TUNING
 
 _ONSET = 2
 """Voiced frames in a row that start speech."""
@@ -47,6 +49,7 @@ class Listener:
         self.position_s = 0.0
         """How much audio the client has sent."""
         self._context = context
+        self._attention = Attention()
         self._closed: deque[Utterance] = deque()
         self._lead_in: list[ScoredFrame] = []
         self._onset_frames = 0
@@ -84,10 +87,12 @@ class Listener:
             language=self._context.language or utterance.language,
         )
 
-    def hear(self, frame: ScoredFrame, captured_at: float) -> None:
+    def hear(self, frame: ScoredFrame, captured_at: float, over_reply: bool) -> None:
+        threshold = self._detection.threshold
+        if self._context.config.follows_caller:
+            frame = self._attend(frame, over_reply)
         self.position_s += FRAME_S
         self._injected_s = 0.0
-        threshold = self._detection.threshold
         rising = frame.voice >= threshold and not frame.may_be_echo
         self._onset_frames = self._onset_frames + 1 if rising else 0
         going_on = self._quiet_frames < PAUSE and frame.voice >= threshold * _HYSTERESIS
@@ -105,6 +110,19 @@ class Listener:
         if not voiced:
             kept = math.ceil((self._detection.padding_s + _SOFT_ONSET_S) / FRAME_S) + _ONSET
             self._lead_in = [*self._lead_in[1 - kept :], frame]
+
+    def _attend(self, frame: ScoredFrame, over_reply: bool) -> ScoredFrame:
+        voiced = frame.voice >= self._detection.threshold * _HYSTERESIS and not frame.may_be_echo
+        attended = self._attention.hear(frame, voiced, over_reply)
+        if attended.disowned and (utterance := self.utterance):
+            quiet_frames = utterance.disown(attended.disowned)
+            if (earlier_s := (quiet_frames - self._quiet_frames) * FRAME_S) > 0:
+                self._quiet_frames = quiet_frames
+                utterance.end_s = max(utterance.start_s, utterance.end_s - earlier_s)
+                utterance.ended_at -= earlier_s
+                if self._running and self._running.utterance is utterance:
+                    self._stop_asr()
+        return frame.as_room() if attended.is_room else frame
 
     def hear_silence(self, seconds: float, tail: Samples) -> None:
         """Lengthens the pause. Only `tail`, the end of what was really sent, counts as audio."""
@@ -130,6 +148,7 @@ class Listener:
         """Ends the turn. `transcribe` returns it later, even if it had no speech."""
         tail = silence() if tail is None else tail
         self.position_s += len(tail) / INPUT_RATE
+        self._attention.utterance_ended(was_turn=bool(self.utterance and self.utterance.text))
         utterance = self._release() or Utterance([], self.position_s)
         utterance.close(tail)
         self._closed.append(utterance)
@@ -141,6 +160,7 @@ class Listener:
             self._lead_in = []
         if self._running and self._running.utterance is self.utterance:
             self._stop_asr()
+        self._attention.utterance_ended(was_turn=False)
         self._release()
 
     def transcribe(self, over_reply: bool) -> list[Utterance]:
@@ -155,13 +175,19 @@ class Listener:
             return finished
         if utterance.announced or utterance.closed or not self._context.config.turn_detection:
             self._report(utterance, utterance.confirmed)
-        holding_reply = over_reply and not utterance.announced and not utterance.text
+        unread = not utterance.text or utterance.transcribed_s < _PARTIAL_OVER_REPLY * FRAME_S
+        holding_reply = over_reply and not utterance.announced and unread
         every = _PARTIAL_OVER_REPLY if holding_reply else _PARTIAL_EVERY
         request = utterance.next_request(self._pausing, every)
-        if request and request.final and self._running:
-            running = self._running.request
-            if not running.final or running.voiced_end != request.voiced_end:
-                self._stop_asr()
+        if holding_reply and not request:
+            request = utterance.glance()
+        if (
+            request
+            and request.final
+            and self._running
+            and _outdates(request, self._running.request)
+        ):
+            self._stop_asr()
         if request and not self._running:
             self._start_asr(utterance, request, urgent=request.final or holding_reply)
         return []
@@ -213,6 +239,8 @@ class Listener:
         def succeed(recognition: Recognition) -> None:
             context.stages.health.worked("asr")
             finish(recognition)
+            if utterance.text and utterance is self.utterance:
+                self._attention.words_heard()
             if request.final and len(words_of(utterance.text)) >= _WORDS_TO_TELL_LANGUAGE:
                 context.detected_language = utterance.language
 
@@ -225,3 +253,10 @@ class Listener:
         if self._running:
             self._running.job.cancel()
             self._running = None
+
+
+def _outdates(final: AsrRequest, running: AsrRequest) -> bool:
+    if running.glance:
+        # If it has missed little, it may let the reply go on sooner than the final reading could.
+        return (final.voiced_end - running.voiced_end) * FRAME_S > TUNING.fading_end_s
+    return not running.final or running.voiced_end != final.voiced_end

@@ -11,15 +11,11 @@ import numpy as np
 from antiphon.engine.asr.agreement import Agreement
 from antiphon.engine.asr.base import Recognition
 from antiphon.engine.audio.pcm import Samples, silence
-from antiphon.engine.audio.vad import FRAME_S
+from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.jobs import Failure
 from antiphon.engine.session.hearing.front_end import ScoredFrame
+from antiphon.engine.session.hearing.phantoms import VOICE, is_speech
 from antiphon.engine.session.history.items import new_id
-
-
-def frames_in(seconds: float) -> int:
-    return round(seconds / FRAME_S)
-
 
 PAUSE = 3
 """Quiet frames that make a pause worth transcribing up to."""
@@ -30,6 +26,9 @@ _CUTTING_PAUSE = frames_in(0.25)
 _CUT_ANYWAY_AFTER = frames_in(18)
 _CUT_SEARCH = frames_in(3)
 _LONG_QUIET = frames_in(5)
+_SHORTEST_GLANCE = frames_in(0.25)
+_FADED_DB = 10
+_SOFT_ONSET = frames_in(0.2)
 
 
 @dataclass(eq=False)
@@ -63,9 +62,19 @@ class AsrRequest:
     frames: list[ScoredFrame]
     voiced_end: int
     final: bool
+    glance: bool = False
+    """It is a first look at a short sound that seems to be ending."""
+
+    def voice(self) -> list[float]:
+        return [frame.voice for frame in self.frames]
 
     def audio(self) -> Samples:
-        return np.concatenate([frame.audio for frame in self.frames])
+        """The room's voices are silenced, except where the caller's may have begun under them."""
+        parts = []
+        for index, frame in enumerate(self.frames):
+            is_room = all(each.is_room for each in self.frames[index : index + _SOFT_ONSET])
+            parts.append(silence(len(frame.audio)) if is_room else frame.audio)
+        return np.concatenate(parts)
 
 
 class Utterance:
@@ -141,6 +150,18 @@ class Utterance:
         elif length >= _CUT_ANYWAY_AFTER:
             self._cut(length - _CUT_SEARCH + _quietest(span.frames[-_CUT_SEARCH:]))
 
+    def disown(self, count: int) -> int:
+        """The last frames were the room's. Returns how many frames now follow the last voice."""
+        span = self._spans[-1]
+        kept = max(0, len(span.frames) - count)
+        span.frames[kept:] = [frame.as_room() for frame in span.frames[kept:]]
+        if span.voiced_end > kept:
+            voiced = [index for index in range(kept) if span.frames[index].voice >= VOICE]
+            span.voiced_end = voiced[-1] + 1 if voiced else 0
+        if not span.voiced_end:
+            self._spans[-1] = Span(span.frames)
+        return len(span.frames) - span.voiced_end
+
     def close(self, tail: Samples) -> None:
         self._spans[-1].frames.append(ScoredFrame(tail, 0.0))
         self._spans[-1].closed = True
@@ -156,18 +177,28 @@ class Utterance:
         frames = span.frames[: span.voiced_end + PAUSE]
         return AsrRequest(span, frames, span.voiced_end, final)
 
+    def glance(self) -> AsrRequest | None:
+        """A word's last consonant and the pause after it take as long as reading the word does."""
+        span = self._spans[0]
+        if self.asr_began_at or span.voiced_end - _LEAD_IN < _SHORTEST_GLANCE:
+            return None
+        if span.frames[-1].level > max(frame.level for frame in span.frames) - _FADED_DB:
+            return None
+        return AsrRequest(span, span.frames[:], span.voiced_end, final=False, glance=True)
+
     def apply(self, request: AsrRequest, recognition: Recognition, failure: Failure | None) -> None:
         span = request.span
         # A cut may have moved the end of this request's audio into the next span.
         if request.voiced_end > span.voiced_end:
             return
-        text = recognition.text if _believable(recognition, request.frames) else ""
+        text = recognition.text if is_speech(recognition.confidence, request.voice()) else ""
         # Words that a forced cut may yet move into the next span cannot be confirmed in this.
         safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
         span.words.update(text, confirm=safe and not span.closed)
         span.hypothesis = recognition.text
         span.confidence = recognition.confidence
-        span.transcribed_to = request.voiced_end
+        if not request.glance:
+            span.transcribed_to = request.voiced_end
         self.language = recognition.language or self.language
         self.transcribed_s = max(self.transcribed_s, (request.voiced_end - _LEAD_IN) * FRAME_S)
         if request.final:
@@ -191,12 +222,6 @@ class Utterance:
             span = self._spans.pop(0)
             self._finished = _joined(self._finished, span.words.text)
             self._finished_failure = self._finished_failure or span.failure
-
-
-def _believable(recognition: Recognition, frames: list[ScoredFrame]) -> bool:
-    """A recognizer finds words in any noise, so a doubtful voice needs confident words."""
-    clearly_voiced = sum(frame.voice > 0.8 for frame in frames)
-    return recognition.confidence >= (0.1 if clearly_voiced >= 5 else 0.35)
 
 
 def _quietest(frames: list[ScoredFrame]) -> int:

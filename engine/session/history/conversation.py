@@ -34,6 +34,11 @@ class Conversation:
     def last_id(self) -> str | None:
         return self._items[-1].id if self._items else None
 
+    @property
+    def ends_with_spoken_turn(self) -> bool:
+        last = self._items[-1] if self._items else None
+        return last is not None and last.kind == "user" and last.spoken and not last.cue
+
     def awaits_sibling(self, call_id: str) -> bool:
         """Whether a call that was made together with this one still lacks its result."""
         answered = {item.call_id for item in self._items if item.kind == "result"}

@@ -50,6 +50,8 @@ class Assistant:
         self._since_question_s = math.inf
         """The value of `Floor.since_question_s` when the last reply stopped playing."""
         self._latest_id = ""
+        self._answers_speech = False
+        """The latest reply is the model's answer to a spoken turn, and has called no tool."""
         self._unrecorded: deque[str] = deque(maxlen=_MOST_UNRECORDED)
         """The item ids of recent speech that is not in the history, such as a holding phrase."""
 
@@ -89,6 +91,7 @@ class Assistant:
             question_ends_in_s=playback.remaining_s(now) if asks else math.inf,
             may_echo="".join(word.text for word in echoing),
             since_question_s=speech_since_question(playback.words, playback.played_s(now)),
+            answered_for_s=max(0.0, now - response.began_at) if self._answers_speech else math.inf,
         )
 
     def _on_interruption(self, response: Response) -> OnInterruption:
@@ -154,6 +157,11 @@ class Assistant:
             self._since_question_s = math.inf
         if self._playing:
             generation.playback.follow(self._playing[-1].playback)
+        self._answers_speech = (
+            generation.origin is Origin.LLM
+            and request.in_history
+            and self._context.conversation.ends_with_spoken_turn
+        )
         response = Response(self._context, generation, request, self._echo, was_draft)
         self._playing.append(response)
         self._latest_id = response.id
@@ -175,6 +183,7 @@ class Assistant:
                 self._after_end(response)
             if not response.request.in_history:
                 calls = []
+            self._answers_speech = self._answers_speech and not calls
         now = self._context.now()
         for played in [each for each in self._playing if each.done and each.playback.cursor <= now]:
             self._playing.remove(played)
@@ -223,6 +232,10 @@ class Assistant:
 
     # Stopping.
 
+    def take_back(self) -> None:
+        if self._playing:
+            self._playing[-1].taken_back = True
+
     def give_way(self, reason: str) -> None:
         self._report_overlap("yield", reason)
         self.stop("interrupted")
@@ -233,7 +246,8 @@ class Assistant:
         self._playing = []
         self._held_for_caller = False
         for response in stopped:
-            heard_s = response.playback.played_s(self._context.now())
+            played_s = response.playback.played_s(self._context.now())
+            heard_s = 0.0 if response.taken_back else played_s
             if not response.done:
                 response.end(outcome, heard_s)
             elif report_cleared:
@@ -255,6 +269,9 @@ class Assistant:
         self._note_question(response, heard_s)
         item = context.conversation.find(response.item_id)
         if item and item.spoken:
+            if response.taken_back:
+                # Clients go on to truncate and retrieve the item, so it stays, with no words.
+                context.conversation.update(replace(item, words=()))
             kept_s = item.acknowledged_s if context.config.keep_only_acknowledged else heard_s
             item = context.conversation.cut(item.id, kept_s)
             unheard = generation.text[len(item.text) :]

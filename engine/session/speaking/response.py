@@ -35,6 +35,10 @@ class Response:
         """The client has been told of the end. It may still have audio to play."""
         self.results_known = context.conversation.result_count
         """How many tool results the history had when this reply began."""
+        self.began_at = math.inf
+        """When the client began to play it."""
+        self.taken_back = False
+        """It was a false start, so it counts as never heard."""
         self._context = context
         self._echo = echo
         self._message: Item | None = None
@@ -74,6 +78,7 @@ class Response:
         emit = self._context.emit
         while release := self.playback.release(self._context.now()):
             self._open_message()
+            self.began_at = min(self.began_at, release.plays_at)
             if self._echo:
                 self._echo.played(release.audio, release.plays_at)
             emit(outputs.AudioDelta(release.audio, release.words, self.playback.held, self.id))

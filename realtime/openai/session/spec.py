@@ -53,6 +53,7 @@ class TurnTaking(BaseModel, extra="forbid"):
     continue_phrases: _PhraseList = _DEFAULTS.phrases.continue_phrases
     lead_ms: int = Field(round(_DEFAULTS.lead_s * 1000), ge=40, le=30_000)
     echo_cancellation: bool = _DEFAULTS.echo_cancellation
+    ignore_background: bool = _DEFAULTS.ignore_background
 
 
 class FunctionTool(BaseModel):
@@ -170,6 +171,7 @@ class SessionSpec(BaseModel):
             phrases=phrases,
             lead_s=taking.lead_ms / 1000,
             echo_cancellation=taking.echo_cancellation,
+            ignore_background=taking.ignore_background,
             keep_only_acknowledged=self.playback_commit_policy == "ack_only",
             force_listen_units=self.force_listen_count,
             tool_timeout_s=self.tool_timeout_s,

@@ -1,0 +1,191 @@
+"""Follows the caller's voice, and tells it from other voices in the room.
+
+The caller is whoever said the words so far, and speech at about their level is always theirs.
+While the room is quiet, so is fainter speech, until enough of it has been heard to tell that it
+sounds like someone else. It is then disowned, and the room counts as talking. For as long as it
+does, only speech that stands out above it is the caller's.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from antiphon.engine.audio.timbre import timbre_distance
+from antiphon.engine.audio.vad import frames_in
+from antiphon.engine.session.hearing.front_end import ScoredFrame
+
+# Decibels under the caller's level.
+_NEAR = 5
+_FAINT = 11
+_SOFT = 13.5
+"""The timbre distances below are for speech that is this faint."""
+_DISTANT = 18
+"""No caller who means to interrupt is this quiet."""
+_HIGHEST_BAR = 3
+
+_ROOM_PEAKS = 11
+"""How far a voice's loudest syllables rise above its level, in decibels."""
+_GOING_ON = 4
+"""How much lower the bar is for speech that has begun."""
+
+_MEMORY = frames_in(5)
+_TAIL = frames_in(0.16)
+"""A last syllable fades for this long."""
+_BETWEEN_SYLLABLES = frames_in(0.35)
+_ENOUGH_TO_JUDGE = frames_in(0.32)
+_JUDGE_EVERY = frames_in(0.13)
+_MOST_JUDGED = frames_in(2)
+_SURE = frames_in(0.8)
+# The timbre distance from which faint speech is someone else's, by how many frames there are.
+# A little speech can sound unlike its own speaker, and so can a caller whose turn it is to speak.
+_UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.5, 13.0])
+_UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [19.0, 14.3])
+# People seldom drop their voice in mid-phrase, and never for long.
+_UNLIKE_IN_MID_PHRASE = ([_ENOUGH_TO_JUDGE, _SURE, _MOST_JUDGED], [15.0, 12.8, 9.0])
+_UNLIKE_PER_DECIBEL = 0.5
+"""The fainter the speech, the less unlike it needs to be."""
+_BREATH = frames_in(0.25)
+_WAITS_FOR_AN_ANSWER = frames_in(2)
+_ROOM_FALLS_QUIET = frames_in(10)
+
+
+@dataclass(frozen=True)
+class Attended:
+    is_room: bool = False
+    """This frame is no part of the caller's speech."""
+    disowned: int = 0
+    """Nor were this many frames before it, which had passed as theirs."""
+
+
+class Attention:
+    """Owns what is known of the caller's voice and of the room's."""
+
+    def __init__(self) -> None:
+        self._earlier: deque[ScoredFrame] = deque(maxlen=_MEMORY)
+        """The voiced frames of the caller's latest turns."""
+        self._current: deque[ScoredFrame] = deque(maxlen=_MEMORY)
+        """Those of the open utterance, up to its last one that was near."""
+        self._doubtful: deque[ScoredFrame] = deque(maxlen=_MEMORY)
+        """Those since."""
+        self._known: list[ScoredFrame] = []
+        self._level: float | None = None
+        self._room: deque[ScoredFrame] = deque(maxlen=_MEMORY)
+        """The room's latest speech. Empty while the room is quiet."""
+        self._room_talks_regardless = False
+        """It has talked over the assistant, as someone who wants an answer would not."""
+        self._trusting = False
+        """Faint speech stopped and waited for an answer, so the next is taken as the caller's."""
+        self._previous_level = -np.inf
+        self._since_near = _MEMORY
+        self._since_voice = 0
+        self._took_a_breath = False
+        self._unjudged = 0
+
+    def hear(self, frame: ScoredFrame, voiced: bool, over_reply: bool) -> Attended:
+        # A level counts once it has lasted for two frames, which a click does not.
+        level = min(frame.level, self._previous_level)
+        self._previous_level = frame.level
+        self._since_near += 1
+        self._since_voice = 0 if voiced else self._since_voice + 1
+        if not voiced:
+            self._hear_quiet()
+        if voiced and (self._level is None or level >= self._bar(self._level)):
+            self._hear_near(frame)
+        elif self._room:
+            return self._hear_talking_room(frame, voiced, over_reply)
+        elif voiced and self._level is not None:
+            return self._hear_doubtful(frame, self._level, over_reply)
+        return Attended()
+
+    def words_heard(self) -> None:
+        """The open utterance is speech, and not a bang or a sneeze, so it can be learned from."""
+        self._learn([*self._earlier, *self._current])
+
+    def utterance_ended(self, was_turn: bool) -> None:
+        if was_turn:
+            self._earlier += [*self._current, *self._doubtful]
+            self._doubtful.clear()
+            self._trusting = False
+        self._current.clear()
+        self._learn(list(self._earlier))
+
+    def _learn(self, frames: list[ScoredFrame]) -> None:
+        self._known = frames[-_MEMORY:]
+        self._level = _level_of(self._known) if frames else None
+
+    def _bar(self, caller: float) -> float:
+        """The level from which speech is the caller's without further ado."""
+        if not self._room:
+            return caller - _NEAR
+        bar = min(max(_level_of(self._room) + _ROOM_PEAKS, caller - _FAINT), caller - _HIGHEST_BAR)
+        return bar - _GOING_ON if self._since_near <= _BETWEEN_SYLLABLES else bar
+
+    def _hear_near(self, frame: ScoredFrame) -> None:
+        self._current += [*self._doubtful, frame]
+        self._doubtful.clear()
+        self._since_near = 0
+        self._took_a_breath = False
+
+    def _hear_quiet(self) -> None:
+        if self._since_voice == _BREATH and len(self._doubtful) < _ENOUGH_TO_JUDGE + _TAIL:
+            # So far there is only the fading end of the caller's last word.
+            if self._current:
+                self._current += self._doubtful
+                self._doubtful.clear()
+            self._took_a_breath = True
+        # The caller may have moved away, or handed the phone to someone who speaks softly.
+        waits = self._since_voice == _WAITS_FOR_AN_ANSWER and not self._room_talks_regardless
+        if waits and 0 < len(self._room) < _MEMORY:
+            self._trusting = True
+            self._room.clear()
+        if self._since_voice == _ROOM_FALLS_QUIET:
+            self._room.clear()
+            self._room_talks_regardless = False
+
+    def _hear_talking_room(self, frame: ScoredFrame, voiced: bool, over_reply: bool) -> Attended:
+        if self._since_near <= _BETWEEN_SYLLABLES:
+            return Attended()
+        if voiced:
+            self._room.append(frame)
+            self._room_talks_regardless |= over_reply
+        just_ended = self._since_near == _BETWEEN_SYLLABLES + 1
+        return Attended(is_room=True, disowned=_BETWEEN_SYLLABLES - _TAIL if just_ended else 0)
+
+    def _hear_doubtful(self, frame: ScoredFrame, caller: float, over_reply: bool) -> Attended:
+        self._doubtful.append(frame)
+        self._unjudged += 1
+        distant = over_reply and not self._current and _level_of(self._doubtful) < caller - _DISTANT
+        stretch = list(islice(self._doubtful, 0 if self._took_a_breath else _TAIL, None))
+        due = self._unjudged >= _JUDGE_EVERY and len(stretch) >= _ENOUGH_TO_JUDGE
+        if not due or (self._trusting and not over_reply):
+            return Attended(is_room=distant)
+        self._unjudged = 0
+        if not (distant or self._is_someone_else(stretch[-_MOST_JUDGED:], caller, over_reply)):
+            return Attended()
+        self._room += stretch
+        self._room_talks_regardless = over_reply
+        self._doubtful.clear()
+        return Attended(is_room=True, disowned=self._since_near - 1 - _TAIL)
+
+    def _is_someone_else(self, stretch: list[ScoredFrame], caller: float, over_reply: bool) -> bool:
+        # Someone who began this utterance softly is held to that level, and not to earlier ones.
+        if len(self._current) >= _ENOUGH_TO_JUDGE:
+            caller = min(caller, _level_of(self._current))
+        drop = caller - _level_of(stretch)
+        if drop < _FAINT:
+            return False
+        known, new = (np.stack([frame.audio for frame in each]) for each in (self._known, stretch))
+        lengths, distances = _UNLIKE_IN_MID_PHRASE
+        if self._took_a_breath:
+            lengths, distances = _UNLIKE_OVER_A_REPLY if over_reply else _UNLIKE_AFTER_A_BREATH
+        unlike = np.interp(len(stretch), lengths, distances)
+        return bool(timbre_distance(known, new) > unlike - _UNLIKE_PER_DECIBEL * (drop - _SOFT))
+
+
+def _level_of(frames: Iterable[ScoredFrame]) -> float:
+    """The level of a voice is that of its louder frames, the vowels."""
+    ordered = sorted(frame.level for frame in frames)
+    return ordered[len(ordered) * 3 // 4]

@@ -1,0 +1,41 @@
+"""Tells when a caller is giving something piece by piece, and so will pause and go on."""
+
+import re
+from itertools import pairwise
+
+from antiphon.engine.language.lexicon import Lexicon
+from antiphon.engine.language.words import is_question, words_of
+from antiphon.engine.turns.tuning import TUNING
+
+# Recognizers write spelled letters as "B, L, U" or "B-L-U", and "BLU" if nothing else was said.
+_SPELLED = re.compile(r"(?:\b[A-Z\d][ ,-]+[A-Z]|(?:\b[A-Z]\. ?){2}[A-Z]|^[A-Z][A-Z\d]+)\W*$")
+_DOMAINS = frozenset("com org net edu gov io uk de es fr pt br".split())
+_LONGEST_TAIL = 80
+_VALUE_WITHIN_WORDS = 12
+
+
+def is_dictating(text: str, question: str, lexicon: Lexicon) -> bool:
+    """`question` is what the assistant has just asked, if anything."""
+    words = words_of(text)
+    if digits := _trailing_digits(words, lexicon.digits):
+        if digits >= TUNING.phone_number_digits:
+            return False
+        if digits >= 2:
+            return True
+    if _SPELLED.search(text[-_LONGEST_TAIL:]):
+        return True
+    if is_question(text) or not words or words[-1] in _DOMAINS:
+        return False
+    dictated = {word.lower() for word in lexicon.dictated}
+    recent = words[-_VALUE_WITHIN_WORDS:]
+    announced = any(a in dictated and b in lexicon.copulas for a, b in pairwise(recent))
+    return announced or not dictated.isdisjoint(words_of(question))
+
+
+def _trailing_digits(words: list[str], digit_words: tuple[str, ...]) -> int:
+    count = 0
+    for word in reversed(words):
+        if not (word in digit_words or word.isdecimal()):
+            break
+        count += len(word) if word.isdecimal() else 1
+    return count

@@ -1,0 +1,67 @@
+"""Every number by which the built-in turn rules go."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # The silence that ends a turn, in seconds.
+    shortest_s: float = 0.25
+    doubtful_s: float = 1.15
+    unfinished_s: float = 2.0
+    dictating_s: float = 1.15
+    """People look up the next group of a number, or think how a name is spelled."""
+    after_stop_s: float = 0.8
+    """A "wait" gets no answer, so there is no hurry, and a request often follows it."""
+    after_sound_s: float = 0.5
+    """An "um" may open a turn, so a sound is not dismissed the moment it ends."""
+    draft_grace_s: float = 0.6
+    """The turn stays open this much longer for the sake of a draft that is not ready."""
+    eagerness: Mapping[str, float] = field(
+        default_factory=lambda: {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
+    )
+    """What the waits are multiplied by."""
+
+    # The score of a pause is the base-10 logarithm of the chance that the turn is over.
+    unknown_score: float = -1.2
+    """The score to start from if the chat model cannot tell how complete the words are."""
+    finished_score: float = -0.7
+    doubtful_score: float = -1.4
+    dangling_score: float = -1.5
+    """Under this, a word such as "with" is taken to have more after it."""
+    closed_completeness: float = 0.1
+    """Over this, a full stop after "a" or "and" may be meant."""
+
+    # What each piece of evidence adds to the score.
+    question_mark: float = 0.3
+    full_stop: float = 0.15
+    no_punctuation: float = -0.25
+    cadence: float = 0.25
+    turn_model_agrees: float = 0.3
+    turn_model_objects: float = -0.9
+    short_answer: float = 1.5
+
+    short_answer_words: int = 4
+    phone_number_digits: int = 10
+
+    # Speech over a reply.
+    resume_after_s: float = 0.22
+    """Longer than the gap in "yeah, but wait"."""
+    longest_wordless_hold_s: float = 1.2
+    clear_backchannel: float = 0.35
+    """Resuming over a misheard "stop" is worse than stopping for a mumbled "yeah"."""
+    clear_partial: float = 0.45
+    shortest_phrase_s: float = 0.55
+    """Less sound than this is not taken for several words until all of it has been read."""
+    fading_end_s: float = 0.3
+    last_word_s: float = 0.6
+    """A question with no more than this left is not held: the caller is answering it."""
+    last_phrase_s: float = 1.5
+    recent_question_s: float = 6.0
+    """After this much further speech, a question was rhetorical or has been left behind."""
+    false_start_s: float = 1.0
+    """A caller who speaks this soon after the reply began had not finished."""
+
+
+TUNING = Tuning()

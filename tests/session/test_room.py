@@ -1,0 +1,124 @@
+"""Whose voice is listened to, and which sounds are taken for words."""
+
+import numpy as np
+import pytest
+
+from antiphon.engine.audio.levels import Leveller, OffsetRemover, decibels, levelled
+from antiphon.engine.audio.vad import FRAME, frames_in
+from antiphon.engine.session.hearing.attention import Attention
+from antiphon.engine.session.hearing.front_end import ScoredFrame
+from antiphon.engine.session.hearing.phantoms import is_speech
+
+CALLER, OTHER = 1, 12
+"""Each voice is a noise, smoothed over this many samples."""
+
+
+def voice(kind, level, seconds):
+    noise = np.random.default_rng(kind).normal(size=frames_in(seconds) * FRAME)
+    audio = np.convolve(noise, np.hanning(kind + 2), "same")
+    return (audio / audio.std() * 10 ** (level / 20)).astype("f").reshape(-1, FRAME)
+
+
+class Room:
+    """A call in which the caller has had one turn, at -20 dB."""
+
+    def __init__(self, pause_s=1):
+        self.attention = Attention()
+        self.hear(CALLER, -20, 2)
+        self.attention.words_heard()
+        if pause_s:
+            self.wait(pause_s)
+
+    def hear(self, kind, level, seconds, over_reply=False):
+        """The share of this speech that ends up as the caller's."""
+        frames, kept = voice(kind, level, seconds), []
+        for audio, measured in zip(frames, decibels(frames), strict=True):
+            attended = self.attention.hear(
+                ScoredFrame(audio, 0.9, level=measured), True, over_reply
+            )
+            for back in range(1, min(attended.disowned, len(kept)) + 1):
+                kept[-back] = False
+            kept.append(not attended.is_room)
+        return np.mean(kept)
+
+    def wait(self, seconds, was_turn=True):
+        for _ in range(frames_in(seconds)):
+            self.attention.hear(ScoredFrame(np.zeros(FRAME, "f"), 0.0), False, False)
+        self.attention.utterance_ended(was_turn)
+
+
+@pytest.mark.parametrize(
+    ("kind", "level", "over_reply", "heard"),
+    [
+        (OTHER, -35, False, False),
+        (OTHER, -35, True, False),
+        (CALLER, -35, False, True),
+        (CALLER, -35, True, True),
+        (CALLER, -45, True, False),
+        (OTHER, -27, False, True),
+    ],
+)
+def test_only_a_voice_that_is_both_faint_and_unlike_is_the_rooms(kind, level, over_reply, heard):
+    assert Room().hear(kind, level, 2, over_reply) == heard
+
+
+def test_a_voice_that_goes_on_after_the_callers_last_word_keeps_only_its_fading_end():
+    assert Room(pause_s=0).hear(OTHER, -35, 4) * 4 <= 0.2
+
+
+def test_the_caller_is_heard_over_a_talking_room_and_the_room_stays_unheard():
+    room = Room()
+    room.hear(OTHER, -35, 2, over_reply=True)
+    assert room.hear(CALLER, -21, 1, over_reply=True) > 0.95
+    room.wait(3, was_turn=False)
+    assert room.hear(OTHER, -35, 2) == 0
+
+
+def test_someone_faint_who_waits_for_an_answer_and_asks_again_becomes_the_caller():
+    room = Room()
+    assert room.hear(OTHER, -35, 2) == 0
+    room.wait(3, was_turn=False)
+    assert room.hear(OTHER, -35, 4) == 1
+    room.wait(1)
+    assert room.hear(OTHER, -35, 2, over_reply=True) == 1
+
+
+def test_a_loud_noise_without_words_does_not_raise_the_bar():
+    room = Room()
+    room.hear(CALLER, -5, 3)
+    room.attention.utterance_ended(was_turn=False)
+    assert room.hear(OTHER, -22, 2) == 1
+
+
+WORD, WAVERING = [0.6, *[0.99] * 10, 0.5], [0.5, 0.7, 0.9, 0.6, 0.85, *[0.5] * 7]
+
+
+@pytest.mark.parametrize(
+    ("confidence", "probabilities", "speech"),
+    [
+        (0.25, WORD, True),
+        (0.6, WAVERING, False),
+        (0.85, WAVERING, True),
+        (0.6, [0.9, 0.9], False),
+        (1.0, [0.6] * 12, False),
+        (0.2, WAVERING * 13, True),
+        (0.0, WORD * 5, False),
+    ],
+)
+def test_doubtful_words_need_a_clear_voice(confidence, probabilities, speech):
+    assert is_speech(confidence, [0.0] * 12 + probabilities) == speech
+
+
+def test_quiet_speech_is_raised_and_loud_speech_and_hiss_are_left_alone():
+    quiet, loud, hiss = (voice(CALLER, level, 1) for level in (-50, -15, -80))
+    assert decibels(levelled(quiet.ravel())) == pytest.approx(-20, abs=1)
+    assert (levelled(loud.ravel()) == loud.ravel()).all()
+    stream = Leveller()
+    raised = [stream.push(each, decibels(each)).ravel() for each in (hiss, quiet, loud)]
+    assert decibels(np.array(raised)) == pytest.approx([-55, -25, -15], abs=2.5)
+
+
+def test_an_offset_goes_from_the_first_chunk_on():
+    remover, sound = OffsetRemover(), voice(CALLER, -40, 1)
+    for chunk in sound:
+        assert np.abs(remover.push(chunk + 0.01) - chunk).max() < 0.001
