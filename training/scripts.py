@@ -11,7 +11,8 @@ from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall
 from training.slots import draw_slots
 
 DIALOGUES = Path(__file__).with_name("dialogues")
-FINISHING = DIALOGUES / "finishing"
+FINISHING_ROUNDS = ("details", "honesty")
+"""Folders of dialogues that are learned after the main ones, in this order."""
 _ROLES = {"U": "user", "S": "system", "R": "tool", "X": "assistant"}
 
 

@@ -1,7 +1,8 @@
 """Trains the default chat model's adapter, a LoRA of rank 4, and writes it into the package.
 
-python -m training.train             # from nothing, on the main dialogues
-python -m training.train --finish    # then, gently, on those that mend its remaining faults
+python -m training.train                     # from nothing, on the main dialogues
+python -m training.train --finish details    # then, gently, on those that mend its remaining faults
+python -m training.train --finish honesty
 """
 
 import time
@@ -27,7 +28,7 @@ from antiphon.engine.llm.opening import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 from training.packing import Tree
-from training.scripts import FINISHING, Example, read_agents
+from training.scripts import DIALOGUES, FINISHING_ROUNDS, Example, read_agents
 
 RANK = 4
 SCALE = 16.0
@@ -37,6 +38,8 @@ PASSES = 3
 FINISHING_RATE = 3e-4
 REHEARSED = 7
 """Main agents in each finishing pass, so that what they taught is kept."""
+REHEARSED_FINISHING = 2
+"""The same, from each earlier round of finishing."""
 WARM_UP_STEPS = 5
 FIRST_TOKEN_WEIGHT = 3.0
 """A reply's first token decides between speech and a call."""
@@ -128,11 +131,13 @@ class Learner:
         return self.model.lm_head(hidden[0, nodes])
 
 
-def one_pass(learner: Learner, random: Random, finish: bool) -> list[list[Loss]]:
+def one_pass(learner: Learner, random: Random, finish: str | None) -> list[list[Loss]]:
     """The batches of one pass through the dialogues."""
     agents = read_agents(random)
     if finish:
-        agents = random.sample(agents, REHEARSED) + read_agents(random, FINISHING)
+        agents = random.sample(agents, REHEARSED) + read_agents(random, DIALOGUES / finish)
+        for earlier in FINISHING_ROUNDS[: FINISHING_ROUNDS.index(finish)]:
+            agents += random.sample(read_agents(random, DIALOGUES / earlier), REHEARSED_FINISHING)
     last_messages = (m for agent in agents for e in agent for m in e.request.messages[-1:])
     utterances = [message.text for message in last_messages if message.role == "user"]
     # Agents of about the same length go together, so that no core waits long for another.
@@ -146,9 +151,11 @@ def one_pass(learner: Learner, random: Random, finish: bool) -> list[list[Loss]]
 
 
 @click.command(help=__doc__)
-@click.option("--finish", is_flag=True, help="Go on from the adapter that is there.")
+@click.option(
+    "--finish", type=click.Choice(FINISHING_ROUNDS), help="Go on from the adapter that is there."
+)
 @click.option("--output", type=click.Path(path_type=Path), default=adapter.PATH)
-def main(finish: bool, output: Path) -> None:
+def main(finish: str | None, output: Path) -> None:
     random = Random(0)
     torch.manual_seed(0)
     torch.set_num_threads(1)
