@@ -11,7 +11,12 @@ CALL_MARK = "<"
 _NO_TOOLS_NOW = "\n(No tool can be used now.)"
 # Told to be brief, a small model apologises for being an AI. Shown one plain exchange, it follows.
 _FIRST_EXCHANGE = (Message("user", "Hello?"), Message("assistant", "Hello! How can I help you?"))
-_SPOKEN = "You are speaking on a call. Answer in one or two plain sentences, unless told otherwise."
+_SPOKEN = (
+    "You are speaking on a call, in that role. Answer in one or two short, plain sentences, unless "
+    "told otherwise. You remember all that the caller has told you on this call, and gladly say it "
+    "back when asked. Answer general questions from your own knowledge. If asked for a detail of "
+    "your own business that is not written above, say that you don't know it."
+)
 
 
 class ToolStyle(Enum):

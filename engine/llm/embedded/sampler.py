@@ -11,6 +11,7 @@ _REPEAT_PENALTY = 1.08
 _REPEAT_SPAN = 128
 _DISCOURAGED = 3.0
 _CANDIDATES = 20
+_EXCUSES = ("As an", " As an", " as an AI", "I'm an AI", "I'm sorry", "I apologize")
 
 
 class Sampler:
@@ -24,6 +25,8 @@ class Sampler:
         self._last_was_cut = last_reply[-1:].isalnum() or last_reply.endswith(",")
         # The digits of a phone number have every right to repeat.
         self._digits = {token for digit in "0123456789 -" for token in template.encode(digit)}
+        # A plain model's "As an AI" and "I'm sorry, but" lead into a refusal of what it can do.
+        self._excuses = [] if adapted else [template.encode(text) for text in _EXCUSES]
         self._random = np.random.default_rng()
 
     def choose(self, logits: Logits, written: Sequence[int]) -> int:
@@ -31,6 +34,9 @@ class Sampler:
         # Always taking the likeliest token leads in circles.
         recent = list(set(written[-_REPEAT_SPAN:]) - self._digits)
         scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
+        for *start, last in self._excuses:
+            if list(written[len(written) - len(start) :]) == start:
+                scores[last] -= 2 * _DISCOURAGED
         if not written:
             scores[self._stale_opening] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':
