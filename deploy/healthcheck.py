@@ -1,6 +1,7 @@
 """The container's health check: exits with 0 if the server beside it answers /health."""
 
 import http.client
+import json
 import os
 import ssl
 import sys
@@ -18,8 +19,10 @@ def healthy(port: int) -> bool:
     ):
         try:
             connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
+            response = connection.getresponse()
+            # A busy server is working as it should, and a restart would end its calls.
+            return response.status == 200 or json.load(response)["status"] == "busy"
+        except (OSError, ValueError, http.client.HTTPException):
             continue
         finally:
             connection.close()

@@ -16,6 +16,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from antiphon.engine.clock import Clock
+from antiphon.engine.compute.load import Share, current_share
 from antiphon.engine.errors import InvalidInput, StageError
 
 log = logging.getLogger(__name__)
@@ -54,8 +55,15 @@ class Jobs:
     """Owns one session's inbox, and starts jobs that end when the session does."""
 
     def __init__(
-        self, tasks: TaskGroup, clock: Clock, timeout_s: float, report: Callable[[Failure], None]
+        self,
+        tasks: TaskGroup,
+        clock: Clock,
+        timeout_s: float,
+        report: Callable[[Failure], None],
+        share: Share | None = None,
     ) -> None:
+        """The jobs' use of the models is charged to `share`."""
+        self._share = share
         self.clock = clock
         self.timeout_s = timeout_s
         self._tasks = tasks
@@ -80,6 +88,8 @@ class Jobs:
         the session's KV cache in memory until the next garbage collection.
         """
         self._closed = True
+        if self._share:
+            self._share.load.leave(self._share)
         for job in self._running:
             job.cancel()
         self._sender.close()
@@ -109,6 +119,7 @@ class Jobs:
             failed(Failure(job.stage, message))
 
         async def run() -> None:
+            current_share.set(self._share)
             with job.scope:
                 try:
                     result = await self.within_deadline(work(), None if timed else math.inf)

@@ -6,6 +6,7 @@ from typing import Self
 from antiphon.engine.asr.base import Recognizer
 from antiphon.engine.audio.vad import Vad
 from antiphon.engine.compute import Compute
+from antiphon.engine.compute.load import Load
 from antiphon.engine.duplex.base import DuplexModel
 from antiphon.engine.runtime.health import StageHealth
 from antiphon.engine.settings import EngineSettings
@@ -53,3 +54,4 @@ class Stages:
     apology: tuple[SpeechChunk, ...] = ()
     """What a caller hears when a stage fails."""
     health: StageHealth = field(default_factory=StageHealth)
+    load: Load = field(default_factory=Load)

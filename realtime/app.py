@@ -125,6 +125,8 @@ async def _health(request: Request) -> Response:
     switchboard = request.app.state.switchboard
     settings = request.app.state.settings
     status = "loading" if switchboard is None else "draining" if switchboard.draining else "ok"
+    if status == "ok" and switchboard.busy:
+        status = "busy"
     body = {"status": status, "auth_required": settings.api_key is not None}
     if status == "ok" and (failing := switchboard.stages.health.failing()):
         # Still a 200: a restart would not mend a remote stage, and would end every call.

@@ -78,6 +78,9 @@ class Replica:
 
     async def record_routing_stats(self) -> dict[str, int]:
         """Counts sockets and not calls, since a dropped call gives its slot up to a new one."""
+        switchboard = self._antiphon.state.switchboard
+        if switchboard and switchboard.busy:
+            return {FREE_SLOTS: 0}
         return {FREE_SLOTS: self._settings.max_sessions - self._sockets.open}
 
     @asynccontextmanager

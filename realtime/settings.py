@@ -105,6 +105,9 @@ class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings
     tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
     max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
+    refuse_when_busy: bool = Field(
+        True, description="Also refuse a call when the models could not keep up with one more."
+    )
     max_event_mb: float = Field(21, gt=0, description="The largest client event, in MiB.")
     idle_timeout_s: float = Field(
         300, gt=0, description="How long a client may send nothing before its call ends."

@@ -9,6 +9,7 @@ from antiphon.engine.asr.base import Recognizer, TranscribeOptions, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, silence
 from antiphon.engine.audio.vad import SileroVad
 from antiphon.engine.compute import Compute, ComputePool, at_once
+from antiphon.engine.compute.load import Load, current_share
 from antiphon.engine.duplex.base import DuplexModel
 from antiphon.engine.duplex.cascade import Cascade
 from antiphon.engine.duplex.continuous import ContinuousModel
@@ -26,6 +27,9 @@ from antiphon.engine.stages import Limits, Stages, voice_apology
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.voice import Voice
 
+_CALL_COST_PER_ASR_S = 1.0
+"""Measured with the default models, against the lane's time to transcribe a second of silence."""
+
 
 @asynccontextmanager
 async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
@@ -39,13 +43,24 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
         recognizer = await stack.enter_async_context(open_recognizer(settings, compute))
         try:
             await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions(), at_once)
+            load = Load(compute.lanes, await _estimate_call_cost(recognizer))
             await speaker.warm_up()
             apology = await voice_apology(speaker, settings.apology)
         except (StageError, InvalidInput) as error:
             raise SetupError(str(error)) from error
         names = _model_names(settings, speaker)
         limits = Limits.of(settings)
-        yield Stages(compute, SileroVad(), recognizer, duplex, speaker, names, limits, apology)
+        vad = SileroVad()
+        yield Stages(compute, vad, recognizer, duplex, speaker, names, limits, apology, load=load)
+
+
+async def _estimate_call_cost(recognizer: Recognizer) -> float:
+    """The share of a lane that a call will need on this machine, until real calls have shown it."""
+    share = Load().join()
+    token = current_share.set(share)
+    await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions("en"), at_once)
+    current_share.reset(token)
+    return share.needed_s * _CALL_COST_PER_ASR_S
 
 
 def usable_cores() -> int:

@@ -1,10 +1,13 @@
 """ONNX Runtime sessions that keep to the shared CPU budget."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
+from antiphon.engine.compute.interruption import interruptible
 from antiphon.engine.errors import SetupError
 
 
@@ -21,3 +24,13 @@ def open_session(path: Path, threads: int) -> Any:
         return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no narrower base.
         raise SetupError(f"cannot load {path}: {error}") from error
+
+
+@contextmanager
+def interruptible_run() -> Iterator[Any]:
+    """Options for a run that gives up its lane, between two operators, when it is asked to."""
+    options = onnxruntime.RunOptions()
+    # The runtime would log each such stop as an error.
+    options.log_severity_level = 4
+    with interruptible(lambda: setattr(options, "terminate", True)):
+        yield options

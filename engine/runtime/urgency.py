@@ -1,4 +1,8 @@
-"""How soon each kind of work in a live call is due, which sets its place in the compute queue."""
+"""How soon each kind of work in a live call is due, which sets its place in the compute queue.
+
+From first to last: speech that is about to run dry, a caller who waits, more of a reply that has
+audio in hand, partial transcripts and prefills, guesses, and then bulk work.
+"""
 
 from antiphon.engine.clock import Clock
 from antiphon.engine.compute import Due
@@ -9,9 +13,13 @@ PLAYBACK_MARGIN_S = 0.9
 """More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
 RUNNING_DRY_AFTER_S = 0.45
 """Once more of a reply is this far overdue, the voice speaks what words it has."""
-SPARE_TIME_S = 2.0
+SPARE_TIME_S = 10.0
 """Partial transcripts and prefills, which only save time later."""
+GUESSES_AFTER_S = 10.0
+"""How much later still a guess is due, since it may save nothing."""
 _LONG_WORK_S = 1.5
+_OVERDUE_WEIGHT = 0.25
+"""Keeps those who wait in order, yet behind speech that has under half a second left."""
 
 
 def due_in(clock: Clock, seconds: float) -> Due:
@@ -24,7 +32,10 @@ def due_in(clock: Clock, seconds: float) -> Due:
 
     def due() -> float:
         now = clock.now()
-        return deadline if now < deadline + _LONG_WORK_S else now + seconds
+        overdue_s = now - deadline
+        if overdue_s >= _LONG_WORK_S:
+            return now + seconds + PLAYBACK_MARGIN_S
+        return deadline if overdue_s < 0 else now - overdue_s * _OVERDUE_WEIGHT
 
     return due
 

@@ -36,6 +36,7 @@ from antiphon.engine.audio.echo import EchoCanceller
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S
 from antiphon.engine.clock import Clock, MonotonicClock
+from antiphon.engine.compute import in_background
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.session import commands, outputs
@@ -120,9 +121,9 @@ class _Runner:
         clock: Clock,
         tasks: TaskGroup,
     ) -> None:
-        self._jobs = Jobs(
-            tasks, clock, stages.limits.stage_timeout_s, partial(_report, stages, emit)
-        )
+        self._share = stages.load.join()
+        report = partial(_report, stages, emit)
+        self._jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, report, self._share)
         self._model = stages.duplex.open(self._jobs, config)
         self._context = Context(
             stages, config, Conversation(self._model.remember), self._jobs, emit
@@ -173,7 +174,12 @@ class _Runner:
             data = command.data[start : start + second]
             arrived = self._context.now()
             push = partial(self._front_end.push, data, command.format, arrived)
-            frames = await stages.compute.run_light(push)
+            self._share.sent_audio(len(data) / second)
+            # A live caller's audio never waits for a lane. Audio at full speed would take a core.
+            if self._share.outruns_clock:
+                frames = await stages.compute.run(push, in_background)
+            else:
+                frames = await stages.compute.run_light(push)
             await self._in_session(partial(self._hear, frames, len(data) / second, arrived))
 
     async def _in_session(self, action: Callable[[], None]) -> None:

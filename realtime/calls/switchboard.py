@@ -6,6 +6,7 @@ from typing import Any, Literal
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from antiphon.engine.compute.load import Shedding
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.call import Call
@@ -43,9 +44,14 @@ class Switchboard:
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
 
     @property
+    def busy(self) -> bool:
+        """One more call would put gaps into the replies of those in progress."""
+        return self.settings.refuse_when_busy and self.stages.load.shedding is Shedding.CALLS
+
+    @property
     def has_room(self) -> bool:
         connected = [call for call in self._in_progress() if call.detached_at is None]
-        return len(connected) < self.settings.max_sessions
+        return len(connected) < self.settings.max_sessions and not self.busy
 
     def start_task(self, serve: Callable[[Call], Coroutine[Any, Any, None]], call: Call) -> None:
         """For a connection that outlives the request that opened it. It must raise nothing."""
@@ -58,6 +64,9 @@ class Switchboard:
             raise NotAdmitted("draining", "the server is shutting down")
         if self.find(call_id):
             raise NotAdmitted("duplicate", "a call with that session_id is in progress")
+        if self.busy:
+            self.metrics.refusals.labels("busy").inc()
+            raise NotAdmitted("full", "the server cannot keep up with another call; try again soon")
         if len(self._in_progress()) >= self.settings.max_sessions:
             self._make_room()
         observers = [observe(call_id) for observe in self._observers]

@@ -4,7 +4,7 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.runtime.logits import softmax
 from tests.doubles.virtual_time import InlineCompute
@@ -25,7 +25,7 @@ def request(*texts, instructions=DEFAULT_INSTRUCTIONS):
 
 
 async def test_a_rewound_cache_gives_what_a_fresh_one_does(runtime, template):
-    used, fresh = (KvCache(runtime, InlineCompute(), piece) for piece in (5, 100))
+    used, fresh = (KvCache(Reader(runtime, InlineCompute(), piece)) for piece in (5, 100))
     await used.read(template.encode("The capital of Peru, which lies by the sea, is"), at_once)
     wanted = template.encode("The capital of France is")
     rewound, expected = [softmax(await cache.read(wanted, at_once)) for cache in (used, fresh)]

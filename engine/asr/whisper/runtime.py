@@ -14,12 +14,14 @@ import numpy as np
 
 from antiphon.engine.audio.mel import log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
-from antiphon.engine.runtime.onnx_session import open_session
+from antiphon.engine.runtime.onnx_session import interruptible_run, open_session
 
 _WINDOW_S = 30
 _FRAMES_PER_S = 50
 _MARGIN_S = 1
 _SHORTEST_WINDOW_S = 5
+_SILENCE_STRIDE = 7
+"""Each token would spend much of its time on the silence, so one frame stands for this many."""
 
 Memory = list[Samples]
 """Each layer's keys, (heads, size, time), and then its values, (heads, time, size)."""
@@ -34,7 +36,7 @@ class WhisperRuntime:
         self._decoder = open_session(folder / "decoder.onnx", threads)
         # Silence as Whisper met it in training: zeros, after some sound that sets the level.
         hiss = np.random.default_rng(0).normal(0, 0.02, INPUT_RATE // 2).astype(np.float32)
-        kept = slice(_SHORTEST_WINDOW_S * _FRAMES_PER_S, None)
+        kept = slice(_SHORTEST_WINDOW_S * _FRAMES_PER_S, None, _SILENCE_STRIDE)
         self._silence = _named("silence", _during(self._encode(hiss, _WINDOW_S), kept))
         self._silent_frames = np.arange(_WINDOW_S * _FRAMES_PER_S)[kept]
 
@@ -43,12 +45,14 @@ class WhisperRuntime:
         seconds = min(max(seconds, _SHORTEST_WINDOW_S), _WINDOW_S)
         heard = self._encode(audio, seconds)
         after = self._silent_frames >= seconds * _FRAMES_PER_S
-        bias = np.where(after, 0, -np.inf).astype(np.float32)
+        bias = np.where(after, math.log(_SILENCE_STRIDE), -np.inf).astype(np.float32)
         window = {**_named("heard", heard), **self._silence, "silence_bias": bias}
         return Decoder(self._decoder, window, _during(heard, slice(0)))
 
     def _encode(self, audio: Samples, seconds: int) -> Memory:
-        return list(self._encoder.run(None, {"mel": log_mel(audio, seconds, self._bands)[None]}))
+        mel = log_mel(audio, seconds, self._bands)[None]
+        with interruptible_run() as options:
+            return list(self._encoder.run(None, {"mel": mel}, options))
 
 
 class Decoder:

@@ -11,6 +11,7 @@ from llguidance import LLMatcher, LLTokenizer
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import Tool, ToolCall
+from antiphon.engine.llm.embedded import guessing
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import new_call_id
@@ -58,7 +59,8 @@ class CallWriter:
                 # Where the grammar leaves no choice, the model need not be asked.
                 tokens = await self._compute.run_light(matcher.compute_ff_tokens)
                 if not tokens:
-                    logits = await cache.read(prompt + written, due)
+                    guess = guessing.next_tokens(prompt, written, ())
+                    logits = await cache.read(prompt + written, due, guess)
                     bias = await self._compute.run_light(matcher.compute_logit_bias)
                     allowed = np.flatnonzero(np.frombuffer(bias, np.uint8)[: len(logits)])
                     if matcher.is_accepting() and logits.argmax() not in allowed:

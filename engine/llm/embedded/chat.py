@@ -1,5 +1,6 @@
 """One conversation with an embedded model: decides between speech and a call, and writes it."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -7,19 +8,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from antiphon.engine.compute import Due
+from antiphon.engine.compute.load import Shedding, shedding
 from antiphon.engine.errors import StageError
-from antiphon.engine.llm.base import ChatRequest, Tool, ToolCall, Usage
-from antiphon.engine.llm.embedded import tool_choice
+from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
+from antiphon.engine.llm.embedded import guessing, tool_choice
 from antiphon.engine.llm.embedded.call_writer import CallWriter
 from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.context import Context, Prompts
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
 from antiphon.engine.llm.embedded.numbers import with_numbers_as_said
 from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
 from antiphon.engine.runtime.logits import softmax
+from antiphon.engine.runtime.urgency import GUESSES_AFTER_S
 
 _CALL_ABOVE = 0.5
 """How sure the adapted model must be of CALL_MARK."""
@@ -39,10 +42,22 @@ class _Progress:
     opened_call: bool = False
 
 
+@dataclass(frozen=True)
+class _Draft:
+    """How the latest reply began, whether it was heard or only guessed at."""
+
+    after: tuple[Message, ...] | None = None
+    """The history before the turn that it answers."""
+    heard: str = ""
+    """That turn's words."""
+    tokens: tuple[int, ...] = ()
+
+
 class EmbeddedChat:
     def __init__(
         self,
         prompts: Prompts,
+        reader: Reader,
         context: Context,
         completeness: Completeness,
         choice_cache: KvCache,
@@ -51,11 +66,13 @@ class EmbeddedChat:
     ) -> None:
         self._prompts = prompts
         self._template = prompts.template
+        self._reader = reader
         self._context = context
         self._completeness = completeness
         self._choice_cache = choice_cache
         self._call_writer = call_writer
         self._temperature = temperature
+        self._draft = _Draft()
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         await self._completeness.read_ahead(request, due)
@@ -66,9 +83,41 @@ class EmbeddedChat:
             if self._prompts.style is ToolStyle.ASKED:
                 question = self._template.for_open_turn(tool_choice.question(request))
                 await self._choice_cache.include(question, due)
+        if self._answers_caller(request) and shedding() < Shedding.GUESSES:
+            await self._write_ahead(request, lambda: due() + GUESSES_AFTER_S)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
-        return await self._completeness.of(request, due)
+        """A reply is likely to be wanted next, so its prompt goes into the same pass."""
+        fitted = self._context.fitted(request)
+        prompt = self._prompts.for_reply(fitted)
+        cache = self._context.cache
+        scoring = self._completeness.of(request, due)
+        if not (self._answers_caller(fitted) and cache.lacks(prompt) <= self._reader.piece):
+            return await scoring
+        opening = self._opening(fitted, prompt)
+        score, _ = await asyncio.gather(scoring, cache.read(prompt, due, opening))
+        return score
+
+    def _answers_caller(self, request: ChatRequest) -> bool:
+        callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
+        return self._reader.checks_guesses and callers_turn and not request.must_call
+
+    async def _write_ahead(self, request: ChatRequest, due: Due) -> None:
+        """Drafts the opening of a reply to the words so far, to serve as the real one's guess."""
+        prompt = self._prompts.for_reply(request)
+        limit = min(guessing.OPENING_TOKENS, self._prompts.context - len(prompt))
+        reply = _Progress(self._context.cache, prompt, limit)
+        async for _ in self._decode(request, reply, bool(request.allowed_tools), due):
+            pass
+
+    def _opening(self, request: ChatRequest, prompt: list[int]) -> list[int]:
+        """A guess at how the reply to `request` begins."""
+        draft = self._draft
+        if request.opening or draft.after != request.messages[:-1]:
+            return []
+        if draft.heard == _last_text(request):
+            return list(draft.tokens)
+        return guessing.carried_on(draft.tokens, self._template.encode(draft.heard[-80:]), prompt)
 
     async def generate(
         self, request: ChatRequest, due: Due
@@ -140,9 +189,11 @@ class EmbeddedChat:
         sampler = Sampler(template, temperature, _last_reply(request), adapted)
         mark = template.encode(CALL_MARK)[0]
         written = reply.written
+        opening = self._opening(request, reply.prompt)
         shown = 0
         while len(written) < reply.limit:
-            logits = await reply.cache.read(reply.prompt + written, due)
+            guess = guessing.next_tokens(reply.prompt, written, opening)
+            logits = await reply.cache.read(reply.prompt + written, due, guess)
             if adapted and template.decode((written or reply.prompt)[-1:]).endswith("\n"):
                 if may_call and softmax(logits)[mark] > _CALL_ABOVE:
                     reply.opened_call = True
@@ -153,6 +204,9 @@ class EmbeddedChat:
             if token in template.stop_tokens:
                 return
             written.append(token)
+            if len(written) <= guessing.OPENING_TOKENS:
+                known = opening if written == opening[: len(written)] else written
+                self._draft = _Draft(request.messages[:-1], _last_text(request), tuple(known))
             # Decoded after one earlier token, since spaces and split characters depend on it.
             lead = (reply.prompt[-1:] + written)[shown:]
             text = template.decode(lead)[len(template.decode(lead[:1])) :]
@@ -169,6 +223,10 @@ def _callable_tools(request: ChatRequest) -> list[Tool]:
             break
         just_called.update(call.name for call in message.calls)
     return [tool for tool in request.allowed_tools if tool.name not in just_called]
+
+
+def _last_text(request: ChatRequest) -> str:
+    return request.messages[-1].text if request.messages else ""
 
 
 def _last_reply(request: ChatRequest) -> str:

@@ -2,58 +2,103 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any, Protocol
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 from antiphon.engine.compute import Compute, Due
+from antiphon.engine.compute.scheduler import Scheduler
+from antiphon.engine.llm.embedded.runtime import BatchRuntime, Piece, Runtime
 from antiphon.engine.runtime.logits import Logits
 
-ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
-"""The kinds of layer, as transformers names them, whose past is keys and values."""
+
+class Read(NamedTuple):
+    """A step of the model: `cache` gets one piece nearer to holding `wanted`, and then `guess`."""
+
+    cache: "KvCache"
+    wanted: list[int]
+    guess: list[int]
 
 
-class Runtime(Protocol):
-    """Shared weights. Its calls block, and keep all that they learn in `state`."""
+class Reader:
+    """Owns a model's scheduler, and turns a batch of reads into one pass of its runtime."""
+
+    def __init__(self, runtime: Runtime, compute: Compute, piece: int) -> None:
+        """`piece` is the most tokens of one sequence that a pass reads, besides a guess."""
+        self.runtime = runtime
+        self.compute = compute
+        self.piece = piece
+        self._batching = runtime if isinstance(runtime, BatchRuntime) else None
+        self.scheduler = Scheduler[Read, Logits | None](self, compute)
 
     @property
-    def context(self) -> int: ...
+    def checks_guesses(self) -> bool:
+        return self._batching is not None
 
-    def new_state(self) -> Any: ...
+    def fits(self, steps: Sequence[Read]) -> bool:
+        if self._batching is None or len(steps) > self._batching.slots:
+            return False
+        distinct = len({id(step.cache) for step in steps}) == len(steps)
+        return distinct and sum(step.cache.lacks(step.wanted) for step in steps) <= self.piece
 
-    def copy(self, source: Any, target: Any, length: int) -> None: ...
+    def run(self, steps: Sequence[Read]) -> list[Logits | None]:
+        with ExitStack() as locks:
+            # Always in the same order, so that two lanes cannot wait for each other.
+            for step in sorted(steps, key=lambda step: id(step.cache)):
+                locks.enter_context(step.cache.lock)
+            pieces = [step.cache.next_piece(step.wanted, step.guess) for step in steps]
+            for step, piece, rows in zip(steps, pieces, self._forward(pieces), strict=True):
+                step.cache.record(piece, rows)
+            return [step.cache.logits_after(step.wanted) for step in steps]
 
-    def forward(self, state: Any, start: int, tokens: Sequence[int]) -> Logits:
-        """Forgets everything from position `start` on, and reads `tokens` there."""
+    def _forward(self, pieces: Sequence[Piece]) -> list[Logits]:
+        if self._batching:
+            return self._batching.forward_batch(pieces)
+        return [self.runtime.forward(each.state, each.start, each.tokens)[None] for each in pieces]
+
+
+class _Contents(NamedTuple):
+    tokens: list[int]
+    rows: Sequence[Logits] = ()
+    """The logits after each of the last few tokens."""
 
 
 class KvCache:
     """Owns one sequence's keys and values, and the record of which tokens they are for."""
 
-    def __init__(
-        self, runtime: Runtime, compute: Compute, piece: int, preamble: "KvCache | None" = None
-    ) -> None:
-        """`piece` tokens make one job."""
-        self._runtime = runtime
-        self._compute = compute
-        self._piece = piece
+    def __init__(self, reader: Reader, preamble: "KvCache | None" = None) -> None:
         self.preamble = preamble
         """A cache that no longer changes. What it holds is copied, and not computed again."""
+        self.lock = threading.Lock()
+        """A cancelled job may still be running in one lane when its successor starts in another."""
+        self._reader = reader
         self._state: Any = None
-        self._tokens: list[int] = []
-        self._logits: Logits | None = None
-        # A cancelled job may still be running in one lane when its successor starts in another.
-        self._lock = threading.Lock()
+        # Only ever replaced whole, so the event loop can look at it while a lane works.
+        self._contents = _Contents([])
 
     def shared_with(self, tokens: Sequence[int]) -> int:
-        for index, (mine, other) in enumerate(zip(self._tokens, tokens, strict=False)):
+        held = self._contents.tokens
+        for index, (mine, other) in enumerate(zip(held, tokens, strict=False)):
             if mine != other:
                 return index
-        return min(len(self._tokens), len(tokens))
+        return min(len(held), len(tokens))
 
-    async def read(self, tokens: Sequence[int], due: Due) -> Logits:
-        """The logits after `tokens`. Urgent work of other stages gets in between the pieces."""
-        wanted = list(tokens[-self._runtime.context :])
-        while (logits := await self._compute.run(lambda: self._advance(wanted), due)) is None:
-            pass
+    def lacks(self, tokens: Sequence[int]) -> int:
+        """How many tokens must be read for the logits after `tokens`."""
+        lent = self.preamble.shared_with(tokens) if self.preamble else 0
+        return max(1, len(tokens) - max(lent, self.shared_with(tokens)))
+
+    async def read(self, tokens: Sequence[int], due: Due, guess: Sequence[int] = ()) -> Logits:
+        """The logits after `tokens`. Urgent work of other stages gets in between the pieces.
+
+        `guess` is what may follow them. It is read in the same pass, so as far as it proves right
+        the next reads cost nothing. A wrong guess changes no result.
+        """
+        reader = self._reader
+        wanted = list(tokens[-reader.runtime.context :])
+        room = reader.runtime.context - len(wanted) if reader.checks_guesses else 0
+        logits = self.logits_after(wanted)
+        while logits is None:
+            logits = await reader.scheduler.submit(Read(self, wanted, list(guess[:room])), due)
         return logits
 
     async def include(self, tokens: Sequence[int], due: Due) -> None:
@@ -63,31 +108,40 @@ class KvCache:
 
     async def snapshot(self, tokens: Sequence[int], due: Due) -> "KvCache":
         """A new cache with as much of `tokens` as this one holds."""
-        copy = KvCache(self._runtime, self._compute, self._piece)
+        copy = KvCache(self._reader)
 
         def fill() -> None:
-            with self._lock:
+            with self.lock:
                 copy._borrow(self, list(tokens))
 
-        await self._compute.run(fill, due)
+        await self._reader.compute.run(fill, due)
         return copy
 
-    def _borrow(self, lender: "KvCache | None", wanted: list[int]) -> None:
-        if self._state is None:
-            self._state = self._runtime.new_state()
-        if lender is not None and (length := lender.shared_with(wanted)) > self.shared_with(wanted):
-            self._runtime.copy(lender._state, self._state, length)
-            self._tokens = wanted[:length]
+    def logits_after(self, wanted: list[int]) -> Logits | None:
+        """Those that the last pass gave, if it gave them."""
+        tokens, rows = self._contents
+        beyond = len(tokens) - len(wanted)
+        known = 0 <= beyond < len(rows) and tokens[: len(wanted)] == wanted
+        return rows[-1 - beyond] if known else None
 
-    def _advance(self, wanted: list[int]) -> Logits | None:
-        with self._lock:
-            if self._tokens == wanted and self._logits is not None:
-                return self._logits
-            self._borrow(self.preamble, wanted)
-            start = min(self.shared_with(wanted), len(wanted) - 1)
-            piece = wanted[start : start + self._piece]
-            self._tokens = wanted[:start]
-            self._logits = None
-            self._logits = self._runtime.forward(self._state, start, piece)
-            self._tokens = wanted[: start + len(piece)]
-            return self._logits if len(self._tokens) == len(wanted) else None
+    # In a lane, under the lock.
+
+    def next_piece(self, wanted: list[int], guess: list[int]) -> Piece:
+        """Forgets what the piece will overwrite, since its pass may stop half-way."""
+        self._borrow(self.preamble, wanted)
+        start = min(self.shared_with(wanted), len(wanted) - 1)
+        tokens = wanted[start : start + self._reader.piece]
+        guess = guess if start + len(tokens) == len(wanted) else []
+        self._contents = _Contents(wanted[:start])
+        return Piece(self._state, start, tokens + guess, 1 + len(guess))
+
+    def record(self, piece: Piece, rows: Logits) -> None:
+        self._contents = _Contents([*self._contents.tokens, *piece.tokens], list(rows))
+
+    def _borrow(self, lender: "KvCache | None", wanted: list[int]) -> None:
+        runtime = self._reader.runtime
+        if self._state is None:
+            self._state = runtime.new_state()
+        if lender is not None and (length := lender.shared_with(wanted)) > self.shared_with(wanted):
+            runtime.copy(lender._state, self._state, length)
+            self._contents = _Contents(wanted[:length])

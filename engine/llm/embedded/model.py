@@ -13,8 +13,9 @@ from antiphon.engine.llm.embedded.chat import EmbeddedChat
 from antiphon.engine.llm.embedded.completeness import Completeness, prompt_for
 from antiphon.engine.llm.embedded.context import Context, Prompts
 from antiphon.engine.llm.embedded.framing import ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import KvCache, Runtime
+from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
 from antiphon.engine.llm.embedded.preambles import Preambles
+from antiphon.engine.llm.embedded.runtime import Runtime
 from antiphon.engine.llm.embedded.template import ChatTemplate
 
 CPU_PIECE = 24
@@ -42,8 +43,7 @@ class EmbeddedModel:
         self.temperature: float | None = None
         """For requests that name none."""
         self._runtime = runtime
-        self._compute = compute
-        self._piece = piece
+        self._reader = Reader(runtime, compute, piece)
         self._call_writer = CallWriter(template, compute)
         self._preambles = Preambles(int(runtime.context * _PREAMBLE_LIMIT))
         self._own_instructions = self._new_cache()
@@ -92,6 +92,7 @@ class EmbeddedModel:
         )
         return EmbeddedChat(
             self.prompts,
+            self._reader,
             context,
             self.new_completeness(),
             self._new_cache(self._choice_examples),
@@ -100,4 +101,4 @@ class EmbeddedModel:
         )
 
     def _new_cache(self, preamble: KvCache | None = None) -> KvCache:
-        return KvCache(self._runtime, self._compute, self._piece, preamble)
+        return KvCache(self._reader, preamble)

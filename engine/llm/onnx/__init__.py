@@ -11,6 +11,9 @@ from antiphon.engine.llm.onnx.runtime import RECIPE, OnnxRuntime, converted_llm
 from antiphon.engine.llm.opening import open_chat_model
 from antiphon.engine.settings import EngineSettings
 
+_PIECE = 48
+"""Tokens read in one job. It can be this long since it gives way to urgent work."""
+
 
 def open_backend(
     settings: EngineSettings, compute: Compute
@@ -18,7 +21,7 @@ def open_backend(
     def load(context: int) -> EmbeddedModel:
         folder = converted_llm(settings.llm, settings.cache_dir)
         runtime = OnnxRuntime(folder, compute.threads, context)
-        return EmbeddedModel(runtime, ChatTemplate(folder), compute, adapted=runtime.adapted)
+        return EmbeddedModel(runtime, ChatTemplate(folder), compute, _PIECE, runtime.adapted)
 
     return open_chat_model(settings, load)
 

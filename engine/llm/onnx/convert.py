@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.onnx.quantize import quantize
+from antiphon.engine.llm.onnx.slots import add_slots
 
 _SMALL_BYTES = 1_000_000_000
 """A checkpoint under this size gets eight bits. A larger one loses less at four, and gains more."""
@@ -42,6 +43,7 @@ def convert(checkpoint: Path, target: Path) -> None:
         runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
     if small:
         quantize(target / "model.onnx")
+    add_slots(target / "model.onnx")
     if (settings := checkpoint / "generation_config.json").exists():
         shutil.copyfile(settings, target / settings.name)
 

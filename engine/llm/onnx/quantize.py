@@ -47,7 +47,7 @@ def quantize(path: Path) -> None:
     net = Graph()
     for node in model.graph.node:
         if node.op_type == "MatMul" and node.input[1] in weights:
-            # The last product gives the logits themselves, and is made for one token only.
+            # The last product gives the logits themselves, and is made for few tokens.
             multiply = _by_blocks if "lm_head" in node.name else _by_rows
             weight = numpy_helper.to_array(weights[node.input[1]])
             net.name(multiply(net, node.input[0], weight), node.output[0])

@@ -13,14 +13,14 @@ from onnxruntime import OrtValue
 
 from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.embedded import adapter
-from antiphon.engine.llm.embedded.kv_cache import ATTENTION_LAYERS
+from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS, Piece
 from antiphon.engine.llm.opening import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.logits import Logits
-from antiphon.engine.runtime.onnx_session import open_session
+from antiphon.engine.runtime.onnx_session import interruptible_run, open_session
 
 # Named after the adapter too, so that a new one is never shadowed by an old conversion.
-RECIPE = f"llm-{adapter.version()}"
+RECIPE = f"llm-slots-{adapter.version()}"
 
 
 def converted_llm(source: str, cache_dir: Path) -> Path:
@@ -50,40 +50,92 @@ class OnnxRuntime:
         self.context = min(context, int(model["context_length"]))
         self.adapted = (folder / adapter.MERGED_MARK).exists()
         self._session = open_session(folder / "model.onnx", threads)
-        self._takes_positions = any(i.name == "position_ids" for i in self._session.get_inputs())
+        self._inputs = {each.name for each in self._session.get_inputs()}
+        self.slots = sum(name.startswith("tokens.") for name in self._inputs)
         layers, heads = decoder["num_hidden_layers"], decoder["num_key_value_heads"]
         self._shape = (layers, 2, 1, heads, self.context, decoder["head_size"])
+        # Attention cannot be given no tokens, so a slot that is not in use works on this.
+        self._scratch = _State((*self._shape[:4], 1, self._shape[5]))
 
     def new_state(self) -> "_State":
-        return _State(self._session, self._shape)
+        return _State(self._shape)
 
     def copy(self, source: "_State", target: "_State", length: int) -> None:
         target.memory[..., :length, :] = source.memory[..., :length, :]
 
     def forward(self, state: "_State", start: int, tokens: Sequence[int]) -> Logits:
-        binding, end = state.binding, start + len(tokens)
-        binding.bind_cpu_input("input_ids", np.array([tokens], np.int64))
-        # The mask's length tells attention where to write, so rewinding costs nothing.
-        binding.bind_cpu_input("attention_mask", np.ones((1, end), np.int64))
-        if self._takes_positions:
-            binding.bind_cpu_input("position_ids", np.arange(start, end, dtype=np.int64)[None])
+        return np.asarray(self.forward_batch([Piece(state, start, tokens, 1)])[0][0])
+
+    def forward_batch(self, pieces: Sequence[Piece]) -> list[Logits]:
+        first, *others = (piece.state for piece in pieces)
+        # Binding a cache takes a call for each layer, so a state keeps its own bound in slot 0.
+        if first.binding is None:
+            first.binding = self._session.io_binding()
+            first.binding.bind_output("logits")  # bound first, so it is output 0
+            _bind(first.binding, [first, *[self._scratch] * (self.slots - 1)], from_slot=0)
+        binding = first.binding
+        for name, array in _layout(pieces, self.slots).items():
+            if name in self._inputs:
+                binding.bind_cpu_input(name, array)
         binding.bind_output("logits")
-        self._session.run_with_iobinding(binding)
-        return np.array(binding.get_outputs()[0].numpy()[0, -1], np.float32)
+        _bind(binding, others, from_slot=1)
+        try:
+            with interruptible_run() as options:
+                self._session.run_with_iobinding(binding, options)
+        finally:
+            _bind(binding, [self._scratch] * len(others), from_slot=1)
+        logits = np.array(binding.get_outputs()[0].numpy()[0], np.float32)
+        return np.split(logits, np.cumsum([piece.rows for piece in pieces[:-1]], dtype=int))
+
+
+def _layout(pieces: Sequence[Piece], slots: int) -> dict[str, Any]:
+    """The inputs that `slots.add_slots` describes, and those that only some architectures take."""
+    inputs: dict[str, Any] = {}
+    tokens: list[int] = []
+    positions: list[int] = []
+    rows: list[int] = []
+    for slot in range(slots):
+        places, length = range(1), 1
+        if slot < len(pieces):
+            piece = pieces[slot]
+            places = range(len(tokens), len(tokens) + len(piece.tokens))
+            length = piece.start + len(piece.tokens)
+            tokens += piece.tokens
+            positions += range(piece.start, length)
+            rows += places[len(places) - piece.rows :]
+        inputs[f"tokens.{slot}"] = np.array(places, np.int64)
+        # The length tells attention where to write, so rewinding costs nothing.
+        inputs[f"last.{slot}"] = np.array([length - 1], np.int32)
+        inputs[f"length.{slot}"] = np.array(length, np.int32)
+    return inputs | {
+        "input_ids": np.array([tokens], np.int64),
+        "position_ids": np.array([positions], np.int64),
+        "attention_mask": np.ones((1, max(positions) + 1), np.int64),
+        "order": np.arange(len(tokens), dtype=np.int64),
+        "rows": np.array(rows, np.int64),
+    }
+
+
+def _bind(binding: Any, states: Sequence["_State"], from_slot: int) -> None:
+    for slot, state in enumerate(states, from_slot):
+        for name, value in state.values.items():
+            binding.bind_ortvalue_input(f"past_key_values.{name}.{slot}", value)
+            binding.bind_ortvalue_output(f"present.{name}.{slot}", value)
 
 
 class _State:
-    def __init__(self, session: Any, shape: tuple[int, ...]) -> None:
+    """One sequence's keys and values."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
         # Mapped pages cost nothing until written and go back to the system with the call.
         pages = mmap.mmap(-1, math.prod(shape) * 4)
         if hasattr(mmap, "MADV_NOHUGEPAGE"):
             with contextlib.suppress(OSError):
                 pages.madvise(mmap.MADV_NOHUGEPAGE)
         self.memory = np.frombuffer(pages, np.float32).reshape(shape)
-        self.binding = session.io_binding()
-        self.binding.bind_output("logits")  # bound first, so it is output 0
-        for layer, pair in enumerate(self.memory):
-            for kind, array in zip(("key", "value"), pair, strict=True):
-                value = OrtValue.ortvalue_from_numpy(array)
-                self.binding.bind_ortvalue_input(f"past_key_values.{layer}.{kind}", value)
-                self.binding.bind_ortvalue_output(f"present.{layer}.{kind}", value)
+        self.values = {
+            f"{layer}.{kind}": OrtValue.ortvalue_from_numpy(array)
+            for layer, pair in enumerate(self.memory)
+            for kind, array in zip(("key", "value"), pair, strict=True)
+        }
+        self.binding: Any = None

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from antiphon.engine.llm.embedded import adapter
-from antiphon.engine.llm.embedded.kv_cache import ATTENTION_LAYERS
+from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS
 from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.torch_models import Stepper, load_model
 

@@ -9,11 +9,12 @@ import anyio
 from antiphon.engine.asr.base import Recognition, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
+from antiphon.engine.compute.load import Shedding
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.jobs import Failure, Job
 from antiphon.engine.language.words import words_of
 from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, SPARE_TIME_S, due_in
+from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
 from antiphon.engine.session import outputs
 from antiphon.engine.session.context import Context
 from antiphon.engine.session.hearing.attention import Attention
@@ -189,7 +190,10 @@ class Listener:
         ):
             self._stop_asr()
         if request and not self._running:
-            self._start_asr(utterance, request, urgent=request.final or holding_reply)
+            urgent = request.final or holding_reply
+            # Over a reply, only a partial transcript can tell that the caller means to interrupt.
+            if urgent or over_reply or self._context.stages.load.shedding < Shedding.PARTIALS:
+                self._start_asr(utterance, request, urgent)
         return []
 
     def _release(self) -> Utterance | None:
@@ -217,7 +221,8 @@ class Listener:
             guess=request.span.hypothesis,
             expected_language=context.language,
         )
-        due = due_in(context.jobs.clock, CALLER_WAITS_S if urgent else SPARE_TIME_S)
+        clock = context.jobs.clock
+        due = due_in(clock, CALLER_WAITS_S) if urgent else when_idle(clock)
         utterance.asr_began_at = context.now()
 
         async def work() -> Recognition:

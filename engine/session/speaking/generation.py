@@ -30,6 +30,7 @@ _AHEAD_S = 2.5
 _DRAFT_AHEAD_S = 0.8
 # With tools, the model may write this many tokens ahead of the voice, so a call is found early.
 _TOKENS_AHEAD = 120
+_CHARACTER_S = 0.06
 
 
 class Origin(Enum):
@@ -121,6 +122,9 @@ class Generation:
         if self.ready_at is None:
             return self._first_due()
         now = self._context.now()
+        if not self.settings.spoken:
+            # Text is needed no faster than it could be read aloud. The rest fills spare time.
+            return max(now, self.ready_at + len(self.text) * _CHARACTER_S - PLAYBACK_MARGIN_S)
         return now + self.playback.remaining_s(now) - PLAYBACK_MARGIN_S
 
     async def _produce(self, source: Source) -> None:

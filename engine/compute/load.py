@@ -1,0 +1,158 @@
+"""How much of the lanes the calls need: each call's share, and what to shed when they are many.
+
+Only work that someone is waiting for counts. Spare-time work fills whatever is left, so it says
+nothing about whether the server can keep up.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from enum import IntEnum
+
+from antiphon.engine.compute.base import BACKGROUND_S
+
+# Shares of one lane. A call loses its place above the first, and has it back below the second.
+_GREEDY_ABOVE = 0.6
+_FAIR_BELOW = 0.3
+_SHARE_MEMORY_S = 8.0
+_MOST_AHEAD_S = 10.0
+"""Audio this far ahead of the clock comes from no microphone, even after a stall of the network."""
+_ACTIVE_FOR_S = 15.0
+"""A call that has needed no model for this long is idle, and leaves its room to others."""
+_LOAD_MEMORY_S = 60.0
+_ESTIMATE_WEIGHT_S = 20.0
+"""The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
+_ALWAYS_ADMITTED = 2
+
+
+class Shedding(IntEnum):
+    """What the server gives up to keep its callers' replies whole. Each includes those before."""
+
+    NOTHING = 0
+    GUESSES = 1
+    PARTIALS = 2
+    CALLS = 3
+
+
+# By the share of the lanes that the calls would need with one more among them. Their needs come
+# in bursts, so replies have gaps well before the lanes are full.
+_SHED_ABOVE = ((0.8, Shedding.CALLS), (0.7, Shedding.PARTIALS), (0.55, Shedding.GUESSES))
+
+
+class _FadingSum:
+    """A sum in which each amount counts for less as it ages."""
+
+    def __init__(self, memory_s: float, now: float) -> None:
+        self._memory_s = memory_s
+        self._total = 0.0
+        self._at = now
+
+    def add(self, amount: float, now: float) -> None:
+        self._total = self.value(now) + amount
+        self._at = now
+
+    def value(self, now: float) -> float:
+        return self._total * math.exp((self._at - now) / self._memory_s)
+
+
+class Load:
+    """Owns the calls' shares, and what it has learned of a call's cost. For the event loop only."""
+
+    def __init__(
+        self, lanes: int = 1, call_cost: float = 0.0, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        """`call_cost` is a first estimate of the share of one lane that a call needs."""
+        self.now = now
+        self._lanes = lanes
+        self._estimate = call_cost
+        self._shares: set[Share] = set()
+        self._lane_s = _FadingSum(_LOAD_MEMORY_S, now())
+        self._call_s = _FadingSum(_LOAD_MEMORY_S, now())
+
+    @property
+    def call_cost(self) -> float:
+        lane_s = self._lane_s.value(self.now()) + self._estimate * _ESTIMATE_WEIGHT_S
+        return lane_s / (self._call_s.value(self.now()) + _ESTIMATE_WEIGHT_S)
+
+    @property
+    def shedding(self) -> Shedding:
+        cost = self.call_cost
+        calls = sum(share.active for share in self._shares) if cost else 0
+        if calls < _ALWAYS_ADMITTED:
+            return Shedding.NOTHING
+        needed = (calls + 1) * cost / self._lanes
+        return next((level for limit, level in _SHED_ABOVE if needed > limit), Shedding.NOTHING)
+
+    def join(self) -> "Share":
+        share = Share(self)
+        self._shares.add(share)
+        return share
+
+    def leave(self, share: "Share") -> None:
+        self._shares.discard(share)
+
+    def learn(self, lane_s: float, call_s: float) -> None:
+        """A call needed `lane_s` of a lane's time in `call_s` of its own."""
+        self._lane_s.add(lane_s, self.now())
+        self._call_s.add(call_s, self.now())
+
+
+class Share:
+    """One call's use of the lanes."""
+
+    def __init__(self, load: Load) -> None:
+        self.load = load
+        self._needed_s = _FadingSum(_SHARE_MEMORY_S, load.now())
+        self._used_at = load.now()
+        self._greedy = False
+        self._audio_until = load.now()
+
+    @property
+    def active(self) -> bool:
+        return self.load.now() - self._used_at < _ACTIVE_FOR_S
+
+    @property
+    def needed_s(self) -> float:
+        """The lane's time that it has needed lately."""
+        return self._needed_s.value(self.load.now())
+
+    @property
+    def greedy(self) -> bool:
+        """It asks for more than a live caller can."""
+        share = self.needed_s / _SHARE_MEMORY_S
+        self._greedy = share > (_FAIR_BELOW if self._greedy else _GREEDY_ABOVE)
+        return self._greedy or self.outruns_clock
+
+    @property
+    def outruns_clock(self) -> bool:
+        return self._audio_until > self.load.now() + _MOST_AHEAD_S
+
+    def sent_audio(self, seconds: float) -> None:
+        now = self.load.now()
+        # Capped, so that a client which once sent a long recording is soon a live caller again.
+        self._audio_until = min(max(self._audio_until, now) + seconds, now + 2 * _MOST_AHEAD_S)
+
+    def used(self, lane_s: float, spare: bool) -> None:
+        now = self.load.now()
+        needed_s = 0.0 if spare else lane_s
+        # A greedy call only gets what the others leave, so it must not make the server look full.
+        if not self.greedy:
+            self.load.learn(needed_s, min(now - self._used_at, _ACTIVE_FOR_S))
+        self._needed_s.add(needed_s, now)
+        self._used_at = now
+
+
+current_share = ContextVar[Share | None]("share", default=None)
+"""That of the call for which this task works. It saves handing it through every back end."""
+
+
+def fair_deadline(deadline: float) -> float:
+    """A greedy call's jobs keep their order among themselves, but go behind all other calls'."""
+    share = current_share.get()
+    return deadline + BACKGROUND_S if share and share.greedy else deadline
+
+
+def shedding() -> Shedding:
+    share = current_share.get()
+    return share.load.shedding if share else Shedding.NOTHING

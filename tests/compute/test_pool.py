@@ -1,0 +1,111 @@
+import asyncio
+import threading
+import time
+
+import pytest
+
+from antiphon.engine.compute import ComputePool, at_once, in_background
+from antiphon.engine.compute.interruption import interruptible
+from antiphon.engine.compute.load import Load, current_share
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def pool():
+    pool = ComputePool(lanes=1)
+    yield pool
+    pool.close()
+
+
+async def test_the_earliest_deadline_goes_first_and_a_cancelled_job_never_runs(pool):
+    gate, ran = threading.Event(), []
+    blocker = asyncio.create_task(pool.run(gate.wait, lambda: 0))
+    jobs = {
+        due: asyncio.create_task(pool.run(lambda due=due: ran.append(due), lambda due=due: due))
+        for due in (3, 1, 4, 2)
+    }
+    await asyncio.sleep(0)
+    jobs[2].cancel()
+    await asyncio.wait([jobs[2]])
+    gate.set()
+    await asyncio.wait([blocker, *jobs.values()])
+    assert ran == [1, 3, 4]
+
+
+async def test_a_job_that_raises_does_not_end_its_lane(pool):
+    with pytest.raises(ZeroDivisionError):
+        await pool.run(lambda: 1 / 0, at_once)
+    assert await pool.run(threading.current_thread, at_once) is not threading.current_thread()
+
+
+async def test_work_that_can_wait_does_not_get_between_the_steps_of_urgent_work():
+    pool, gate, ran = ComputePool(follow_up_s=2), threading.Event(), []
+
+    async def chain(name, due):
+        await pool.run(gate.wait, lambda: due)
+        for _ in range(3):
+            await pool.run(lambda: ran.append(name), lambda: due)
+
+    urgent = asyncio.create_task(chain("urgent", 1))
+    spare = asyncio.create_task(pool.run(lambda: ran.append("spare"), lambda: 2))
+    await asyncio.sleep(0)
+    gate.set()
+    await asyncio.gather(urgent, spare)
+    pool.close()
+    assert ran == ["urgent"] * 3 + ["spare"]
+
+
+class LongJob:
+    """Runs until it is stopped, and is quick the second time."""
+
+    def __init__(self, ran):
+        self.ran, self.begun, self.stopped = ran, threading.Event(), threading.Event()
+
+    def __call__(self):
+        if not self.begun.is_set():
+            with interruptible(self.stopped.set):
+                self.begun.set()
+                self.stopped.wait(10)
+                raise RuntimeError("terminated")
+        self.ran.append("long")
+        return "whole"
+
+
+async def test_spare_work_gives_up_its_lane_to_urgent_work_and_is_run_again(pool):
+    job = LongJob(ran := [])
+    spare = asyncio.create_task(pool.run(job, in_background))
+    await asyncio.to_thread(job.begun.wait)
+    await pool.run(lambda: ran.append("urgent"), at_once)
+    assert await spare == "whole" and ran == ["urgent", "long"]
+
+
+@pytest.mark.parametrize(("running_due_s", "arriving_due_s"), [(1, 0), (100, 2)])
+async def test_work_is_not_thrown_away_if_it_is_needed_or_the_other_can_wait(
+    pool, running_due_s, arriving_due_s
+):
+    job, now = LongJob([]), time.monotonic
+    running = asyncio.create_task(pool.run(job, lambda: now() + running_due_s))
+    await asyncio.to_thread(job.begun.wait)
+    arriving = asyncio.create_task(pool.run(list, lambda: now() + arriving_due_s))
+    await asyncio.sleep(0)
+    assert pool.waiting == 1 and not job.stopped.is_set()
+    running.cancel()
+    await arriving
+    assert job.stopped.is_set() and not job.ran
+
+
+async def test_a_greedy_call_goes_behind_even_the_spare_work_of_others(pool):
+    gate, ran, share = threading.Event(), [], Load().join()
+    share.used(8, spare=False)
+
+    async def greedy():
+        current_share.set(share)
+        await pool.run(lambda: ran.append("greedy"), at_once)
+
+    spare = pool.run(lambda: ran.append("spare"), lambda: time.monotonic() + 20)
+    jobs = asyncio.gather(pool.run(gate.wait, lambda: 0), greedy(), spare)
+    await asyncio.sleep(0)
+    gate.set()
+    await jobs
+    assert ran == ["spare", "greedy"]
