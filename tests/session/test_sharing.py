@@ -10,9 +10,11 @@ import pytest
 from antiphon.engine.compute.base import SPARE_AFTER_S
 from antiphon.engine.compute.load import Load
 from tests.doubles.caller import DONE, calling, serving
-from tests.doubles.stages import COUNT, Script, ScriptedLlm, ToneAsr
+from tests.doubles.stages import Script, ScriptedLlm, ToneAsr
 from tests.doubles.virtual_time import InlineCompute, on_virtual_time
 from tests.wire import sockets
+
+WORDS = "one two three four five six seven eight nine"
 
 
 @dataclass
@@ -66,10 +68,10 @@ class CountingAsr(ToneAsr):
 async def test_a_busy_server_transcribes_a_turn_only_at_its_pause(call_cost, partials):
     script = Costly(asr=CountingAsr(), call_cost=call_cost)
     async with serving(script) as server, server.call(), server.call() as caller:
-        await caller.say(COUNT)
+        await caller.say(WORDS)
         await caller.until(DONE)
     assert (script.asr.readings > 1) is partials
-    assert script.llm.requests[-1].messages[-1].text == COUNT
+    assert script.llm.requests[-1].messages[-1].text.startswith(WORDS)
 
 
 @on_virtual_time

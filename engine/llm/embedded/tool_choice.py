@@ -19,14 +19,9 @@ _TASK = (
     "Decide whether the caller's last line needs one of the functions. If it does, and the caller "
     f"has given the values, write the call. Otherwise write {NO_TOOL}."
 )
-_LIBRARY = (
-    "renew(title: The book's title) Renew a book.\nfind_film(title) Check if a film is in stock."
-)
+_LIBRARY = "renew(title) Renew a book.\nfind_film(title) Check if a film is on the shelf."
 _TRAINS = "departures(station) Live train times."
-_HOME = (
-    "set_heating(room, degrees: 5 to 30) Set the heating.\n"
-    "air_quality(town: Name of the town) Today's air quality."
-)
+_HOME = "set_heating(degrees) Set the heating.\nair_quality(town) Today's air quality."
 _EXAMPLES = (
     (_LIBRARY, "Caller: Hi, how are you?", NO_TOOL),
     (_LIBRARY, "Caller: Do you stock Jaws?", 'find_film {"title": "Jaws"}'),
@@ -38,20 +33,8 @@ _EXAMPLES = (
         'air_quality {"town": "York"}',
     ),
     (_TRAINS, "Caller: How many wheels has a train?", NO_TOOL),
-    (_HOME, "Caller: I need the den at twenty.", 'set_heating {"room": "den", "degrees": "20"}'),
+    (_HOME, "Caller: I need it at twenty in here.", 'set_heating {"degrees": "20"}'),
     (_HOME, "Caller: Hello, are you there?", NO_TOOL),
-    (
-        _LIBRARY,
-        "Caller: Can I renew something?\nAssistant: Which title?\nCaller: It's Emma.",
-        'renew {"title": "Emma"}',
-    ),
-    (_HOME, "Caller: What is air made of?", NO_TOOL),
-    (_TRAINS, "Caller: Could you check a train for me?", NO_TOOL),
-    (
-        _TRAINS,
-        "Caller: My aunt lives in Derby.\nAssistant: That's nice.\nCaller: Any trains there now?",
-        'departures {"station": "Derby"}',
-    ),
     (_TRAINS, "Caller: How is the line to Bath today?", 'departures {"station": "Bath"}'),
 )
 _SPEAKERS = {"user": "Caller", "assistant": "Assistant", "tool": "Result", "system": "Note"}

@@ -35,7 +35,7 @@ class _Limits:
     cut_at: int
 
 
-_OPENING = (_Limits(1, 5), _Limits(2, 12), _Limits(3, 18))
+_OPENING = (_Limits(1, 6), _Limits(2, 12), _Limits(3, 18))
 _RELAXED = _Limits(8, 28)
 _RUNNING_DRY = _Limits(1, 4)
 _PATIENCE = 4
