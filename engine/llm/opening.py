@@ -8,6 +8,7 @@ from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.embedded.speed import report_speed
+from antiphon.engine.llm.paired import PairedModel
 from antiphon.engine.llm.remote import open_endpoints
 from antiphon.engine.llm.remote.model import RemoteModel
 from antiphon.engine.settings import EngineSettings
@@ -20,23 +21,34 @@ _REMOTE_TEMPERATURE = 0.7
 """Sent none, Ollama uses 1.0 in place of the model's own."""
 
 
+def embedded_models(settings: EngineSettings) -> list[str]:
+    """The one that speaks, and then any that calls tools for it."""
+    paired = settings.llm_for_tools not in (None, "", settings.llm) and not settings.llm_url
+    return [settings.llm, str(settings.llm_for_tools)] if paired else [settings.llm]
+
+
 @asynccontextmanager
 async def open_chat_model(
-    settings: EngineSettings, load: Callable[[int], EmbeddedModel]
+    settings: EngineSettings, load: Callable[[str, int], EmbeddedModel]
 ) -> AsyncIterator[ChatModel]:
-    """`load` blocks, and makes the embedded model with a context of so many tokens."""
+    """`load` blocks, and makes the named embedded model with a context of so many tokens."""
     temperature = settings.llm_temperature
     if settings.llm_fallback_url and not settings.llm_url:
         raise SetupError("--llm-fallback-url stands in for --llm-url, which is not set")
     if not settings.llm_url:
-        model = await load_in_thread(load, settings.llm_context or _EMBEDDED_CONTEXT)
+        context = settings.llm_context or _EMBEDDED_CONTEXT
+        model, *for_tools = [
+            await load_in_thread(load, source, context) for source in embedded_models(settings)
+        ]
         model.temperature = temperature
-        await model.warm_up(settings.instructions)
+        await model.warm_up(settings.instructions, chooses_tools=not for_tools)
         report_speed(settings, await model.seconds_per_token())
-        yield model
+        for calling in for_tools:
+            await calling.warm_up(settings.instructions)
+        yield PairedModel(model, *for_tools) if for_tools else model
         return
     async with open_endpoints(settings) as endpoints:
-        scorer = await load_in_thread(load, _SCORING_CONTEXT)
+        scorer = await load_in_thread(load, settings.llm, _SCORING_CONTEXT)
         await scorer.warm_up_scoring()
         context = settings.llm_context or _REMOTE_CONTEXT
         temperature = _REMOTE_TEMPERATURE if temperature is None else temperature

@@ -80,6 +80,9 @@ class EngineSettings(TtsSettings):
         le=2,
         description="For sessions that set none. Unset: 0 embedded, 0.7 with --llm-url.",
     )
+    llm_for_tools: str | None = Field(
+        None, description="A second embedded model, which makes the tool calls in --llm's place."
+    )
     llm_context: int | None = Field(
         None,
         ge=128,

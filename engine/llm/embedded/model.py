@@ -50,12 +50,12 @@ class EmbeddedModel:
         self._scoring_setting = self._new_cache()
         self._choice_examples = self._new_cache()
 
-    async def warm_up(self, instructions: str) -> None:
+    async def warm_up(self, instructions: str, chooses_tools: bool = True) -> None:
         """Reads what every call would otherwise read for itself."""
         await self.warm_up_scoring()
         prompt = self.prompts.for_open_turn(ChatRequest(instructions))
         await self._own_instructions.read(prompt[: self._runtime.context], at_once)
-        if self.prompts.style is ToolStyle.ASKED:
+        if chooses_tools and self.prompts.style is ToolStyle.ASKED:
             examples = self.prompts.template.for_open_turn(tool_choice.question(None))
             await self._choice_examples.read(examples, at_once)
 

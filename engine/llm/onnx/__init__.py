@@ -8,7 +8,7 @@ from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.onnx.runtime import RECIPE, OnnxRuntime, converted_llm
-from antiphon.engine.llm.opening import open_chat_model
+from antiphon.engine.llm.opening import embedded_models, open_chat_model
 from antiphon.engine.settings import EngineSettings
 
 _PIECE = 48
@@ -18,8 +18,8 @@ _PIECE = 48
 def open_backend(
     settings: EngineSettings, compute: Compute
 ) -> AbstractAsyncContextManager[ChatModel]:
-    def load(context: int) -> EmbeddedModel:
-        folder = converted_llm(settings.llm, settings.cache_dir)
+    def load(source: str, context: int) -> EmbeddedModel:
+        folder = converted_llm(source, settings.cache_dir)
         runtime = OnnxRuntime(folder, compute.threads, context)
         return EmbeddedModel(runtime, ChatTemplate(folder), compute, _PIECE, runtime.adapted)
 
@@ -27,4 +27,4 @@ def open_backend(
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:
-    return [ModelFiles(settings.llm, RECIPE)]
+    return [ModelFiles(source, RECIPE) for source in embedded_models(settings)]

@@ -8,7 +8,7 @@ from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import CPU_PIECE, EmbeddedModel
 from antiphon.engine.llm.embedded.template import ChatTemplate
-from antiphon.engine.llm.opening import CHECKPOINT_FILES, open_chat_model
+from antiphon.engine.llm.opening import CHECKPOINT_FILES, embedded_models, open_chat_model
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 
@@ -19,14 +19,12 @@ _GPU_PIECE = 512
 def open_backend(
     settings: EngineSettings, compute: Compute
 ) -> AbstractAsyncContextManager[ChatModel]:
-    def load(context: int) -> EmbeddedModel:
+    def load(source: str, context: int) -> EmbeddedModel:
         from antiphon.engine.llm.torch.runtime import TorchRuntime
 
-        folder = hub.fetch(settings.llm, CHECKPOINT_FILES)
+        folder = hub.fetch(source, CHECKPOINT_FILES)
         if not (folder / "tokenizer.json").is_file():
-            raise SetupError(
-                f"{settings.llm} has no tokenizer.json; choose another model with --llm"
-            )
+            raise SetupError(f"{source} has no tokenizer.json; choose another model with --llm")
         runtime = TorchRuntime(folder, settings.device, compute.threads, context)
         piece = _GPU_PIECE if settings.device == "cuda" else CPU_PIECE
         return EmbeddedModel(runtime, ChatTemplate(folder), compute, piece, runtime.adapted)
@@ -35,4 +33,4 @@ def open_backend(
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:
-    return [ModelFiles(settings.llm)]
+    return [ModelFiles(source) for source in embedded_models(settings)]

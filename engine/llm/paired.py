@@ -1,0 +1,74 @@
+"""Two chat models as one: one speaks, and the other calls the tools.
+
+A model that was not trained on tools misses calls and makes up their results. The default model
+was trained on them, and is small enough to run beside one that knows more.
+"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from antiphon.engine.compute import Due
+from antiphon.engine.llm.base import Chat, ChatRequest, ToolCall, Usage
+from antiphon.engine.llm.embedded.model import EmbeddedModel
+
+
+@dataclass(frozen=True)
+class PairedModel:
+    speaking: EmbeddedModel
+    calling: EmbeddedModel
+
+    @property
+    def supports_tools(self) -> bool:
+        return True
+
+    def check_fits(self, request: ChatRequest) -> None:
+        self.speaking.check_fits(request)
+        self.calling.check_fits(request)
+
+    def open(self) -> "PairedChat":
+        return PairedChat(self.speaking.open(), self.calling.open())
+
+
+@dataclass(frozen=True)
+class PairedChat:
+    speaking: Chat
+    calling: Chat
+
+    async def prepare(self, request: ChatRequest, due: Due) -> None:
+        if request.allowed_tools:
+            await self.calling.prepare(request, due)
+        await self.speaking.prepare(_for_speech(request), due)
+
+    async def completeness(self, request: ChatRequest, due: Due) -> float | None:
+        """The model that is asked first for the reply reads its prompt in the same pass."""
+        first = self.calling if request.allowed_tools else self.speaking
+        return await first.completeness(request, due)
+
+    async def generate(
+        self, request: ChatRequest, due: Due
+    ) -> AsyncGenerator[str | ToolCall | Usage]:
+        async with aclosing(self.calling.generate(request, due)) as choice:
+            first = await anext(choice) if request.allowed_tools else ""
+            if isinstance(first, ToolCall) or request.must_call:
+                yield first
+                async for part in choice:
+                    yield part
+                return
+            usage = Usage()
+            async with aclosing(self.speaking.generate(_for_speech(request), due)) as speech:
+                async for part in speech:
+                    if isinstance(part, Usage):
+                        usage = part
+                    else:
+                        yield part
+            # Told to announce a call, a model writes it after its words.
+            if request.allowed_tools:
+                async for part in choice:
+                    if isinstance(part, ToolCall):
+                        yield part
+            yield usage
+
+
+def _for_speech(request: ChatRequest) -> ChatRequest:
+    return replace(request, tool_choice="none")
