@@ -83,6 +83,7 @@ class SessionConfig:
     holding_after_s: float = 0.5
     ignore_background: bool = True
     """Voices that are much fainter than the caller's, and unlike it, are not listened to."""
+    noise_reduction: bool = False
 
     @property
     def follows_caller(self) -> bool:

@@ -131,6 +131,7 @@ class _Runner:
         self._emit = emit
         self._echo = EchoCanceller(config.echo_cancellation)
         self._front_end = FrontEnd(stages.vad.open(), self._echo)
+        self._front_end.reduce_noise = config.noise_reduction
         self._listener = Listener(self._context)
         self._input = InputBuffer()
         self._assistant = Assistant(self._context, self._model, self._echo)
@@ -420,6 +421,7 @@ class _Runner:
     def _configure(self, config: SessionConfig) -> None:
         self._context.config = config
         self._echo.enabled = config.echo_cancellation
+        self._front_end.reduce_noise = config.noise_reduction
         self._model.configure(config)
         if not config.answers_turns:
             self._assistant.drafts.withdraw()

@@ -4,6 +4,8 @@ import base64
 import io
 import wave
 
+import soundfile
+
 from antiphon.engine.audio.pcm import OUTPUT_RATE, AudioFormat, Encoding, Samples, encode
 from antiphon.engine.audio.resample import Resampler
 from antiphon.realtime.http.base64_input import read_base64
@@ -17,6 +19,8 @@ _ALIASES = {
     "wav": (),
 }
 _ENCODINGS: dict[str, Encoding] = {"pcm_f32le": "float32", "g711_ulaw": "ulaw", "g711_alaw": "alaw"}
+_WAV_SUBTYPES = {"pcm16": "PCM_16", "float32": "FLOAT", "ulaw": "ULAW", "alaw": "ALAW"}
+_LONGEST_WAV_HEADER = 8192
 
 
 def canonical_format(name: object, output: bool = False) -> str:
@@ -42,6 +46,23 @@ async def from_base64(text: str, param: str) -> bytes:
         return await read_base64(text)
     except ValueError:
         raise WireError("bad_audio", f"{param} is not valid base64", param) from None
+
+
+def refuse_other_wav(data: bytes, expected: AudioFormat, param: str) -> None:
+    """A WAV file that is taken for raw samples of another format is only noise."""
+    if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
+        return
+    try:
+        found = soundfile.info(io.BytesIO(data[:_LONGEST_WAV_HEADER]))
+    except soundfile.SoundFileError:
+        return
+    wanted = (expected.rate, 1, _WAV_SUBTYPES[expected.encoding])
+    if (found.samplerate, found.channels, found.subtype) != wanted:
+        message = (
+            f"{param} is a WAV file ({found.samplerate} Hz, {found.channels} channel(s), "
+            f"{found.subtype}); send raw mono {expected.encoding} at {expected.rate} Hz"
+        )
+        raise WireError("bad_audio", message, param)
 
 
 class DeltaEncoder:

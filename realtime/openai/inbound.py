@@ -10,7 +10,12 @@ from antiphon.engine.session.history.items import Item, message_id, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.openai import client_events
-from antiphon.realtime.openai.audio_formats import audio_format, canonical_format, from_base64
+from antiphon.realtime.openai.audio_formats import (
+    audio_format,
+    canonical_format,
+    from_base64,
+    refuse_other_wav,
+)
 from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.items import parse_item
@@ -135,9 +140,9 @@ class Inbound:
         except ValueError as error:
             raise WireError("unsupported_audio_format", str(error), "format") from None
         input_format = audio_format(name, event.sample_rate_hz or spec.input_rate)
-        await self._call.submit(
-            commands.AppendAudio(await from_base64(event.audio, "audio"), input_format)
-        )
+        data = await from_base64(event.audio, "audio")
+        refuse_other_wav(data, input_format, "audio")
+        await self._call.submit(commands.AppendAudio(data, input_format))
 
     async def _create_item(self, event: client_events.ItemCreate) -> None:
         item = parse_item(event.item)
@@ -158,6 +163,7 @@ class Inbound:
         data = b"".join(
             [await from_base64(part.audio or "", "item.content.audio") for part in item.content]
         )
+        refuse_other_wav(data, input_format, "item.content.audio")
         if len(data) > _LONGEST_ITEM_AUDIO_S * input_format.bytes_per_second:
             message = f"an item may hold {_LONGEST_ITEM_AUDIO_S} s of audio; append longer speech"
             raise WireError("bad_audio", message, "item.content.audio")

@@ -1,13 +1,20 @@
 """Whose voice is listened to, and which sounds are taken for words."""
 
+import io
+
+import anyio
 import numpy as np
 import pytest
+import soundfile
 
 from antiphon.engine.audio.levels import Leveller, OffsetRemover, decibels, levelled
 from antiphon.engine.audio.vad import FRAME, frames_in
 from antiphon.engine.session.hearing.attention import Attention
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.hearing.phantoms import is_speech
+from tests.doubles.caller import DUPLEX, TRANSCRIBED, calling
+from tests.doubles.stages import Script, tones
+from tests.doubles.virtual_time import on_virtual_time
 
 CALLER, OTHER = 1, 12
 """Each voice is a noise, smoothed over this many samples."""
@@ -122,3 +129,34 @@ def test_an_offset_goes_from_the_first_chunk_on():
     remover, sound = OffsetRemover(), voice(CALLER, -40, 1)
     for chunk in sound:
         assert np.abs(remover.push(chunk + 0.01) - chunk).max() < 0.001
+
+
+@pytest.mark.parametrize(
+    ("reduction", "least", "most"), [(None, -42, -38), ("far_field", -56, -47)]
+)
+@on_virtual_time
+async def test_noise_reduction_takes_a_steady_noise_from_what_is_transcribed(
+    reduction, least, most
+):
+    script, hiss = Script(), np.random.default_rng(0)
+    wanted = {"input": {"noise_reduction": reduction and {"type": reduction}}}
+    async with calling(script, DUPLEX, audio=wanted) as caller:
+        caller.room = lambda _, size: hiss.normal(0, 0.01, size)
+        await anyio.sleep(3)
+        await caller.say("hello")
+        await caller.until(TRANSCRIBED)
+    assert least < decibels(script.asr.heard[0][:4000]) < most
+
+
+@on_virtual_time
+async def test_a_wav_file_in_another_format_is_refused_by_name():
+    def wav(audio, rate):
+        soundfile.write(file := io.BytesIO(), audio, rate, "PCM_16", format="WAV")
+        return file.getvalue()
+
+    async with calling(microphone=False, turn_detection=None) as caller:
+        await caller.append(wav(np.zeros((44_100, 2)), 44_100))
+        assert "WAV file (44100 Hz, 2 channel" in (await caller.until("error"))["error"]["message"]
+        await caller.append(wav(tones("hello", 24_000), 24_000))
+        heard = await caller.request("input_audio_buffer.commit", TRANSCRIBED)
+        assert heard["transcript"] == "hello"

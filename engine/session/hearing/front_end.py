@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from pywebrtc_audio import NoiseSuppressor
 
 from antiphon.engine.audio.echo import EchoCanceller
 from antiphon.engine.audio.levels import Leveller, OffsetRemover, decibels
 from antiphon.engine.audio.pcm import INPUT_RATE, AudioFormat, PcmDecoder, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.audio.vad import FRAME, VadStream
+
+_SUPPRESSION_12_DB = 1
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,14 @@ class FrontEnd:
     """Owns the filters' state. Its calls block, so they run in a thread, one at a time."""
 
     def __init__(self, vad: VadStream, echo: EchoCanceller) -> None:
+        self.reduce_noise = False
+        self._suppressor: NoiseSuppressor | None = None
         self._vad = vad
         self._echo = echo
         self._offset = OffsetRemover()
         self._leveller = Leveller()
         self._restart(AudioFormat())
-        self._rest = np.stack([silence(), silence()])
+        self._rest = np.stack([silence()] * 3)
 
     def push(self, data: bytes, audio_format: AudioFormat, arrived: float) -> list[ScoredFrame]:
         audio = silence()
@@ -47,10 +52,11 @@ class FrontEnd:
         decoded = self._decoder.decode(data)
         audio = self._offset.push(np.concatenate([audio, self._resampler.push(decoded)]))
         self._echo.captured(len(decoded) / audio_format.rate, arrived)
-        both = np.concatenate([self._rest, self._echo.clean(audio)], axis=1)
-        whole = both.shape[1] - both.shape[1] % FRAME
-        suppressed, subtracted = both[:, :whole].reshape(2, -1, FRAME)
-        self._rest = both[:, whole:]
+        cleaned = self._echo.clean(audio)
+        rows = np.concatenate([self._rest, [*cleaned, self._denoised(cleaned[1])]], axis=1)
+        whole = rows.shape[1] - rows.shape[1] % FRAME
+        suppressed, subtracted, denoised = rows[:, :whole].reshape(3, -1, FRAME)
+        self._rest = rows[:, whole:]
         suppressed_ceiling, subtracted_ceiling = self._echo.ceilings()
         # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
         clear = np.square(subtracted).mean(axis=1) > subtracted_ceiling
@@ -60,15 +66,22 @@ class FrontEnd:
         scores = self._vad.score(self._leveller.push(judged, levels))
         # The detector goes on for about 100 ms after a sound has ended, which would delay a reply.
         voice = np.where(levels < self._leveller.silence_level, 0, scores).tolist()
-        return list(map(ScoredFrame, subtracted, voice, faint.tolist(), levels.tolist()))
+        return list(map(ScoredFrame, denoised, voice, faint.tolist(), levels.tolist()))
 
     def drain(self) -> Samples:
         """The few milliseconds still inside, which belong to the turn that is ending."""
         last = self._echo.clean(self._offset.push(self._resampler.flush()), last=True)
-        rest = np.concatenate([self._rest[1], last[1]])
+        rest = np.concatenate([self._rest[2], last[1]])
         self._rest = self._rest[:, :0]
         self._restart(self._format)
         return rest
+
+    def _denoised(self, audio: Samples) -> Samples:
+        """For the recognizer only, since voice detection gains next to nothing by it."""
+        if not (self.reduce_noise and len(audio)):
+            return audio
+        self._suppressor = self._suppressor or NoiseSuppressor(INPUT_RATE, level=_SUPPRESSION_12_DB)
+        return self._suppressor.process(np.ascontiguousarray(audio))
 
     def _restart(self, audio_format: AudioFormat) -> None:
         self._format = audio_format

@@ -10,8 +10,7 @@ from antiphon.realtime.openai.session.spec import SessionSpec, Transcription, Tu
 
 # Stock clients send these, or send back what they were shown, and mean no mistake by it.
 _IGNORED = """id object capabilities warnings expires_at client_secret ref_audio tracing prompt
-truncation include reasoning parallel_tool_calls input_audio_noise_reduction session_id
-audio.input.noise_reduction""".split()
+truncation include reasoning parallel_tool_calls session_id""".split()
 # What other libraries call the same things.
 _SYNONYMS = {
     "instructions": "system_prompt system system_message system_instruction system_instructions",

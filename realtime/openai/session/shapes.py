@@ -16,6 +16,7 @@ SPELLINGS = {
     "input_rate": ("sample_rate_hz", "audio.input.sample_rate_hz", "audio.input.format.rate"),
     "output_rate": ("audio.output.sample_rate_hz", "audio.output.format.rate"),
     "input_audio_transcription": ("audio.input.transcription",),
+    "input_audio_noise_reduction": ("audio.input.noise_reduction",),
     "turn_detection": ("audio.input.turn_detection",),
     "voice": ("voice.id", "audio.output.voice", "audio.output.voice.id"),
     "speed": ("audio.output.speed",),
@@ -73,6 +74,7 @@ def render(spec: SessionSpec, session_id: str, dialect: Dialect) -> dict[str, An
         "modalities": ["text", "audio"] if "audio" in spec.modalities else ["text"],
         "max_response_output_tokens": spec.max_output_tokens,
         "input_audio_transcription": heard,
+        "input_audio_noise_reduction": _noise_reduction(spec),
         "turn_detection": _turn_detection(spec),
     }
     named = ("input_audio_format", "output_audio_format", "voice", "speed", "temperature")
@@ -91,6 +93,7 @@ def _nested(spec: SessionSpec, transcription: dict[str, Any] | None) -> dict[str
     heard = {
         "format": ga_format(spec.input_audio_format, spec.input_rate),
         "transcription": transcription,
+        "noise_reduction": _noise_reduction(spec),
         "turn_detection": _turn_detection(spec),
     }
     if spec.type == "transcription":
@@ -107,6 +110,11 @@ def _nested(spec: SessionSpec, transcription: dict[str, Any] | None) -> dict[str
         "max_output_tokens": spec.max_output_tokens,
         "audio": {"input": heard, "output": spoken},
     }
+
+
+def _noise_reduction(spec: SessionSpec) -> dict[str, Any] | None:
+    reduction = spec.input_audio_noise_reduction
+    return reduction.model_dump() if reduction else None
 
 
 def _turn_detection(spec: SessionSpec) -> dict[str, Any] | None:

@@ -36,6 +36,10 @@ class Transcription(BaseModel):
         return TranscribeOptions.among(languages, "\n".join(hints) or None)
 
 
+class NoiseReduction(BaseModel):
+    type: Literal["near_field", "far_field"] = "near_field"
+
+
 class TurnDetection(BaseModel):
     type: Literal["server_vad", "semantic_vad"] = "server_vad"
     eagerness: Literal["low", "medium", "high", "auto"] = "auto"
@@ -82,6 +86,7 @@ class SessionSpec(BaseModel):
     voice: Name = "default"
     speed: float = Field(1.0, ge=0.25, le=4)
     input_audio_transcription: Transcription | None = Transcription()
+    input_audio_noise_reduction: NoiseReduction | None = None
     turn_detection: TurnDetection | None = TurnDetection(type="semantic_vad")
     turn_taking: TurnTaking = TurnTaking()
     idle_timeout_s: float | None = Field(None, gt=0, allow_inf_nan=False)
@@ -172,6 +177,7 @@ class SessionSpec(BaseModel):
             lead_s=taking.lead_ms / 1000,
             echo_cancellation=taking.echo_cancellation,
             ignore_background=taking.ignore_background,
+            noise_reduction=self.input_audio_noise_reduction is not None,
             keep_only_acknowledged=self.playback_commit_policy == "ack_only",
             force_listen_units=self.force_listen_count,
             tool_timeout_s=self.tool_timeout_s,
