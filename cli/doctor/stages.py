@@ -18,7 +18,7 @@ from antiphon.engine.jobs import Failure
 from antiphon.engine.loading import open_compute, open_recognizer, open_speaker, open_stages
 from antiphon.engine.runtime.audio_service import open_service
 from antiphon.engine.session import commands, outputs
-from antiphon.engine.session.runner import open_session
+from antiphon.engine.session.handle import open_session
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.stages import Stages
 from antiphon.engine.tts.speech import SpeechOptions

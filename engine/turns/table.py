@@ -105,6 +105,7 @@ _ROWS: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
         ("closed",       _voice(False),            S.IDLE,        ()),
         ("reply",        _reply(True),             S.LISTENING,   (D.WITHDRAW,)),
         ("turn_over",    _is(Pause.OVER),          S.IDLE,        (D.END_TURN,)),
+        ("no_speech",    _is(Pause.WORDLESS),      S.LISTENING,   (D.WITHDRAW,)),
         ("went_on",      _is(Pause.OPEN),          S.LISTENING,   (D.WITHDRAW,)),
     ],
     S.REPLYING: [

@@ -11,7 +11,7 @@ from anyio.abc import TaskStatus
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import ClearOutput, Command, Configure, HangUp, SetAttached
-from antiphon.engine.session.runner import Session, open_session
+from antiphon.engine.session.handle import Session, open_session
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.observer import Observer
 from antiphon.realtime.calls.pace import Pace

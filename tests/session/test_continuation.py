@@ -10,7 +10,7 @@ from antiphon.engine.audio.pcm import AudioFormat
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import commands, outputs
 from antiphon.engine.session.continuation import SilenceChain
-from antiphon.engine.session.runner import open_session
+from antiphon.engine.session.handle import open_session
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.caller import AUDIO, DONE, DUPLEX, STARTED, calling, pcm, serving
 from tests.doubles.stages import Script, UnitModel, tones

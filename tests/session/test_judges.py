@@ -11,7 +11,8 @@ from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.native_table import NativeFacts, native_rule
 from antiphon.engine.turns.overlap import Overlap, judge_overlap
 from antiphon.engine.turns.prosody import cadence
-from antiphon.engine.turns.signals import Floor, Heard
+from antiphon.engine.turns.signals import Decision, Floor, Heard
+from antiphon.engine.turns.table import Facts, State, transition
 
 
 def vocabulary(language="en"):
@@ -159,6 +160,11 @@ def test_pause(what, wait_s, detection, draft, pause):
 )
 def test_overlap(what, floor, overlap):
     assert judge_overlap(what, Floor(replying=True, **floor), vocabulary()) is overlap
+
+
+def test_a_draft_is_withdrawn_if_its_words_turn_out_to_be_the_rooms():
+    state, step = transition(State.DRAFTING, Facts(voice=True, pause=Pause.WORDLESS))
+    assert (state, step.decisions) == (State.LISTENING, (Decision.WITHDRAW,))
 
 
 SPEAKS_OVER_CALLER = {"waiting_speech_s": 1, "caller_has_floor": True}

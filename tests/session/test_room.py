@@ -49,8 +49,7 @@ class Room:
         return np.mean(kept)
 
     def wait(self, seconds, was_turn=True):
-        for _ in range(frames_in(seconds)):
-            self.attention.hear(ScoredFrame(np.zeros(FRAME, "f"), 0.0), False, False)
+        self.attention.hear_nothing(seconds)
         self.attention.utterance_ended(was_turn)
 
 
@@ -131,13 +130,9 @@ def test_an_offset_goes_from_the_first_chunk_on():
         assert np.abs(remover.push(chunk + 0.01) - chunk).max() < 0.001
 
 
-@pytest.mark.parametrize(
-    ("reduction", "least", "most"), [(None, -42, -38), ("far_field", -56, -47)]
-)
+@pytest.mark.parametrize(("reduction", "level"), [(None, -40), ("far_field", -51)])
 @on_virtual_time
-async def test_noise_reduction_takes_a_steady_noise_from_what_is_transcribed(
-    reduction, least, most
-):
+async def test_noise_reduction_takes_a_steady_noise_from_what_is_transcribed(reduction, level):
     script, hiss = Script(), np.random.default_rng(0)
     wanted = {"input": {"noise_reduction": reduction and {"type": reduction}}}
     async with calling(script, DUPLEX, audio=wanted) as caller:
@@ -145,7 +140,7 @@ async def test_noise_reduction_takes_a_steady_noise_from_what_is_transcribed(
         await anyio.sleep(3)
         await caller.say("hello")
         await caller.until(TRANSCRIBED)
-    assert least < decibels(script.asr.heard[0][:4000]) < most
+    assert decibels(script.asr.heard[0][:4000]) == pytest.approx(level, abs=3)
 
 
 @on_virtual_time

@@ -11,9 +11,9 @@ import anyio
 import psutil
 import pytest
 
+from antiphon.engine.session.handle import Session
 from antiphon.engine.session.hearing.listener import Listener
 from antiphon.engine.session.history import conversation
-from antiphon.engine.session.runner import Session
 from antiphon.realtime.http import uvicorn_protocol
 from antiphon.realtime.openai.inbound import Inbound
 from tests.doubles.caller import AUDIO, COMMITTED, DONE, DUPLEX, GA, TRANSCRIBED, pcm, user_text

@@ -100,6 +100,13 @@ class Attention:
             return self._hear_doubtful(frame, self._level, over_reply)
         return Attended()
 
+    def hear_nothing(self, seconds: float) -> None:
+        """The client sent no audio for this long, as some do between the caller's turns."""
+        for _ in range(min(frames_in(seconds), _ROOM_FALLS_QUIET)):
+            self._since_near += 1
+            self._since_voice += 1
+            self._hear_quiet()
+
     def words_heard(self) -> None:
         """The open utterance is speech, and not a bang or a sneeze, so it can be learned from."""
         self._learn([*self._earlier, *self._current])

@@ -81,7 +81,7 @@ class FrontEnd:
         if not (self.reduce_noise and len(audio)):
             return audio
         self._suppressor = self._suppressor or NoiseSuppressor(INPUT_RATE, level=_SUPPRESSION_12_DB)
-        return self._suppressor.process(np.ascontiguousarray(audio))
+        return self._suppressor.process(audio)
 
     def _restart(self, audio_format: AudioFormat) -> None:
         self._format = audio_format

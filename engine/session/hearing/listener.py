@@ -29,6 +29,8 @@ _HYSTERESIS = 0.7
 """Speech that has begun goes on at this share of the threshold."""
 # Voice detection is late on soft sounds such as "s" and "f", so ASR hears more than the padding.
 _SOFT_ONSET_S = 0.1
+# A shorter gap in the audio is the network's.
+_CLIENT_WAS_SILENT_S = 1.0
 _PARTIAL_EVERY = frames_in(0.9)
 _PARTIAL_OVER_REPLY = frames_in(0.7)
 # A recognizer's guess at the language of fewer words is often wrong.
@@ -51,6 +53,7 @@ class Listener:
         """How much audio the client has sent."""
         self._context = context
         self._attention = Attention()
+        self._attended_at = math.inf
         self._closed: deque[Utterance] = deque()
         self._lead_in: list[ScoredFrame] = []
         self._onset_frames = 0
@@ -91,7 +94,7 @@ class Listener:
     def hear(self, frame: ScoredFrame, captured_at: float, over_reply: bool) -> None:
         threshold = self._detection.threshold
         if self._context.config.follows_caller:
-            frame = self._attend(frame, over_reply)
+            frame = self._attend(frame, captured_at, over_reply)
         self.position_s += FRAME_S
         self._injected_s = 0.0
         rising = frame.voice >= threshold and not frame.may_be_echo
@@ -112,7 +115,10 @@ class Listener:
             kept = math.ceil((self._detection.padding_s + _SOFT_ONSET_S) / FRAME_S) + _ONSET
             self._lead_in = [*self._lead_in[1 - kept :], frame]
 
-    def _attend(self, frame: ScoredFrame, over_reply: bool) -> ScoredFrame:
+    def _attend(self, frame: ScoredFrame, captured_at: float, over_reply: bool) -> ScoredFrame:
+        if (gap_s := captured_at - self._attended_at) > _CLIENT_WAS_SILENT_S:
+            self._attention.hear_nothing(gap_s)
+        self._attended_at = captured_at
         voiced = frame.voice >= self._detection.threshold * _HYSTERESIS and not frame.may_be_echo
         attended = self._attention.hear(frame, voiced, over_reply)
         if attended.disowned and (utterance := self.utterance):

@@ -1,0 +1,71 @@
+"""The parts of one session, wired to each other."""
+
+from functools import partial
+
+from anyio.abc import TaskGroup
+
+from antiphon.engine.audio.echo import EchoCanceller
+from antiphon.engine.audio.pcm import Samples
+from antiphon.engine.clock import Clock
+from antiphon.engine.config import SessionConfig
+from antiphon.engine.jobs import Failure, Jobs
+from antiphon.engine.session import outputs
+from antiphon.engine.session.context import Context
+from antiphon.engine.session.continuation import SilenceChain
+from antiphon.engine.session.hearing import caller_items
+from antiphon.engine.session.hearing.front_end import FrontEnd
+from antiphon.engine.session.hearing.input_buffer import InputBuffer
+from antiphon.engine.session.hearing.listener import Listener
+from antiphon.engine.session.history.conversation import Conversation
+from antiphon.engine.session.idle_timer import IdleTimer
+from antiphon.engine.session.speaking.assistant import Assistant
+from antiphon.engine.session.speaking.queue import ReplyQueue
+from antiphon.engine.session.speaking.timing import TurnTimer
+from antiphon.engine.session.speaking.tool_waits import ToolWaits
+from antiphon.engine.stages import Stages
+
+
+class Parts:
+    """Each part owns one matter. Only the session's task calls them, through the runner."""
+
+    def __init__(
+        self,
+        stages: Stages,
+        config: SessionConfig,
+        emit: outputs.Emit,
+        clock: Clock,
+        tasks: TaskGroup,
+    ) -> None:
+        self.share = stages.load.join()
+        report = partial(_report, stages, emit)
+        self.jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, report, self.share)
+        self.model = stages.duplex.open(self.jobs, config)
+        self.context = Context(stages, config, Conversation(self.model.remember), self.jobs, emit)
+        self.emit = emit
+        self.echo = EchoCanceller(config.echo_cancellation)
+        self.front_end = FrontEnd(stages.vad.open(), self.echo)
+        self.front_end.reduce_noise = config.noise_reduction
+        self.listener = Listener(self.context)
+        self.input = InputBuffer()
+        self.assistant = Assistant(self.context, self.model, self.echo)
+        self.queue = ReplyQueue(self.context, self.model, self.assistant)
+        self.tools = ToolWaits(self.context, self.queue)
+        self.idle = IdleTimer(self.context)
+        self.timer = TurnTimer()
+        self.chain = SilenceChain(stages.duplex.capabilities.period_s)
+
+    def caller_has_floor(self) -> bool:
+        return bool(self.listener.utterance and self.context.config.turn_detection)
+
+    def end_turn(self, answer: bool, tail: Samples | None = None, delay_s: float = 0) -> str:
+        utterance = self.listener.close(tail)
+        self.timer.turn_ended(utterance)
+        caller_items.commit_turn(self.context, utterance)
+        if answer:
+            self.queue.add_turn(utterance.item_id, delay_s)
+        return utterance.item_id
+
+
+def _report(stages: Stages, emit: outputs.Emit, failure: Failure) -> None:
+    stages.health.failed("llm" if failure.stage == "prefill" else failure.stage)
+    emit(failure)
