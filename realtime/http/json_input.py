@@ -7,23 +7,23 @@ from typing import Any
 
 from pydantic_core import from_json
 
-MOST_VALUES = 50_000
-MOST_FIELDS = 1_000
+_MOST_VALUES = 50_000
+_MOST_FIELDS = 1_000
 _MOST_SEPARATORS = 200_000
 
 
 class TooManyValues(ValueError):
-    pass
+    """Its message is the limit, such as "at most 10 values"."""
 
 
 def read_json(data: bytes) -> Any:
     """Raises TooManyValues, or another ValueError if it is not JSON."""
     # A rough count, which takes in the commas of texts too, keeps the parsing itself short.
     if len(data) > _MOST_SEPARATORS and _separators(data) > _MOST_SEPARATORS:
-        raise TooManyValues(f"at most {MOST_VALUES} values")
+        raise TooManyValues(f"at most {_MOST_SEPARATORS} commas and brackets")
     # This parser also refuses deep nesting and broken surrogates.
     value = from_json(data, allow_inf_nan=False, cache_strings=False)
-    if len(data) > MOST_FIELDS:
+    if len(data) > _MOST_FIELDS:
         _count(value)
     return value
 
@@ -40,12 +40,12 @@ def _count(root: Any) -> None:
     while unvisited:
         value = unvisited.pop()
         if isinstance(value, dict):
-            if len(value) > MOST_FIELDS:
-                raise TooManyValues(f"at most {MOST_FIELDS} fields in one object")
+            if len(value) > _MOST_FIELDS:
+                raise TooManyValues(f"at most {_MOST_FIELDS} fields in one object")
             value = value.values()
         elif not isinstance(value, list):
             continue
         count += len(value)
-        if count > MOST_VALUES:
-            raise TooManyValues(f"at most {MOST_VALUES} values")
+        if count > _MOST_VALUES:
+            raise TooManyValues(f"at most {_MOST_VALUES} values")
         unvisited += value

@@ -56,7 +56,7 @@ async def answer(
     audio = _add_audio(connection, voice)
     divert(audio.receiver, hear)
     try:
-        await connection.setRemoteDescription(RTCSessionDescription(_unaddressed(lines), "offer"))
+        await connection.setRemoteDescription(RTCSessionDescription(_pruned(lines), "offer"))
         if audio.mid is None or audio.stopped:
             raise ValueError("it has no audio in Opus")
         # aiortc would decode any other media into a queue that nobody reads.
@@ -92,7 +92,7 @@ def _addresses(host: str) -> list[str]:
     return [] if host in ("", "0.0.0.0", "::") else [host]
 
 
-def _unaddressed(lines: list[str]) -> str:
+def _pruned(lines: list[str]) -> str:
     """The offer without its candidates, which would have the server probe any address they name.
 
     The server learns the client's address from the client's own connectivity checks instead.

@@ -10,7 +10,9 @@ import numpy as np
 import psutil
 import pytest
 from aioice import stun
+from aiortc.codecs.opus import OpusEncoder
 from anyio.abc import SocketAttribute
+from av import AudioFrame
 from openai import AsyncOpenAI
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
@@ -177,6 +179,17 @@ def test_webrtc_silence_stays_silent_and_speech_after_it_is_whole():
     audio = np.frombuffer(heard, "<i2")[::3] / 32768
     assert words_in(audio) == ["one", "two", "one"] and abs(audio[8000:19_000]).max() < 0.001
     assert decoder.decode(b"\xff\xff") == b""
+
+
+def test_webrtc_hears_both_sides_of_a_stereo_sender_as_mono():
+    sides = np.stack(
+        [np.pad(tones("one", 48_000), (0, 12_000)), np.pad(tones("two", 48_000), (12_000, 0))]
+    )
+    frame = AudioFrame.from_ndarray((sides.T * 32767).astype("<i2").reshape(1, -1), "s16", "stereo")
+    frame.sample_rate, frame.pts = 48_000, 0
+    payloads, _ = OpusEncoder().encode(frame)
+    audio = np.frombuffer(b"".join(map(opus.Decoder().decode, payloads)), "<i2")[::3] / 32768
+    assert words_in(audio) == ["one", "two"]
 
 
 async def test_webrtc_fills_lost_packets_so_that_the_input_keeps_its_clock(monkeypatch):
