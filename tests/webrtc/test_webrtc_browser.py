@@ -63,7 +63,7 @@ async def test_webrtc_from_the_agents_sdk_in_chromium(agents_sdk):
 
         await page.evaluate("(samples) => say(samples)", tones(REQUEST, 24_000).tolist())
         await page.wait_for_function("report.loudest > 0.01")
-        await anyio.sleep(0.5)
+        await anyio.sleep(1.3)  # Any sooner, it would be the rest of the request.
         await page.evaluate("(samples) => say(samples)", tones(INTERRUPTION, 24_000).tolist())
         await page.wait_for_function("report.events.includes('output_audio_buffer.stopped')")
         report = await page.evaluate("report")

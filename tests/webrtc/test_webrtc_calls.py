@@ -62,7 +62,7 @@ async def test_webrtc_carries_a_turn_and_a_barge_in_and_frees_all_at_the_end():
     async with serving(script) as server:
         async with calling(server) as caller:
             await caller.first_sound(after=await caller.say(tones(REQUEST, 24_000)))
-            await anyio.sleep(0.7)
+            await anyio.sleep(1.3)  # Any sooner, it would be the rest of the request.
             await caller.first_sound(after=await caller.say(tones(INTERRUPTION, 24_000)))
             await caller.until(STOPPED)
             assert {port.laddr.ip for port in udp_ports()} == {"127.0.0.1"}
