@@ -17,7 +17,7 @@ _READ_BYTES = 2**14
 
 
 class CallProtocol(WebSocketsSansIOProtocol):
-    _last_message_at = 0.0
+    _last_input_at = 0.0
     _linger: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -25,15 +25,20 @@ class CallProtocol(WebSocketsSansIOProtocol):
         # All the frames of one read are parsed at once, and asyncio's 256 KiB can hold 40,000.
         setattr(transport, "max_size", _READ_BYTES)  # noqa: B010
 
+    def data_received(self, data: bytes) -> None:
+        # On a slow line, one large message can take longer to arrive than a ping may wait.
+        self._last_input_at = self.loop.time()
+        super().data_received(data)
+
     async def receive(self) -> "ASGIReceiveEvent":
         message = await super().receive()
-        self._last_message_at = self.loop.time()
+        self._last_input_at = self.loop.time()
         return message
 
     def keepalive_timeout(self) -> None:
         # Under back-pressure the answer to a ping waits behind unread audio, so a late answer
         # does not mean that the client has gone.
-        if self.read_paused or self._last_message_at > self.loop.time() - PING_S:
+        if self.read_paused or self._last_input_at > self.loop.time() - PING_S:
             self.pong_timer = self.loop.call_later(PING_S, self.keepalive_timeout)
         else:
             super().keepalive_timeout()

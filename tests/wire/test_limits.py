@@ -6,6 +6,7 @@ import anyio
 import numpy as np
 import pytest
 import soundfile
+from websockets.frames import Frame, Opcode
 
 from antiphon.realtime.http import uvicorn_protocol
 from antiphon.realtime.openai.client_events import MAX_TEXT
@@ -134,6 +135,20 @@ async def test_a_fast_sender_is_held_back_by_its_socket_and_not_taken_for_dead(m
         asr.gate.set()
         await caller.until(TRANSCRIBED, turns)
     assert set(caller.transcripts()) == {("one two " * 10).strip()}
+
+
+async def test_a_peer_in_the_middle_of_a_slow_message_is_not_taken_for_dead(monkeypatch):
+    monkeypatch.setattr(uvicorn_protocol, "PING_S", 0.2)
+    text = json.dumps({"type": "input_audio_buffer.clear"}).encode()
+    frame = Frame(Opcode.TEXT, text).serialize(mask=True)
+    async with calling() as caller:
+        transport = caller.socket.transport
+        transport.pause_reading()
+        for byte in frame:
+            transport.write(bytes([byte]))
+            await anyio.sleep(0.025)
+        transport.resume_reading()
+        await caller.until("input_audio_buffer.cleared")
 
 
 async def test_a_peer_that_answers_no_ping_is_dropped(monkeypatch):
