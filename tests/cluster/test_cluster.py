@@ -78,7 +78,7 @@ async def test_speech_goes_in_and_comes_out(dial):
     client = await dial(turn_detection={"type": "server_vad", "threshold": 0})
     await client.send_audio(tones("hello"))
     await client.commit()
-    response = await anext(client.responses())
+    response = await asyncio.wait_for(anext(client.responses()), 60)
     assert (await response.wait(), response.transcript) == ("completed", "Here you are.")
     assert len(response.samples) > 2400
     assert client.history[0]["content"][0]["text"] == "hello"

@@ -115,6 +115,14 @@ def test_doubtful_words_need_a_clear_voice(confidence, probabilities, speech):
     assert is_speech(confidence, [0.0] * 12 + probabilities) == speech
 
 
+@pytest.mark.parametrize(
+    ("threshold", "probability", "speech"),
+    [(0.5, 0.4, False), (0.2, 0.4, True), (0.0, 0.0, True), (0.9, 0.95, True)],
+)
+def test_a_lower_threshold_asks_for_a_less_clear_voice(threshold, probability, speech):
+    assert is_speech(0.9, [probability] * 12, threshold) == speech
+
+
 def test_quiet_speech_is_raised_and_loud_speech_and_hiss_are_left_alone():
     quiet, loud, hiss = (voice(CALLER, level, 1) for level in (-50, -15, -80))
     assert decibels(levelled(quiet.ravel())) == pytest.approx(-20, abs=1)

@@ -245,7 +245,7 @@ class Listener:
         def finish(recognition: Recognition, failure: Failure | None = None) -> None:
             self._running = None
             utterance.asr_ended_at = context.now()
-            utterance.apply(request, recognition, failure)
+            utterance.apply(request, recognition, failure, self._detection.threshold)
 
         def succeed(recognition: Recognition) -> None:
             context.stages.health.worked("asr")

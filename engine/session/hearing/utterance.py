@@ -186,12 +186,19 @@ class Utterance:
             return None
         return AsrRequest(span, span.frames[:], span.voiced_end, final=False, glance=True)
 
-    def apply(self, request: AsrRequest, recognition: Recognition, failure: Failure | None) -> None:
+    def apply(
+        self,
+        request: AsrRequest,
+        recognition: Recognition,
+        failure: Failure | None,
+        threshold: float,
+    ) -> None:
         span = request.span
         # A cut may have moved the end of this request's audio into the next span.
         if request.voiced_end > span.voiced_end:
             return
-        text = recognition.text if is_speech(recognition.confidence, request.voice()) else ""
+        spoken = is_speech(recognition.confidence, request.voice(), threshold)
+        text = recognition.text if spoken else ""
         # Words that a forced cut may yet move into the next span cannot be confirmed in this.
         safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
         span.words.update(text, confirm=safe and not span.closed)
