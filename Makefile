@@ -57,4 +57,4 @@ lint: $(READY)
 	PYTHONPATH=.mypy_path $(BIN)/lint-imports --no-cache
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks.turn_latency $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -25,6 +25,9 @@ from benchmarks.soak.harness import print_table
 from benchmarks.turn_latency import SESSION
 from tests.server_process import server_process
 
+PARTS = ("tenth", "callers", "neighbours")
+CLIPS = 6
+CALLERS = (1, 2, 4, 8)
 _TURNS = 10
 _TURNS_FOR_EACH_CALLER = 3
 _HEAD_START_S = 3
@@ -184,15 +187,12 @@ async def run(
         await neighbours(line, clips)
 
 
-PARTS = ("tenth", "callers", "neighbours")
-
-
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--url", help="A running server. Without it, one is started.")
 @click.option("--requests", multiple=True, type=click.Path(exists=True, path_type=Path))
-@click.option("-n", "limit", default=6, show_default=True, help="At most this many recordings.")
-@click.option("--callers", "counts", multiple=True, default=(1, 2, 4, 8), show_default=True)
+@click.option("-n", "limit", default=CLIPS, show_default=True, help="At most this many recordings.")
+@click.option("--callers", "counts", multiple=True, default=CALLERS, show_default=True)
 def main(
     parts: tuple[str, ...],
     url: str | None,

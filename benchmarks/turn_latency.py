@@ -76,7 +76,7 @@ async def run(requests: tuple[Path, ...], limit: int, picture: Path) -> None:
     with server_process():
         pass  # Fills the cache, so that the start that is timed finds the models there.
     began = time.perf_counter()
-    with server_process() as server:
+    with server_process("--no-refuse-when-busy") as server:
         start_s = time.perf_counter() - began
         url = server.http_url
         clips = load_clips(requests, limit) or await voice_clips(url, STOCK_LINES["requests"] * 2)
