@@ -3,6 +3,8 @@
 import re
 from difflib import SequenceMatcher
 
+from antiphon.engine.language.number_words import is_number
+
 # A word with the space before it. Scripts without spaces count by the character.
 _WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u4e00-\u9fff]|[^\s\u3040-\u30ff\u4e00-\u9fff]+)")
 _HELD_BACK = 2
@@ -23,7 +25,7 @@ class Agreement:
     def text(self) -> str:
         return "".join(self._confirmed + self._open)
 
-    def update(self, hypothesis: str, confirm: bool = True) -> None:
+    def update(self, hypothesis: str, confirm: bool = True, language: str | None = None) -> None:
         words = self._after_confirmed(_WORD.findall(hypothesis.strip()))
         agreed = 0
         if confirm:
@@ -31,6 +33,9 @@ class Agreement:
                 if new != old:
                     break
                 agreed += 1
+        # Until a number is over, "four one" may yet become "415-555", and could not be found again.
+        while agreed and is_number(words[agreed - 1], language):
+            agreed -= 1
         self._confirmed += words[:agreed]
         self._open = words[agreed:]
 

@@ -129,4 +129,5 @@ async def duplex(settings, compute):
     async with open_stages(settings) as stages:
         assert isinstance(stages.duplex, NativeDuplex)
         assert stages.duplex.capabilities.period_s == 0.5
-    assert sys.modules["own_stages"].log == ["decoded", "closed"]
+    # One reading warms the recognizer, and the next is timed.
+    assert sys.modules["own_stages"].log == ["decoded", "decoded", "closed"]

@@ -72,7 +72,7 @@ async def test_an_interruption_turns_the_stream_to_silence_and_is_answered():
     script = replying(COUNT, "Sunny.")
     async with calling(script) as caller:
         await caller.say("count")
-        await caller.until(SAID, 4)
+        await caller.until(SAID, 6)  # Any sooner, it would be the rest of the request.
         began = caller.now()
         ended = await caller.say("what is the weather")
         await anyio.sleep(5)

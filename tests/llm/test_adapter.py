@@ -8,7 +8,7 @@ from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.embedded.speed import report_speed
 from antiphon.engine.settings import EngineSettings
 from benchmarks.answers.cases import load_cases
-from training.scripts import FINISHING, read_agents
+from training.scripts import DIALOGUES, FINISHING_ROUNDS, read_agents
 
 
 def test_the_default_model_is_converted_with_the_adapter(runtime):
@@ -27,7 +27,8 @@ def test_other_weights_of_the_same_shape_do_not_get_it(tmp_path):
 
 
 def test_the_dialogues_share_no_agent_and_no_tool_with_the_benchmark():
-    agents = read_agents(Random(0)) + read_agents(Random(0), FINISHING)
+    folders = [DIALOGUES, *(DIALOGUES / name for name in FINISHING_ROUNDS)]
+    agents = [agent for folder in folders for agent in read_agents(Random(0), folder)]
     requests = [example.request for agent in agents for example in agent]
     cases = load_cases(held_out=False) + load_cases(held_out=True)
     shared = {r.instructions for r in requests} & {case.instructions for case in cases}

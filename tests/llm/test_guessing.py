@@ -108,12 +108,15 @@ async def test_calls_share_passes_and_each_gets_what_it_would_alone(runtime, tem
 
 def test_pieces_of_any_length_give_in_one_pass_what_they_give_alone(runtime):
     texts = [list(range(100 * size, 101 * size)) for size in (9, 2, 5, 3)]
-    alone = [runtime.forward(runtime.new_state(), 0, text) for text in texts]
-    states = [runtime.new_state() for _ in texts]
-    runtime.forward(states[2], 0, texts[2][:4])
     starts = (0, 0, 4, 0)
-    pieces = [Piece(s, at, t[at:], 1) for s, at, t in zip(states, starts, texts, strict=True)]
-    together = [rows[0] for rows in runtime.forward_batch(pieces)]
+
+    def pieces():
+        states = [runtime.new_state() for _ in texts]
+        runtime.forward(states[2], 0, texts[2][:4])
+        return [Piece(s, at, t[at:], 1) for s, at, t in zip(states, starts, texts, strict=True)]
+
+    alone = [runtime.forward(piece.state, piece.start, piece.tokens) for piece in pieces()]
+    together = [rows[0] for rows in runtime.forward_batch(pieces())]
     np.testing.assert_allclose(together, alone, atol=1e-3)
 
 

@@ -13,7 +13,10 @@ from tests.llm.chats import dialogue
         ("212-555-0187", "303-555-0187"),
         ("3035550181", "3035550187"),
         ("303 555 0100", "303 555 0100"),  # The instructions have it.
-        ("987 654 3210", "987 654 3210"),  # It is like none that was said.
+        ("987 654 3210", "303 555 0187"),  # It is made up.
+        ("234567890", "3035550187"),
+        ("+1 303 555 0187", "+1 303 555 0187"),
+        ("5000000", "5000000"),  # An amount may have been said in words.
         ("2027-01-05", "2027-01-05"),  # A date may be worked out from another.
     ],
 )

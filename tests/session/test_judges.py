@@ -218,3 +218,19 @@ def test_only_words_that_two_hypotheses_share_are_confirmed(hypotheses, confirme
     for hypothesis in hypotheses:
         agreement.update(hypothesis, confirm=True)
     assert agreement.confirmed == confirmed
+
+
+@pytest.mark.parametrize(
+    ("language", "partial", "final"),
+    [
+        ("en", "One, two, three, four, five", "1, 2, 3, 4, 5, 6."),
+        ("en", "My number is four one five five five", "My number is 415-555-0142."),
+        ("en", "It is twenty five dollars and", "It is $25.50."),
+        ("de", "Es ist null drei null eins", "Es ist 030 1234."),
+    ],
+)
+def test_a_number_that_is_respelled_in_digits_is_heard_once(language, partial, final):
+    agreement = Agreement()
+    for hypothesis in (partial, partial, final):
+        agreement.update(hypothesis, language=language)
+    assert agreement.text == final

@@ -60,7 +60,7 @@ async def test_the_openai_sdk_holds_a_live_call(recordings):
                 match event.model_dump():
                     case {"delta": "Welcome."}:
                         microphone.say(recordings[0])
-                    case {"delta": " three"}:
+                    case {"delta": " six"}:  # Any sooner, it would be the rest of the request.
                         microphone.say(recordings[1])
                     case {"event": {"item": {"call_id": call_id}}}:
                         item = {"type": "function_call_output", "call_id": call_id, "output": "12"}

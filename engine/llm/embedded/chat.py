@@ -186,7 +186,9 @@ class EmbeddedChat:
         template = self._template
         adapted = self._prompts.style is ToolStyle.ADAPTED
         temperature = self._temperature if request.temperature is None else request.temperature
-        sampler = Sampler(template, temperature, _last_reply(request), adapted)
+        # Only the adapted model sees its tools' names, and yet writes no call in this stream.
+        names = [tool.name for tool in request.tools] if adapted else []
+        sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
         mark = template.encode(CALL_MARK)[0]
         written = reply.written
         opening = self._opening(request, reply.prompt)

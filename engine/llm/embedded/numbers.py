@@ -1,30 +1,40 @@
-"""Mends long numbers in a small model's tool call, since it miscopies a digit now and then."""
+"""Mends long numbers in a small model's tool call, since it miscopies or invents one at times."""
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest, ToolCall
 
 # Seven digits or more, as in a phone or account number. Shorter ones are often worked out.
-_NUMBER = re.compile(r"\d(?:[ ()-]{0,2}\d){6,}")
+_NUMBER = re.compile(r"\d(?:[ ()-]{0,2}\d){6,40}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d-\d\d-\d{4}")
+_MOST_COMPARED = 20
 
 
 def with_numbers_as_said(call: ToolCall, request: ChatRequest) -> ToolCall:
     """A number that is nowhere in the request becomes the caller's that it most resembles."""
-    known = " ".join(_digits(n) for text in window.texts(request) for n in _NUMBER.findall(text))
+    # Run together, since a caller may give a number in groups, over several turns.
+    known = _digits(" ".join(window.texts(request)))
     turns = (message.text for message in reversed(request.messages) if message.role == "user")
-    said = [_digits(number) for text in turns for number in _NUMBER.findall(text)]
+    numbers = (number for text in turns for number in _NUMBER.findall(text))
+    said = [number for number in numbers if not _DATE.search(number)][:_MOST_COMPARED]
 
     def mend(found: re.Match[str]) -> str:
         written = _digits(found[0])
-        if written in known or _DATE.search(found[0]):
+        with_prefix = any(_adds_country_code(written, _digits(number)) for number in said)
+        # A round number is an amount that was said in words, and a date is often worked out.
+        worked_out = written.endswith("000") or _DATE.search(found[0])
+        if not said or written in known or worked_out or with_prefix:
             return found[0]
-        digits = iter(_nearest(written, said))
-        return re.sub(r"\d", lambda _: next(digits), found[0])
+        nearest = max(said, key=lambda each: SequenceMatcher(None, _digits(each), written).ratio())
+        digits = _digits(nearest)
+        if len(digits) != len(written):
+            return digits if found[0].isdigit() else nearest
+        places = iter(digits)
+        return re.sub(r"\d", lambda _: next(places), found[0])
 
     arguments = json.loads(call.arguments)
     if not isinstance(arguments, dict):
@@ -36,14 +46,9 @@ def with_numbers_as_said(call: ToolCall, request: ChatRequest) -> ToolCall:
     return call if mended == arguments else replace(call, arguments=json.dumps(mended))
 
 
-def _nearest(written: str, said: Sequence[str]) -> str:
-    """The number of the same length that agrees in most places, if that is over half of them."""
-
-    def agreement(number: str) -> int:
-        return sum(map(str.__eq__, number, written)) if len(number) == len(written) else 0
-
-    best = max(said, key=agreement, default=written)
-    return best if agreement(best) > len(written) / 2 else written
+def _adds_country_code(written: str, said: str) -> bool:
+    """The code may take the place of a leading zero."""
+    return len(written) > len(said) and written.endswith(said.lstrip("0"))
 
 
 def _digits(text: str) -> str:

@@ -11,13 +11,27 @@ _REPEAT_PENALTY = 1.08
 _REPEAT_SPAN = 128
 _DISCOURAGED = 3.0
 _CANDIDATES = 20
-_EXCUSES = ("As an", " As an", " as an AI", "I'm an AI", "I'm sorry", "I apologize")
+_EXCUSES = (
+    "As an",
+    " As an",
+    " as an AI",
+    "I'm an AI",
+    "I'm an artificial",
+    "I'm sorry",
+    "I apologize",
+)
 
 
 class Sampler:
     def __init__(
-        self, template: ChatTemplate, temperature: float | None, last_reply: str, adapted: bool
+        self,
+        template: ChatTemplate,
+        temperature: float | None,
+        last_reply: str,
+        adapted: bool,
+        tool_names: Sequence[str] = (),
     ) -> None:
+        """`tool_names` are not to be spoken as they are written."""
         self._template = template
         self._temperature = temperature
         # Having opened as it did last time, a plain model would say all of that reply again.
@@ -27,6 +41,9 @@ class Sampler:
         self._digits = {token for digit in "0123456789 -" for token in template.encode(digit)}
         # A plain model's "As an AI" and "I'm sorry, but" lead into a refusal of what it can do.
         self._excuses = [] if adapted else [template.encode(text) for text in _EXCUSES]
+        # Without its underscore, "next_tide" goes on as "next tide".
+        stems = {name.partition("_")[0] + "_" for name in tool_names if "_" in name}
+        self._identifiers = [template.encode(lead + stem) for stem in stems for lead in ("", " ")]
         self._random = np.random.default_rng()
 
     def choose(self, logits: Logits, written: Sequence[int]) -> int:
@@ -34,9 +51,8 @@ class Sampler:
         # Always taking the likeliest token leads in circles.
         recent = list(set(written[-_REPEAT_SPAN:]) - self._digits)
         scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
-        for *start, last in self._excuses:
-            if list(written[len(written) - len(start) :]) == start:
-                scores[last] -= 2 * _DISCOURAGED
+        scores[_completing(self._excuses, written)] -= 2 * _DISCOURAGED
+        scores[_completing(self._identifiers, written)] = -np.inf
         if not written:
             scores[self._stale_opening] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':
@@ -47,3 +63,8 @@ class Sampler:
         best = np.argpartition(scores, -_CANDIDATES)[-_CANDIDATES:]
         weights = softmax(scores[best] / max(self._temperature, 0.01))
         return int(self._random.choice(best, p=weights))
+
+
+def _completing(phrases: list[list[int]], written: Sequence[int]) -> list[int]:
+    """The tokens that would make what is written end in one of these phrases."""
+    return [last for *start, last in phrases if list(written[len(written) - len(start) :]) == start]

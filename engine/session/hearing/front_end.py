@@ -14,6 +14,8 @@ from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.audio.vad import FRAME, VadStream
 
 _SUPPRESSION_12_DB = 1
+_COMFORT_NOISE = 10
+"""With this many times the power of its input, the echo suppressor's output is its own noise."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,13 @@ class FrontEnd:
         self._rest = rows[:, whole:]
         suppressed_ceiling, subtracted_ceiling = self._echo.ceilings()
         # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
-        clear = np.square(subtracted).mean(axis=1) > subtracted_ceiling
-        faint = ~clear & (np.square(suppressed).mean(axis=1) < suppressed_ceiling)
-        judged = np.asarray(np.where(clear[:, None], subtracted, suppressed), np.float32)
+        subtracted_power = np.square(subtracted).mean(axis=1)
+        suppressed_power = np.square(suppressed).mean(axis=1)
+        clear = subtracted_power > subtracted_ceiling
+        faint = ~clear & (suppressed_power < suppressed_ceiling)
+        # On a silent line the suppressor adds a noise of its own, which the leveller would raise.
+        as_it_came = clear | (suppressed_power > _COMFORT_NOISE * subtracted_power)
+        judged = np.asarray(np.where(as_it_came[:, None], subtracted, suppressed), np.float32)
         levels = decibels(subtracted)
         scores = self._vad.score(self._leveller.push(judged, levels))
         # The detector goes on for about 100 ms after a sound has ended, which would delay a reply.

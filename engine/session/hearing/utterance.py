@@ -201,7 +201,7 @@ class Utterance:
         text = recognition.text if spoken else ""
         # Words that a forced cut may yet move into the next span cannot be confirmed in this.
         safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
-        span.words.update(text, confirm=safe and not span.closed)
+        span.words.update(text, safe and not span.closed, recognition.language)
         span.hypothesis = recognition.text
         span.confidence = recognition.confidence
         if not request.glance:

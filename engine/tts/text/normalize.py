@@ -47,7 +47,8 @@ def spoken_words(
     """
     locale = locale_for(language)
     plain = partial(markup.plain, say_as=partial(say_as, locale=locale))
-    before = before[-CONTEXT_WORDS:]
+    # Each clause reads these again, and only a short word can change what follows it.
+    before = [word[:_LONGEST_RUN] for word in before[-CONTEXT_WORDS:]]
     line = Line([tokenize(plain(word), "\n" in word) for word in (*before, *words)])
     spoken: list[str] = []
     while (at := len(before) + len(spoken)) < len(line.tokens):

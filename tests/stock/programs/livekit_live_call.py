@@ -58,7 +58,7 @@ async def main(url, request, interruption):
         await session.generate_reply(instructions="Greet the caller.")
         await asyncio.sleep(1)
         microphone.say(request)
-        await until_said("three")
+        await until_said("six")  # Any sooner, it would be the rest of the request.
         microphone.say(interruption)
         await until_said("noon")
         await asyncio.sleep(1)

@@ -68,7 +68,7 @@ async def main(url, request, interruption):
         await until_said("Welcome")
         await asyncio.sleep(1)
         microphone.say(request)
-        await until_said("three")
+        await until_said("six")  # Any sooner, it would be the rest of the request.
         microphone.say(interruption)
         await until_said("noon")
         await asyncio.sleep(1)
