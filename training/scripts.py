@@ -8,10 +8,10 @@ from random import Random
 from string import Template
 
 from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall
-from training.slots import draw_slots
+from training.slots import draw_policies, draw_slots
 
 DIALOGUES = Path(__file__).with_name("dialogues")
-FINISHING_ROUNDS = ("details", "honesty")
+FINISHING_ROUNDS = ("details", "honesty", "steps")
 """Folders of dialogues that are learned after the main ones, in this order."""
 _ROLES = {"U": "user", "S": "system", "R": "tool", "X": "assistant"}
 
@@ -27,7 +27,8 @@ def read_agents(random: Random, folder: Path = DIALOGUES) -> list[list[Example]]
     agents = []
     for path in sorted(folder.glob("*.txt")):
         for script in re.split(r"^agent:", path.read_text("utf-8"), flags=re.M)[1:]:
-            filled = Template(script).substitute(draw_slots(random))
+            padding = {"policies": draw_policies(random)} if "$policies" in script else {}
+            filled = Template(script).substitute(draw_slots(random) | padding)
             agents.append(list(_examples(filled, random)))
     return agents
 

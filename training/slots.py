@@ -3,6 +3,7 @@
 They are drawn anew on every pass, so the model learns to copy a fact and not to remember it.
 """
 
+from pathlib import Path
 from random import Random
 
 _NAMES = (
@@ -56,6 +57,12 @@ def draw_slots(random: Random) -> dict[str, str]:
         for kind, values in choices.items()
         for suffix, value in zip(("", "2", "3"), random.sample(values, 3), strict=True)
     }
+
+
+def draw_policies(random: Random) -> str:
+    """A few hundred words that do not bear on the call, as real agents' instructions have."""
+    policies = Path(__file__).with_name("policies.txt").read_text("utf-8").splitlines()
+    return " ".join(random.sample(policies, random.randrange(12, 25)))
 
 
 def _phone_number(random: Random) -> str:

@@ -3,6 +3,7 @@
 python -m training.train                     # from nothing, on the main dialogues
 python -m training.train --finish details    # then, gently, on those that mend its remaining faults
 python -m training.train --finish honesty
+python -m training.train --finish steps
 """
 
 import time
