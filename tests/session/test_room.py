@@ -16,7 +16,7 @@ from tests.doubles.caller import DUPLEX, TRANSCRIBED, calling
 from tests.doubles.stages import Script, tones
 from tests.doubles.virtual_time import on_virtual_time
 
-CALLER, OTHER = 1, 12
+CALLER, SIMILAR, OTHER = 1, 2, 12
 """Each voice is a noise, smoothed over this many samples."""
 
 
@@ -66,6 +66,12 @@ class Room:
 )
 def test_only_a_voice_that_is_both_faint_and_unlike_is_the_rooms(kind, level, over_reply, heard):
     assert Room().hear(kind, level, 2, over_reply) == heard
+
+
+@pytest.mark.parametrize("over_reply", [False, True])
+@pytest.mark.parametrize(("pause_s", "heard"), [(1, False), (3, True)])
+def test_just_after_a_turn_a_faint_voice_must_be_very_like_the_callers(pause_s, heard, over_reply):
+    assert Room(pause_s).hear(SIMILAR, -37, 2, over_reply) == heard
 
 
 def test_a_voice_that_goes_on_after_the_callers_last_word_keeps_only_its_fading_end():

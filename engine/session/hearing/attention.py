@@ -45,9 +45,12 @@ _UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.5, 13.0])
 _UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [19.0, 14.3])
 # People seldom drop their voice in mid-phrase, and never for long.
 _UNLIKE_IN_MID_PHRASE = ([_ENOUGH_TO_JUDGE, _SURE, _MOST_JUDGED], [15.0, 12.8, 9.0])
+# Nor do they move away or hand the phone over the moment that their turn has ended.
+_UNLIKE_JUST_AFTER_A_TURN = ([_ENOUGH_TO_JUDGE, _SURE], [10.0, 9.0])
 _UNLIKE_PER_DECIBEL = 0.5
 """The fainter the speech, the less unlike it needs to be."""
 _BREATH = frames_in(0.25)
+_JUST_AFTER = frames_in(2)
 _WAITS_FOR_AN_ANSWER = frames_in(2)
 _ROOM_FALLS_QUIET = frames_in(10)
 
@@ -186,7 +189,9 @@ class Attention:
             return False
         known, new = (np.stack([frame.audio for frame in each]) for each in (self._known, stretch))
         lengths, distances = _UNLIKE_IN_MID_PHRASE
-        if self._took_a_breath:
+        if not self._current and self._since_near - len(self._doubtful) <= _JUST_AFTER:
+            lengths, distances = _UNLIKE_JUST_AFTER_A_TURN
+        elif self._took_a_breath:
             lengths, distances = _UNLIKE_OVER_A_REPLY if over_reply else _UNLIKE_AFTER_A_BREATH
         unlike = np.interp(len(stretch), lengths, distances)
         return bool(timbre_distance(known, new) > unlike - _UNLIKE_PER_DECIBEL * (drop - _SOFT))
