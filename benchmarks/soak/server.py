@@ -73,7 +73,9 @@ def main(models: str, silero: bool, slots: int) -> None:
 
     logs.configure("info", "text")
     # Dropped duplex calls wait this long, so it is also how long the server takes to settle.
-    settings = ServerSettings(port=0, max_sessions=slots, resume_grace_s=2, drain_s=0)
+    settings = ServerSettings(
+        port=0, max_sessions=slots, refuse_when_busy=False, resume_grace_s=2, drain_s=0
+    )
     anyio.run(serve, settings, load)
 
 
