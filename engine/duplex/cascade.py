@@ -1,8 +1,11 @@
 """The default duplex model: a cascade of ASR and a chat LLM behind a native-duplex interface."""
 
+import math
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from functools import partial
+
+import anyio
 
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.config import SessionConfig
@@ -15,6 +18,9 @@ from antiphon.engine.turns.judges import Overlap, OverlapJudge, Situation
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
 from antiphon.engine.turns.tuning import TUNING
+
+_SETTLING_S = 0.1
+"""Changes to the prompt that come closer together than this are read once, after the last."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ class CascadeSession:
         self._job: Job | None = None
         self._prefilled: str | None = ""
         """The caller's words that the cache holds after the history. None if it is out of date."""
+        self._prefill_asked_at = -math.inf
         self._weighed: _PausePoint | None = None
         self._wait_s: float | None = None
         # These are in use only with a user's overlap judge.
@@ -171,7 +178,15 @@ class CascadeSession:
         self._prefilled = words
         messages = with_user_turn(self._history, words) if words else self._history
         request = config.reply.request(messages)
-        prepare = partial(self._chat.prepare, request, when_idle(self._jobs.clock))
+        clock = self._jobs.clock
+        in_a_burst = clock.now() - self._prefill_asked_at < _SETTLING_S
+        self._prefill_asked_at = clock.now()
+
+        async def prepare() -> None:
+            if in_a_burst:
+                await anyio.sleep(_SETTLING_S)
+            await self._chat.prepare(request, when_idle(clock))
+
         self._cancel_job()
         self._job = self._jobs.start("prefill", prepare)
 

@@ -90,6 +90,25 @@ async def test_text_that_is_far_ahead_of_any_reader_only_fills_spare_time():
     assert slack[0] < 0.2 and min(slack) >= 0 and min(slack[30:]) > SPARE_AFTER_S
 
 
+@on_virtual_time
+async def test_a_burst_of_items_is_read_ahead_once_it_is_over():
+    prepared = []
+
+    class Reader(ScriptedLlm):
+        async def prepare(self, request, due):
+            prepared.append(request.messages)
+
+    async with calling(Script(Reader()), microphone=False) as caller:
+        for number in range(50):
+            content = [{"type": "input_text", "text": str(number)}]
+            item = {"type": "message", "role": "user", "content": content}
+            await caller.send("conversation.item.create", item=item)
+            await anyio.sleep(0.02)
+        await anyio.sleep(1)
+    assert len(prepared) <= 3
+    assert prepared[-1][-1].text == " ".join(map(str, range(50)))
+
+
 @dataclass
 class LaneWatcher(InlineCompute):
     jobs: list = field(default_factory=list)

@@ -1,6 +1,6 @@
 """A session's items, and the prompt that they make."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
 
@@ -130,9 +130,8 @@ def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
     calls = {item.call_id: item for item in items if item.kind == "call"}
     results = {item.call_id: item for item in items if item.kind == "result"}
     messages: tuple[Message, ...] = ()
-    for item in items:
-        text = item.text.strip() or item.cue
-        if item.kind == "user" and text:
+    for item, text in _with_texts(items):
+        if item.kind == "user":
             messages = with_user_turn(messages, text, item.id)
         elif item.kind in ("assistant", "system") and text:
             messages += (Message(item.kind, text, key=item.id),)
@@ -146,6 +145,16 @@ def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
             else:
                 messages = with_user_turn(messages, f"(A tool returned: {item.text})", item.id)
     return messages
+
+
+def _with_texts(items: Sequence[Item]) -> Iterator[tuple[Item, str]]:
+    """A run of user items comes as its first, with all their text, so it is joined only once."""
+    texts = ((item, item.text.strip() or item.cue) for item in items)
+    for from_user, run in groupby(texts, lambda pair: pair[0].kind == "user"):
+        if not from_user:
+            yield from run
+        elif said := [(item, text) for item, text in run if text]:
+            yield said[0][0], " ".join(text for _, text in said)
 
 
 def _with_call(messages: tuple[Message, ...], call: Item, result: str) -> tuple[Message, ...]:
