@@ -91,6 +91,21 @@ async def test_arguments_fit_the_schema_whatever_the_model_would_write(template,
     jsonschema.validate(json.loads(call.arguments), order.parameters)
 
 
+@pytest.mark.parametrize(("pattern", "value"), [("^[{<A]$", "A"), ("^[{]$", "{")])
+async def test_a_value_begins_like_a_placeholder_only_if_it_must(template, pattern, value):
+    class FondOfBraces(RecitingRuntime):
+        def forward(self, state, start, tokens):
+            logits = np.zeros(49_152, "f")
+            for liking, text in enumerate([' "', "A", "<", "{", ' "{'], 1):
+                logits[template.encode(text)[-1]] = liking
+            return logits
+
+    chat = EmbeddedModel(FondOfBraces(template, context=2048), template, InlineCompute()).open()
+    mark = tool("mark", "", sign={"type": "string", "pattern": pattern})
+    _, call, _ = await reply(chat, ChatRequest("", dialogue("Hi."), (mark,), "mark"))
+    assert json.loads(call.arguments) == {"sign": value}
+
+
 async def test_a_call_that_runs_out_of_tokens_is_not_made(template):
     chat = EmbeddedModel(RandomRuntime(template, 0), template, InlineCompute()).open()
     text, usage = await reply(chat, replace(saying("Hi.", "next_tide"), max_tokens=4))

@@ -1,12 +1,14 @@
 """Has a model write a tool call, with each token held to the tool's name and schema."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
+from numpy.typing import NDArray
 
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import StageError
@@ -15,8 +17,12 @@ from antiphon.engine.llm.embedded import guessing
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import new_call_id
+from antiphon.engine.runtime.logits import Logits
 
 _MOST_TOKENS = 256
+_PLACEHOLDER = re.compile(r'": "[{<]')
+"""The start of a value such as "{minutes}" or "<city>", which fits a schema and says nothing."""
+_CANDIDATES = 8
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class CallWriter:
                     if matcher.is_accepting() and logits.argmax() not in allowed:
                         # One name is whole, and the model is not going on to a longer one.
                         break
-                    tokens = [int(allowed[logits[allowed].argmax()])]
+                    tokens = [self._choose(allowed, logits, written)]
                 matcher.consume_tokens(tokens)
                 written.extend(token for token in tokens if token not in self._template.stop_tokens)
             if matcher.is_error():
@@ -84,6 +90,14 @@ class CallWriter:
         arguments = await follow(grammar, f"arguments that fit the schema of {tool.name}")
         call = ToolCall(new_call_id(), tool.name, arguments) if arguments else None
         return WrittenCall(call, len(written))
+
+    def _choose(self, allowed: NDArray[np.intp], logits: Logits, written: list[int]) -> int:
+        """The likeliest token that begins no placeholder, unless the schema demands one."""
+        best: list[int] = allowed[np.argsort(-logits[allowed])[:_CANDIDATES]].tolist()
+        for token in best:
+            if not _PLACEHOLDER.search(self._template.decode([*written[-4:], token])):
+                return token
+        return best[0]
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:
