@@ -74,6 +74,13 @@ def test_just_after_a_turn_a_faint_voice_must_be_very_like_the_callers(pause_s, 
     assert Room(pause_s).hear(SIMILAR, -37, 2, over_reply) == heard
 
 
+def test_a_caller_whose_turn_was_soft_may_go_on_as_softly():
+    room = Room(pause_s=3)
+    assert room.hear(CALLER, -37, 1.5) == 1
+    room.wait(0.5)
+    assert room.hear(OTHER, -37, 1.5, over_reply=True) == 1
+
+
 def test_a_voice_that_goes_on_after_the_callers_last_word_keeps_only_its_fading_end():
     assert Room(pause_s=0).hear(OTHER, -35, 4) * 4 <= 0.2
 

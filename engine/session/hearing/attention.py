@@ -75,6 +75,7 @@ class Attention:
         """Those since."""
         self._known: list[ScoredFrame] = []
         self._level: float | None = None
+        self._last_turn_level = np.inf
         self._room: deque[ScoredFrame] = deque(maxlen=_MEMORY)
         """The room's latest speech. Empty while the room is quiet."""
         self._room_talks_regardless = False
@@ -83,6 +84,7 @@ class Attention:
         """Faint speech stopped and waited for an answer, so the next is taken as the caller's."""
         self._previous_level = -np.inf
         self._since_near = _MEMORY
+        self._since_turn = _MEMORY
         self._since_voice = 0
         self._took_a_breath = False
         self._unjudged = 0
@@ -92,6 +94,7 @@ class Attention:
         level = min(frame.level, self._previous_level)
         self._previous_level = frame.level
         self._since_near += 1
+        self._since_turn += 1
         self._since_voice = 0 if voiced else self._since_voice + 1
         if not voiced:
             self._hear_quiet()
@@ -107,6 +110,7 @@ class Attention:
         """The client sent no audio for this long, as some do between the caller's turns."""
         for _ in range(min(frames_in(seconds), _ROOM_FALLS_QUIET)):
             self._since_near += 1
+            self._since_turn += 1
             self._since_voice += 1
             self._hear_quiet()
 
@@ -116,7 +120,11 @@ class Attention:
 
     def utterance_ended(self, was_turn: bool) -> None:
         if was_turn:
-            self._earlier += [*self._current, *self._doubtful]
+            turn = [*self._current, *self._doubtful]
+            self._earlier += turn
+            if len(turn) >= _ENOUGH_TO_JUDGE:
+                self._last_turn_level = _level_of(turn)
+                self._since_turn = 0
             self._doubtful.clear()
             self._trusting = False
         self._current.clear()
@@ -181,7 +189,10 @@ class Attention:
         return Attended(is_room=True, disowned=self._since_near - 1 - _TAIL)
 
     def _is_someone_else(self, stretch: list[ScoredFrame], caller: float, over_reply: bool) -> bool:
-        # Someone who began this utterance softly is held to that level, and not to earlier ones.
+        # Someone who began softly is held to that level, and not to earlier ones. What follows a
+        # turn at once may be the rest of it.
+        if self._since_turn - len(self._doubtful) <= _JUST_AFTER:
+            caller = min(caller, self._last_turn_level)
         if len(self._current) >= _ENOUGH_TO_JUDGE:
             caller = min(caller, _level_of(self._current))
         drop = caller - _level_of(stretch)
