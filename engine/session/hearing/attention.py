@@ -50,7 +50,7 @@ _UNLIKE_JUST_AFTER_A_TURN = ([_ENOUGH_TO_JUDGE, _SURE], [10.0, 9.0])
 _UNLIKE_PER_DECIBEL = 0.5
 """The fainter the speech, the less unlike it needs to be."""
 _BREATH = frames_in(0.25)
-_JUST_AFTER = frames_in(2)
+_JUST_AFTER = frames_in(1.5)
 _WAITS_FOR_AN_ANSWER = frames_in(2)
 _ROOM_FALLS_QUIET = frames_in(10)
 
