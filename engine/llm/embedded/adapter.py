@@ -14,11 +14,13 @@ from safetensors import safe_open
 PATH = Path(__file__).with_name("adapter.safetensors")
 MERGED_MARK = "adapter-merged"
 """A converted model that holds the adapter has a file of this name beside it."""
+_STRENGTH = 0.85
+"""At full strength, the model says that it lacks some facts that its instructions give."""
 _TELLING_WEIGHT = "model.layers.0.self_attn.k_proj.weight"
 
 
 def version() -> str:
-    return hashlib.sha256(PATH.read_bytes()).hexdigest()[:8]
+    return hashlib.sha256(PATH.read_bytes() + str(_STRENGTH).encode()).hexdigest()[:8]
 
 
 def fingerprint(checkpoint: Path) -> str:
@@ -43,4 +45,4 @@ def merge(weights: Mapping[str, Any]) -> None:
             up = file.get_tensor(f"{layer}.up").float()
             down = file.get_tensor(f"{layer}.down").float()
             weight = weights[f"{layer}.weight"]
-            weight += (up @ down).to(weight.device)
+            weight += (_STRENGTH * up @ down).to(weight.device)
