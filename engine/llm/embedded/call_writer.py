@@ -93,11 +93,14 @@ class CallWriter:
 
     def _choose(self, allowed: NDArray[np.intp], logits: Logits, written: list[int]) -> int:
         """The likeliest token that begins no placeholder, unless the schema demands one."""
-        best: list[int] = allowed[np.argsort(-logits[allowed])[:_CANDIDATES]].tolist()
-        for token in best:
+        scores = logits[allowed]
+        for _ in range(min(_CANDIDATES, len(allowed))):
+            best = scores.argmax()
+            token = int(allowed[best])
             if not _PLACEHOLDER.search(self._template.decode([*written[-4:], token])):
                 return token
-        return best[0]
+            scores[best] = -np.inf
+        return int(allowed[logits[allowed].argmax()])
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:
