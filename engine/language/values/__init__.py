@@ -1,6 +1,5 @@
 """Finds the values in an English sentence, whether typed or written by a speech recognizer."""
 
-import re
 from datetime import date
 
 from antiphon.engine.language.values.dates import find_dates
@@ -14,8 +13,9 @@ from antiphon.engine.language.values.times import find_times, part_of_day
 __all__ = ["Kind", "Mention", "corrected_digits", "mentions", "part_of_day", "stated_date"]
 
 _TODAY_IS = (
-    r"(?:(?:today(?:'s date)?|(?:current|present) (?:date|day|time)(?:(?: and |/)time)?|the date(?: today)?"
-    r"|current_date|now)(?: is|,)?|(?:^|(?<=[.!:,] ))(?:date|it is|it's)|(?:today|now) it is)"
+    r"(?:(?:today(?:'s date)?|(?:current|present) (?:date|day|time)(?:(?: and |/)time)?"
+    r"|the date(?: today)?|current_date|now)(?: is|,)?"
+    r"|(?:^|(?<=[.!:,] ))(?:date|it is|it's)|(?:today|now) it is)"
     r"(?: currently| now| today)?[ :=*(']{0,4}(?:[\d:]{1,5} ?(?:[ap]m)?,? (?:on )?)?"
 )
 
@@ -47,7 +47,7 @@ def mentions(text: str, today: date, month_of: date | None = None) -> list[Menti
 
 def stated_date(instructions: str) -> date | None:
     """The date that a prompt says it is today. It must have a year."""
-    text = plain(re.sub(r"\n", ". ", instructions))
+    text = plain(instructions.replace("\n", ". "))
     # A date with a year is one that reads the same whatever day it is read on.
     early, late = (find_dates(text, date(year, 1, 1), None) for year in (2050, 2070))
     for mention in sorted(set(early) & set(late), key=lambda m: m.start):

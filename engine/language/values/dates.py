@@ -34,6 +34,8 @@ _YEAR = (
     r"|,? (?:of )?(?P<which_year>this|next|last) year)?"
 )
 _UNTIL = r"(?: ?- ?| (?:to|till|until|through|thru|and|or) )"
+# "Move it from the 20th to the 15th" is no range, so its second date may be the earlier.
+_MOVING = r"(?:move|change|reschedule|switch)\b.{0,40}"
 _COUNT = rf"(?P<count>\d{{1,3}}|{SMALL}|a couple(?: of)?|a) (?P<unit>day|week|fortnight|month)s?"
 _NEAR = (
     r"(?:the )?day (?:after tomorrow|before yesterday)|tomorrow|yesterday|last night"
@@ -42,11 +44,14 @@ _NEAR = (
 _WEEK = r"(?:this|next|last|the following) week|(?:the )?week after next"
 # The fullest forms come first, because each takes its words away from those after it.
 _CALENDAR = [
-    rf"{_LEAD}(?P<year>\d{{4}})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?![\d-])",
-    rf"{_LEAD}(?<![/.-])(?P<month>\d\d?)(?P<slash>/|[.-](?=\d\d?[.-](?:19|20)\d\d\b))(?P<day>\d\d?)"
+    rf"{_LEAD}(?P<year>\d{{4}})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?![\d-])(?:t(?=\d))?",
+    rf"{_LEAD}(?<![/.-])(?!24/7(?!/)|1/2 an? )(?P<month>\d\d?)"
+    r"(?P<slash>/|[.-](?=\d\d?[.-](?:19|20)\d\d\b))(?P<day>\d\d?)"
     rf"(?:(?P=slash)(?P<year>\d{{4}}|\d\d))?\b(?![/-]\d| (?:of|cups?|inch|{UNIT})\b)",
-    rf"{_LEAD}(?:the )?(?<![:.])(?P<day>{_DAY})(?: day of | of |[ -]?)(?P<month>{_MONTH}"
-    rf"(?! (?:the )?{ORDINAL}(?! of))|(?:this|next|last|the) month){_YEAR}",
+    rf"{_LEAD}(?:the )?(?<![:.])(?P<day>(?P<nth>{ORDINAL})|{_DAY})(?: day of | of |[ -]?)"
+    # In "for 4 March 20" the month belongs with the day after it.
+    rf"(?P<month>{_MONTH}(?(nth)|(?! (?:the )?{_DAY}(?! (?:of|in the|{SMALL}|oh|thousand)\b)))"
+    rf"|(?:this|next|last|the) month){_YEAR}",
     rf"{_LEAD}(?P<month>{_MONTH}|(?:this|next) month),? ?(?:on )?(?:the )?(?P<day>{_DAY}){_YEAR}",
     rf"{_LEAD}(?P<the>the )?(?P<day>{ORDINAL}|(?<=the )\d\d?\b{_NOT_A_COUNT})",
 ]
@@ -54,17 +59,18 @@ _RELATIVE = [
     rf"(?:in )?{_COUNT} (?:from|after|on|(?=today|tomorrow)) ?(?:(?P<which>this|next) )?"
     rf"(?:(?P<weekday>{_WEEKDAY})|(?P<near>{_NEAR}|now))",
     rf"in {_COUNT}",
+    rf"(?P<weekday>{_WEEKDAY}) (?P<unit>week|fortnight)(?! after)",
     rf"{_COUNT} (?P<ago>ago)",
     rf"(?P<week>{_WEEK}),? (?:on )?(?P<weekday>{_WEEKDAY})",
     rf"(?P<near>{_NEAR})(?:,? {_WEEKDAY})?",
     rf"(?:(?P<which>this coming|this past|this|coming|next|last) )?(?P<weekday>{_WEEKDAY})"
     rf"(?:,? (?:of )?(?P<week>{_WEEK}|after next))?",
 ]
+_NOUN = "one|floor|street|st|avenue|ave|row|option|time|thing|birthday|anniversary|grade|century"
 _Parts = dict[str, str]
 
 
 def find_dates(text: str, today: date, month_of: date | None) -> list[Mention]:
-    whole = text
     found: list[Mention] = []
     for pattern in _CALENDAR + _RELATIVE:
         new: list[Mention] = []
@@ -72,17 +78,30 @@ def find_dates(text: str, today: date, month_of: date | None) -> list[Mention]:
             parts = {name: words for name, words in match.groupdict().items() if words}
             if "day" in parts:
                 new += _calendar_mentions(match, parts, today, month_of)
-            elif not whole[match.end() : match.end() + 1].isalpha():
+            elif not text[match.end() : match.end() + 1].isalpha():
                 readings: list[date] = []
                 with suppress(OverflowError):
                     readings = _relative(parts, today)
+                    # The Friday of "Monday to Friday" is the one after that Monday.
+                    opening = [m for m in found[-3:] + new[-1:] if _opens(m, match) and m.readings]
+                    if opening and match[0] == parts.get("weekday"):
+                        first = opening[0].readings[0]
+                        readings = [first + timedelta((readings[0] - first).days % 7 or 7)]
                 new.append(Mention(Kind.DATE, *match.span(), tuple(readings)))
-        # The two ends of "March 3rd to 5th" were found together, and must not be found twice.
+        # The 5th of "the 3rd to the 5th" came with the 3rd, and must not be found twice.
         for mention in new:
             if not found or mention.start >= found[-1].end or mention.end <= found[-1].start:
                 found.append(mention)
         text = without(text, new)
     return found
+
+
+def _opens(first: Mention, second: re.Match[str]) -> bool:
+    text = second.string
+    linked = re.compile(_UNTIL).fullmatch(text, first.end, second.start())
+    return bool(
+        linked and linked[0] not in (" or ", " and ") and not before(_MOVING, text, first.start)
+    )
 
 
 def _calendar_mentions(
@@ -91,34 +110,38 @@ def _calendar_mentions(
     text, (start, end) = match.string, match.span()
     doubtful = False
     if "month" not in parts:
-        if "weekday" not in parts and not after(PHRASE_END, text, end):
-            return  # "The 2nd option", "first class".
-        if "weekday" in parts and after("thing|available|one", text, end):
+        # Low ordinals mostly pick from a list: "the 2nd doctor", "first class".
+        low = value_of(parts["day"]) <= 3
+        dated = "weekday" in parts or before("on", text, start)
+        open_ended = ("the" in parts and not low) or (dated and parts["day"][0].isdigit())
+        if after(_NOUN, text, end) or not (open_ended or after(PHRASE_END, text, end)):
             return
-        doubtful = not ("weekday" in parts or "the" in parts or before("on", text, start))
+        picked = low and before("take|like|prefer|want|with", text, start)
+        doubtful = bool(picked) or not (dated or "the" in parts)
         if doubtful and parts["day"] in ("first", "second") and text.strip(" .") != match[0]:
             return  # "First, I need...", "wait a second".
-    elif parts["month"] == "may" and match.end("month") == end and after("i|we|be|not", text, end):
-        if not re.fullmatch(ORDINAL, parts["day"]):
-            return  # "For 2 may I...".
+    elif match[0] == f"{parts['day']} may" and after("i|we|be|not", text, end):
+        return  # "For 2 may I...".
     days = _calendar(parts, today, month_of)
     named = days and "month" in parts and not parts["month"].isdigit()
     # The other end of a range borrows this end's month, or the one next to it.
     other = rf"(?:(?:{_WEEKDAY}),? )?(?:the )?(?P<day>{_DAY})"
+    last = after(rf"{_UNTIL}(?P<all>{other}){_YEAR}", text, end)
+    if last and last["year"]:
+        days = _calendar({"year": last["year"], **parts}, today, month_of)
+    moved = before(_MOVING, text, start)
     day_first = named and match.start("day") < match.start("month")
     if day_first and (first := before(rf"(?P<all>{other}){_UNTIL}", text, start)):
         day = int(value_of(first["day"]))
         dates = [d for back in (0, -1) for d in _on(days[0], back, day) if d < days[0]]
-        moved = before(r"(?:move|change|reschedule|switch)\b.{0,40}", text, first.start())
         if not before(rf"{_MONTH} ", text, first.start()):
             dates = _on(days[0], 0, day) if moved else dates[:1]
             yield Mention(Kind.DATE, *first.span("all"), tuple(dates))
     yield Mention(Kind.DATE, start, end, tuple(_with_weekday(days, parts, today)), doubtful)
-    last = days and after(rf"(?:{_UNTIL})(?P<all>{other}){_YEAR}", text, end)
-    if last and after(PHRASE_END, text, last.end()) and (named or "slash" not in parts):
+    if days and last and after(PHRASE_END, text, last.end()) and (named or "slash" not in parts):
         day = int(value_of(last["day"]))
         dates = [d for on in (0, 1) for d in _on(days[0], on, day) if d > days[0]]
-        if before(r"(?:move|change|reschedule|switch)\b.{0,40}", text, start):
+        if moved:
             dates = [d for d in _on(days[0], 0, day) if d >= today] or dates
         if re.fullmatch(ORDINAL, last["day"]) or (named and " and " not in last[0]):
             yield Mention(Kind.DATE, last.start("all"), last.end(), tuple(dates[:1]))
@@ -187,8 +210,9 @@ def _relative(parts: _Parts, today: date) -> list[date]:
     offsets = [way * (2 if "day " in near else 1)]
     if "weekday" in parts:
         offsets = _weekday_offsets(parts, today)
-    if "count" in parts:
-        count = int(value_of(parts["count"]) or parts["count"] == "a")
+    if "unit" in parts:
+        words = parts.get("count", "a")
+        count = 1 if words == "a" else int(value_of(words))
         count *= -1 if "ago" in parts else 1
         if parts["unit"] == "month":
             base = today + timedelta(offsets[0])

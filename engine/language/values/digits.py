@@ -14,7 +14,10 @@ from antiphon.engine.language.values.numbers import (
     value_of,
 )
 
-_SPOKEN = rf"(?:(?:double|triple|treble)[ -](?:{DIGIT}|\d\b)|{ONES} (?:hundred|thousand)\b|{TWO_FIGURES}|{DIGIT})"
+_SPOKEN = (
+    rf"(?:(?:double|triple|treble)[ -](?:{DIGIT}|\d\b)"
+    rf"|{ONES} (?:hundred|thousand)\b|{TWO_FIGURES}|{DIGIT})"
+)
 # A piece is a spoken figure, a word with a digit in it, or a few letters that may be spelled out.
 _PIECE = re.compile(
     rf"(?<![\w'])(?:(?P<spoken>{_SPOKEN})|(?=[a-z]{{0,8}}\d)[a-z\d]{{1,40}}\b"
@@ -35,13 +38,14 @@ def _figures(piece: re.Match[str]) -> str:
 def _pieces(text: str, original: str) -> Iterator[re.Match[str]]:
     for piece in _PIECE.finditer(text):
         start, end = piece.span()
+        # Capitals next to figures are part of a code, as in "BA 249".
         capitals = (
             original[start:end].isupper()
             and not original[max(0, start - 9) : end + 9].replace(" ", "").isalpha()
         )
         if word := piece["letters"]:
             if word in ("a", "i"):  # These are words, unless more is spelled out beside them.
-                wanted = after("[b-hj-z]", text, end) or before("(?<!')[b-hj-z]", text, start)
+                wanted = bool(after("[b-hj-z]", text, end) or before("(?<!')[b-hj-z]", text, start))
             else:
                 wanted = len(word) == 1 or (
                     capitals and word not in ("id", "pin", "ok", "zip", "is")
@@ -85,10 +89,8 @@ def _stands_alone(run: _Run, following: re.Match[str], pause: bool) -> bool:
     if len(run) > 1 or len(_figures(first)) > 2:
         return False
     if first[0] == "oh":
-        return (
-            following[0].isdigit()
-            and len(following[0]) > 1
-            or (pause and text[following.end() :][:1] != ",")
+        return (following[0].isdigit() and len(following[0]) > 1) or (
+            pause and text[following.end() :][:1] != ","
         )
     if before("for|of", text, first.start()):
         return len(_figures(following)) > 2 or (pause and text[following.end() :][:1] != ",")
@@ -119,7 +121,8 @@ def find_digits(text: str, original: str) -> Iterator[tuple[Mention, bool]]:
 
 _PLACE = re.compile(
     r"\b(?:(?P<verb>end|finish|start|begin)(?:s|es|ing|ning)? (?:in|with)"
-    rf"|(?:(?P<back>second|next)[ -](?:to[ -]|from[ -])?last|(?P<place>last|final|{ORDINAL})|(?P<area>area code))"
+    rf"|(?:(?P<back>second|next)[ -](?:to[ -]|from[ -])?last|(?P<place>last|final|{ORDINAL})"
+    r"|area code)"
     rf"(?: (?P<count>{SMALL}|\d))?(?: (?:digit|number|one|bit|part)s?)?"
     r"(?: is| are| was| were|'s| should be| should have been| needs to be))"
     r"(?: actually)?[,:]?(?: an?)? "

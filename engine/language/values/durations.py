@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from antiphon.engine.language.values.mention import Kind, Mention, before
-from antiphon.engine.language.values.numbers import NUMBER, value_of
+from antiphon.engine.language.values.numbers import NUMBER, TWO_FIGURES, value_of
 
 _DAY = 86400
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": _DAY, "n": _DAY, "w": 7 * _DAY, "f": 14 * _DAY}
@@ -14,6 +14,8 @@ _PART = re.compile(
     rf"(?: of an?)?)|(?P<number>{NUMBER})(?: of| more| extra| full| whole)?|an?(?= )|another)[ -]?"
     r"(?P<unit>sec(?:ond)?|min(?:ute)?|hour|hr|(?<=\d)h|day|night|week|fortnight)s?\b"
     r"(?: and a (?P<more>half|quarter)\b)?"
+    # "An hour fifteen" leaves out the word "minutes".
+    rf"(?:(?:(?<=hour)|(?<=hours))(?: and)? (?P<minutes>[1-5]\d|{TWO_FIGURES})(?=$|[.?!]| please))?"
 )
 # "Ninety dollars a night" and "twice a day" are rates.
 _RATE = r"dollars?|bucks|pounds?|quid|euros?|once|twice|times|miles|much|[$£€][\d,.]{1,9}"
@@ -33,7 +35,7 @@ def find_durations(text: str) -> Iterator[Mention]:
         article = count == 1 and not match["number"]
         if count * unit > 1e10 or (article and before(_RATE, text, start)):
             continue
-        length = timedelta(seconds=count * unit)
+        length = timedelta(seconds=count * unit, minutes=int(value_of(match["minutes"] or "")))
         # Only ever smaller units add up: "1 hour 20 minutes", but not "3 days, 2 nights".
         if last and unit < last_unit and text[last.end : start] in (" ", ", ", " and "):
             last = Mention(Kind.DURATION, last.start, end, (last.readings[0] + length,))

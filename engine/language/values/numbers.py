@@ -15,23 +15,27 @@ _VALUES = {
     **{word: n for n, word in enumerate(_SMALL)},
     **{word: 10 * n for n, word in enumerate(_TENS, 2)},
     **{word: n for n, word in enumerate(_ORDINALS, 1)},
-    **{"thirtieth": 30, "couple": 2},
+    "thirtieth": 30,
+    "couple": 2,
 }
 _SCALES = {"thousand": 1000, "grand": 1000, "k": 1000, "million": 10**6, "billion": 10**9}
 
-ONES = rf"(?:{'|'.join(_SMALL[1:10])})\b"
+_END = r"(?=ish\b|\b)"
+ONES = rf"(?:{'|'.join(_SMALL[1:10])}){_END}"
 DIGIT = rf"(?:{ONES}|(?:zero|oh|o|nought)\b)"
-TWO_FIGURES = rf"(?:(?:{'|'.join(_TENS)})(?:{GAP}{ONES})?|{'|'.join(_SMALL[10:])})\b"
+TWO_FIGURES = rf"(?:(?:{'|'.join(_TENS)})(?:{GAP}{ONES})?|{'|'.join(_SMALL[10:])}){_END}"
 SMALL = rf"(?:{TWO_FIGURES}|{ONES})"
 ORDINAL = (
-    rf"(?:(?:(?:twenty|thirty){GAP})?(?:{'|'.join(_ORDINALS)})|thirtieth|\d\d?(?:st|nd|rd|th))\b"
+    rf"(?:(?:(?:twenty|thirty){GAP})?(?:{'|'.join(_ORDINALS)})"
+    r"|thirtieth|\d\d?(?:st|nd|rd|th))\b"
 )
 _FIGURES = r"(?:(?:\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:\.\d{1,9})?|\.\d{1,9})(?!\d)"
 _HALF = r"(?: and a half\b)"
 _HEAD = (
     rf"(?:(?:{_FIGURES}|{SMALL}|zero\b)(?: point(?: {DIGIT}| {TWO_FIGURES}| \d{{1,6}}){{1,6}})?"
     rf"{_HALF}?|(?:a )?couple\b(?: of(?= hundred| thousand| grand))?"
-    rf"|(?:half )?an?(?= (?:hundred|dozen|thousand|grand|million|billion)\b)|(?=(?:hundred|dozen)\b))"
+    rf"|(?:half )?an?(?= (?:hundred|dozen|thousand|grand|million|billion)\b)"
+    r"|(?=(?:hundred|dozen)\b))"
 )
 _JOIN = rf"(?: and |{GAP})"
 _GROUP = rf"{_HEAD}(?:[ -]?hundred\b(?:{_JOIN}{SMALL})?|[ -]?dozen\b)?"
@@ -53,7 +57,8 @@ PHRASE_END = (
     r"$|(?=[^\w %°'-])|(?:and|or|but|so|if|then|to|till|until|through|thru|at|on|in|for|from|with"
     r"|is|was|would|will|should|could|can|works?|suits?|sounds?|please|thanks?|instead|not|no|i|we"
     r"|it|that|this|next|the|my|maybe|actually|sorry|um|uh|around|about|under|sharp|too|as|because"
-    r"|after|before|by|between|though|okay|ok|yes|yeah|anytime|morning|afternoon|evening)\b"
+    r"|after|before|by|between|though|okay|ok|yes|yeah|anytime|morning|afternoon|evening"
+    r"|free|fine|good|possible)\b"
 )
 _AMOUNT = re.compile(
     rf"(?<![\w.])(?P<minus>minus |negative |(?<![^ (])-)?(?:[$£€] ?)?"
@@ -62,7 +67,7 @@ _AMOUNT = re.compile(
     rf"(?: cents?\b| pence\b|(?(joined)(?!)|(?= ?(?:$|[.,?!]|please|to |for )))))?"
 )
 _POINTING = (
-    "(?:the|that|this|a|an|another)(?: (?!for|of|to|just|only|is)[a-z]{2,12})?|which|any|no|each"
+    "(?:the|that|this|a|an|another)(?: (?!for|of|to|just|only|is)[a-z~]{2,20})?|which|any|no|each"
 )
 
 
@@ -74,7 +79,7 @@ def value_of(words: str) -> Decimal:
         if word in _SCALES:
             total, group, decimals = total + (group or 1) * _SCALES[word], Decimal(0), None
         elif word in ("hundred", "dozen"):
-            group, decimals = (group or 1) * (100 if word == "hundred" else 12), None
+            group, decimals = (group or Decimal(1)) * (100 if word == "hundred" else 12), None
         elif word == "half":
             group += Decimal("0.5")
         elif word == "point":
@@ -97,6 +102,8 @@ def find_numbers(text: str) -> Iterator[Mention]:
         else:
             values = [value_of(match["number"]) + value_of(match["cents"] or "") / 100]
         start, end = match.span()
+        if after("cents?|pence", text, end):
+            values.insert(0, values[0] / 100)
         pronoun = match[0] == "one" and (
             after("of|moment|more thing|sec|second|question", text, end)
             or (before(_POINTING, text, start) and not after(UNIT, text, end))

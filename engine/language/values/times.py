@@ -31,7 +31,7 @@ _CLOCK = re.compile(
 )
 _CUE = re.compile(
     r"\b(?<!good )(?<!last )(morning|breakfast|wake|afternoon|evening|dinner|supper|lunch|tonight"
-    r"|(?<!\d )(?<!a )(?<!per )(?<!one )night)(?:s|time)?\b"
+    r"|(?<!\d )(?<!a )(?<!per )(?<!one )night(?!s))(?:s|time)?\b"
 )
 _MORNING = ("morning", "breakfast", "wake")
 _STREET = (
@@ -126,7 +126,7 @@ def _read(match: re.Match[str], whole: str) -> _Clock | None:
         int(value_of(match["hour"])),
         int(value_of(match["minute"] or match["spoken"] or "")),
     )
-    sure = _sureness(match, hour)
+    sure = _sureness(match, hour, whole)
     if sure is None or hour > 24 or minute > 59:
         return None
     if match["half"] and hour <= 12:
@@ -138,7 +138,7 @@ def _read(match: re.Match[str], whole: str) -> _Clock | None:
     return _Clock(start, end, [60 * h + minute + shift for h in hours], sure)
 
 
-def _sureness(match: re.Match[str], hour: int) -> bool | None:
+def _sureness(match: re.Match[str], hour: int, whole: str) -> bool | None:
     """True for a time, False for a number that could be one, and None for no time at all."""
     text, (start, end) = match.string, match.span()
     if match["half"] or match["oclock"] or match["part"] or match["mark"] == ":":
@@ -150,12 +150,11 @@ def _sureness(match: re.Match[str], hour: int) -> bool | None:
         four_figures = match["mark"] == "" and len(match["hour"]) == 2
         return True if "hundred" in military or four_figures else None
     if (
-        after(rf"{UNIT}|{_STREET}|point|dozen|of|and a half|[.,]\d{{1,9}}", text, end)
+        after(rf"{UNIT}|{_STREET}|point|dozen|of|and a half|[.,]\d\w{{0,9}}", text, end)
         or before(rf"{_LABEL}|minus|point|hundred(?: and)?|thousand(?: and)?", text, start)
         # Part of a longer run of figures, such as a phone number.
-        or after(rf"{DIGIT}|double|triple|\d{{3,20}}|(?<= )(?:{_FIGURE})", text, end)
-        or after(rf"[,.] (?:{_FIGURE})[,.]? (?:{_FIGURE})", text, end)
-        and match["spoken"]
+        or after(rf"(?:{DIGIT}|\d{{3,20}}|(?<= )(?:{_FIGURE}))(?! (?:{UNIT}))", text, end)
+        or (after(rf"[,.] (?:{_FIGURE})[,.]? (?:{_FIGURE})", text, end) and match["spoken"])
         or before(rf"{_FIGURE}|\d{{3,20}}[-)]|(?:{_FIGURE})[,.]? (?:{_FIGURE})[,.]", text, start)
     ):
         return None
@@ -167,8 +166,13 @@ def _sureness(match: re.Match[str], hour: int) -> bool | None:
         match["hour"] != "one" and before(rf"{_CUE.pattern}(?<!dinner)(?<!lunch)", text, start)
     ):
         return True
+    dated = after("tonight|(?:this|tomorrow) (?:morning|afternoon|evening|night)", whole, end)
+    if dated and not before("for|of|are|be|we're", text, start):
+        return True
+    if match["mark"] == "" and len(match[0]) == 3 and match["minute"] not in ("15", "30", "45"):
+        return None  # "250" is far likelier to be an amount.
     pronoun = match[0] == "one" and before(
-        "(?:the|that|this|another|which)(?: [a-z]{4,12})?", text, start
+        "(?:the|that|this|another|which|no)(?: [a-z]{4,12})?", text, start
     )
     ended = after(rf"{PHRASE_END}|(?<=-)\d[\d:]{{0,4}}(?:[ap]m)?", text, end)
     return False if ended and not pronoun and (hour or match["minute"]) else None
