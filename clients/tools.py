@@ -43,14 +43,17 @@ class Tool:
     handler: Callable[[ToolCall], Awaitable[object]]
     timeout_s: float | None = None
     """After this long the handler is cancelled, and the model is told that the tool failed."""
+    confirm: bool = False
+    """The handler runs only once the caller has heard each argument and has agreed."""
 
     def declaration(self) -> dict[str, Any]:
-        return {
+        declared = {
             "type": "function",
             "name": self.name,
             "description": self.description,
             "parameters": dict(self.parameters),
         }
+        return declared | {"confirm": True} if self.confirm else declared
 
 
 class Toolbox:

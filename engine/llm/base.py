@@ -14,6 +14,8 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]
+    confirm: bool = False
+    """The server holds a call of this tool back until the caller has heard it and agreed."""
 
     def schema(self) -> dict[str, Any]:
         """The form that chat templates and chat endpoints take."""
@@ -38,6 +40,14 @@ class Message:
     """For a tool's output: the call that it answers."""
     key: str = field(default="", compare=False)
     """Names this message from one request to the next, though its text may change."""
+    cut: bool = False
+    """The assistant was cut off, and `text` is the part that was heard."""
+    unheard: str = ""
+    """The end of the assistant's message that had not yet played when the caller began this."""
+    pending: bool = False
+    """The tool has not answered yet, and `text` only says so."""
+    late: bool = False
+    """The caller spoke between this tool's call and its output."""
 
 
 def with_user_turn(history: tuple[Message, ...], text: str, key: str = "") -> tuple[Message, ...]:
@@ -60,6 +70,10 @@ class ChatRequest:
     """Text that the reply already has, for the model to go on from."""
     reasoning_effort: str | None = None
     """For an endpoint's reasoning model. Unset, it is asked not to reason."""
+    language: str | None = None
+    """The call's language, if it is known."""
+    aside: bool = False
+    """The reply will not enter the conversation, as a summary for the client does not."""
 
     @property
     def allowed_tools(self) -> tuple[Tool, ...]:

@@ -135,4 +135,6 @@ def _at(fields: Any, path: str) -> Any:
 def _unwrapped(tool: Any) -> Any:
     """Takes a tool in the chat completions shape too."""
     inner = tool.get("function") if isinstance(tool, dict) else None
-    return inner if isinstance(inner, dict) else tool
+    if not isinstance(inner, dict):
+        return tool
+    return {"confirm": tool["confirm"]} | inner if "confirm" in tool else inner

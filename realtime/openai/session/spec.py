@@ -65,6 +65,7 @@ class FunctionTool(BaseModel):
     name: str = Field(min_length=1, max_length=128)
     description: Text | None = None
     parameters: dict[str, Any] | None = None
+    confirm: bool | None = None
 
 
 class SessionSpec(BaseModel):
@@ -152,7 +153,8 @@ class SessionSpec(BaseModel):
                 language_over_voice=True,
             ),
             tools=tuple(
-                Tool(t.name, t.description or "", t.parameters or empty) for t in self.tools
+                Tool(t.name, t.description or "", t.parameters or empty, bool(t.confirm))
+                for t in self.tools
             ),
             tool_choice=self.tool_choice,
             temperature=self.temperature,
