@@ -48,7 +48,13 @@ class ReplySettings:
     max_tokens: int | None = None
     reasoning_effort: str | None = None
 
-    def request(self, messages: tuple[Message, ...], opening: str = "") -> ChatRequest:
+    def request(
+        self,
+        messages: tuple[Message, ...],
+        opening: str = "",
+        language: str | None = None,
+        aside: bool = False,
+    ) -> ChatRequest:
         return ChatRequest(
             self.instructions,
             messages,
@@ -58,6 +64,8 @@ class ReplySettings:
             self.max_tokens,
             opening,
             self.reasoning_effort,
+            language,
+            aside,
         )
 
 

@@ -23,3 +23,11 @@ def is_question(text: str) -> bool:
 def closing_question(text: str) -> str:
     """The last sentence, if it is a question."""
     return re.split(r"[.!?]\s", text.strip())[-1] if is_question(text) else ""
+
+
+def before_the_question(text: str, unheard: str) -> bool:
+    """Whether a listener who had yet to hear the end of `text` had heard no word of its question."""
+    asked_by = max(text.rfind(mark) for mark in "?？؟")
+    question = re.split(r"[.!?:]\s", text[: asked_by + 1] if asked_by >= 0 else text)[-1]
+    heard = len(text) - len(unheard)
+    return bool(unheard.strip()) and heard <= text.rfind(question)

@@ -10,9 +10,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from antiphon.engine.language.words import before_the_question
 from antiphon.engine.llm.base import ChatRequest, Message
 
 OPENING_CUE = "(The call has just begun. Speak first.)"
+_EARLY_CUE = "(Said before I had heard your question:)"
 _GO_ON_CUE = "(Go on.)"
 # Stands between a tool's result and a caller who spoke before the result could be told.
 _HOLDING = "One moment."
@@ -28,6 +30,9 @@ def shaped(request: ChatRequest, for_reply: bool = True) -> ChatRequest:
             instructions.append(message.text)
             continue
         asked.update(call.call_id for call in message.calls)
+        asking = messages[-1].text if messages else ""
+        if "?" in message.unheard and before_the_question(asking, message.unheard):
+            message = replace(message, text=f"{_EARLY_CUE} {message.text}")
         if message.role == "system":
             message = Message("user", f"(Note: {message.text})", key=message.key)
         elif message.role == "tool" and message.call_id not in asked:

@@ -1,6 +1,7 @@
 """What each of a client's commands does to the parts of its session."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import commands, outputs
@@ -99,6 +100,8 @@ def _add_item(parts: Parts, command: commands.AddItem) -> None:
     unfinished = (parts.listener.utterance, parts.assistant.open, *parts.queue.side.open)
     if any(each and each.item_id == item.id for each in unfinished):
         raise Refused(Cause.DUPLICATE_ITEM, f"the id {item.id!r} belongs to a turn in progress")
+    if item.kind == "user" and command.after is None:
+        item = replace(item, over=parts.assistant.playhead())
     caller_items.add_item(parts.context, item, command.after, command.audio)
     if item.kind == "user" and item.text:
         parts.model.add_text(item.text)

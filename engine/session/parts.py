@@ -57,6 +57,14 @@ class Parts:
     def caller_has_floor(self) -> bool:
         return bool(self.listener.utterance and self.context.config.turn_detection)
 
+    def note_overlap(self) -> None:
+        """Notes how much of a reply the caller had heard when they began to speak over it."""
+        if utterance := self.listener.utterance:
+            began_at = utterance.ended_at - (utterance.end_s - utterance.start_s)
+            playhead = self.assistant.playhead(self.context.now() - began_at)
+            if playhead and not (utterance.over and utterance.over.item_id == playhead.item_id):
+                utterance.over = playhead
+
     def end_turn(self, answer: bool, tail: Samples | None = None, delay_s: float = 0) -> str:
         utterance = self.listener.close(tail)
         self.timer.turn_ended(utterance)

@@ -43,6 +43,7 @@ from antiphon.engine.session.command_handling import obey
 from antiphon.engine.session.commands import Command, Refused
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.hearing.front_end import ScoredFrame
+from antiphon.engine.session.history.items import Item
 from antiphon.engine.session.parts import Parts
 from antiphon.engine.stages import Stages
 from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
@@ -228,6 +229,7 @@ class Runner:
     def _step(self, audio: Samples, injected: bool = False) -> bool:
         parts = self._parts
         submitted = parts.context.now()
+        parts.note_overlap()
         step = parts.model.step(Unit(audio, parts.listener.heard(), self._floor(), injected))
         if injected:
             # This comes first, so that a decision which ends the reply can clear the chain.
@@ -253,7 +255,9 @@ class Runner:
                 if not assistant.replying:
                     parts.emit(outputs.Listening(reason, assistant.replies_cut))
             case Decision.DRAFT if utterance and self._floor().may_draft:
-                assistant.draft(utterance.text, utterance.item_id)
+                assistant.draft(
+                    Item(utterance.item_id, "user", utterance.text, over=utterance.over)
+                )
             case Decision.WITHDRAW:
                 assistant.drafts.withdraw()
             case Decision.END_TURN:

@@ -23,7 +23,7 @@ def commit_turn(context: Context, utterance: Utterance) -> None:
 def complete_turn(context: Context, utterance: Utterance) -> None:
     duration_s = utterance.end_s - utterance.start_s
     item = Item(utterance.item_id, "user", utterance.text, spoken=True, duration_s=duration_s)
-    _complete(context, item, utterance.failure)
+    _complete(context, replace(item, over=utterance.over), utterance.failure)
 
 
 def commit_silence(context: Context, start_s: float, end_s: float) -> None:

@@ -15,7 +15,7 @@ from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.jobs import Failure
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.hearing.phantoms import VOICE, is_speech
-from antiphon.engine.session.history.items import new_id
+from antiphon.engine.session.history.items import Playhead, new_id
 
 PAUSE = 3
 """Quiet frames that make a pause worth transcribing up to."""
@@ -87,6 +87,8 @@ class Utterance:
         self.transcribed_s = 0.0
         self.announced = False
         self.interrupted_reply = False
+        self.over: Playhead | None = None
+        """The latest reply to play during this utterance, and how much of it came before."""
         self.closed = False
         self.language: str | None = None
         self.reported = ""

@@ -115,8 +115,9 @@ class Conversation:
         item = self.update(replace(item, acknowledged_s=max(item.acknowledged_s, played_s)))
         return self.cut(item_id, item.acknowledged_s) if item.was_cut else item
 
-    def messages(self) -> tuple[Message, ...]:
-        return as_messages(self._items)
+    def messages(self, *more: Item) -> tuple[Message, ...]:
+        """The prompt, as it would be with `more` items at the end."""
+        return as_messages([*self._items, *more])
 
     def _notify(self) -> None:
         if not any(item.kind == "user" and item.status == "in_progress" for item in self._items):
@@ -129,19 +130,30 @@ class Conversation:
 def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
     calls = {item.call_id: item for item in items if item.kind == "call"}
     results = {item.call_id: item for item in items if item.kind == "result"}
+    replies = {item.id: item for item in items if item.kind == "assistant"}
     messages: tuple[Message, ...] = ()
+    unanswered: set[str] = set()
+    overtaken: set[str] = set()
     for item, text in _with_texts(items):
+        if item.kind == "call":
+            unanswered.add(item.call_id)
         if item.kind == "user":
             messages = with_user_turn(messages, text, item.id)
+            if item.over and (reply := replies.get(item.over.item_id)):
+                unheard = reply.text[len(heard_text(reply.words, item.over.played_s)) :]
+                messages = (*messages[:-1], replace(messages[-1], unheard=unheard))
+            overtaken |= unanswered
+            unanswered.clear()
         elif item.kind in ("assistant", "system") and text:
-            messages += (Message(item.kind, text, key=item.id),)
+            messages += (Message(item.kind, text, key=item.id, cut=item.is_partial),)
         # Chat models want a call and its result side by side. The pair stands where the result
         # came in, so that one which arrives turns later is still the news to speak about.
         elif item.kind == "call" and item.call_id not in results:
-            messages = _with_call(messages, item, "No result yet.")
+            messages = _with_call(messages, item, Message("tool", "No result yet.", pending=True))
         elif item.kind == "result" and results[item.call_id] is item:
             if call := calls.get(item.call_id):
-                messages = _with_call(messages, call, item.text)
+                result = Message("tool", item.text, late=item.call_id in overtaken)
+                messages = _with_call(messages, call, result)
             else:
                 messages = with_user_turn(messages, f"(A tool returned: {item.text})", item.id)
     return messages
@@ -157,10 +169,10 @@ def _with_texts(items: Sequence[Item]) -> Iterator[tuple[Item, str]]:
             yield said[0][0], " ".join(text for _, text in said)
 
 
-def _with_call(messages: tuple[Message, ...], call: Item, result: str) -> tuple[Message, ...]:
+def _with_call(messages: tuple[Message, ...], call: Item, result: Message) -> tuple[Message, ...]:
     asking = Message("assistant", "", key=call.id)
     if messages and messages[-1].role == "assistant":
         asking = messages[-1]
         messages = messages[:-1]
     asking = replace(asking, calls=(ToolCall(call.call_id, call.name, call.text or "{}"),))
-    return (*messages, asking, Message("tool", result, call_id=call.call_id, key=call.call_id))
+    return (*messages, asking, replace(result, call_id=call.call_id, key=call.call_id))

@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from antiphon.engine.tts.speech import Word
 
@@ -17,6 +17,11 @@ def new_id(prefix: str) -> str:
 def message_id(response_id: str) -> str:
     """Clients work out a reply's item from its response, so this form must not change."""
     return f"item_{response_id}"
+
+
+class Playhead(NamedTuple):
+    item_id: str
+    played_s: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Item:
     was_cut: bool = False
     cue: str = ""
     """Stands in for empty text in the prompt, and is never shown."""
+    over: Playhead | None = None
+    """For a caller's turn, the reply that was playing when it began."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the assistant had more to say than `text`."""
+        sent = "".join(word.text for word in self.words)
+        return self.status == "incomplete" or (self.was_cut and self.text != sent)
 
 
 def heard_text(words: tuple[Word, ...], heard_s: float) -> str:

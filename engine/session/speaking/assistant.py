@@ -9,11 +9,11 @@ from antiphon.engine.audio.echo import EchoCanceller
 from antiphon.engine.compute import Due
 from antiphon.engine.duplex.base import DuplexSession
 from antiphon.engine.language.words import is_question
-from antiphon.engine.llm.base import ToolCall, with_user_turn
+from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Cause, Refused, Respond
 from antiphon.engine.session.context import Context
-from antiphon.engine.session.history.items import Item, message_id
+from antiphon.engine.session.history.items import Item, Playhead, message_id
 from antiphon.engine.session.speaking import sources
 from antiphon.engine.session.speaking.drafts import Drafts
 from antiphon.engine.session.speaking.generation import Generation, Origin, Parts, Progress
@@ -63,6 +63,14 @@ class Assistant:
     def replying(self) -> bool:
         return bool(self._playing)
 
+    def playhead(self, ago_s: float = 0.0) -> Playhead | None:
+        """How much of the latest reply the caller had heard, so long ago, if it is still playing."""
+        for response in reversed(self._playing):
+            if response.request.in_history and response.generation.settings.spoken:
+                played_s = response.playback.played_s(self._context.now())
+                return Playhead(response.item_id, played_s - ago_s)
+        return None
+
     def floor(self) -> Floor:
         draft = self.drafts.current
         generation = self.open.generation if self.open else None
@@ -104,10 +112,9 @@ class Assistant:
 
     # Starting.
 
-    def draft(self, text: str, item_id: str) -> None:
-        """Starts on the reply that would be due if the caller's turn ended with these words."""
-        prompt = with_user_turn(self._context.conversation.messages(), text, item_id)
-        self.drafts.start(prompt, self._model_origin)
+    def draft(self, turn: Item) -> None:
+        """Starts on the reply that would be due if the caller's turn ended as it stands."""
+        self.drafts.start(self._context.conversation.messages(turn), self._model_origin)
 
     def respond(self, request: Respond) -> Response:
         context = self._context
@@ -119,7 +126,7 @@ class Assistant:
             return self._open(given, request)
         if draft := self.drafts.take(sources.prompt_for(request, context.conversation), settings):
             return self._open(draft, request, was_draft=True)
-        source = partial(sources.answer, self._model.reply, request, settings, context.conversation)
+        source = partial(sources.answer, self._model.reply, request, settings, context)
         return self._open(Generation(context, source, settings, self._model_origin), request)
 
     def pick_up(self) -> None:
@@ -128,7 +135,7 @@ class Assistant:
             return
         context = self._context
         settings = context.config.reply
-        request = settings.request(context.conversation.messages(), opening=rest.text)
+        request = settings.request(context.conversation.messages(), rest.text, context.language)
 
         def source(due: Due) -> Parts:
             more = None if rest.written else self._model.reply(request, due)

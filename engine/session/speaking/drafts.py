@@ -22,7 +22,8 @@ class Drafts:
     def start(self, prompt: tuple[Message, ...], origin: Origin) -> None:
         self.withdraw()
         settings = self._context.config.reply
-        source = partial(self._model.reply, settings.request(prompt))
+        request = settings.request(prompt, language=self._context.language)
+        source = partial(self._model.reply, request)
         self.current = Generation(self._context, source, settings, origin)
         self._prompt = prompt
         self._context.emit(outputs.DraftChanged("started"))

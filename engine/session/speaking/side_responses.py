@@ -34,7 +34,7 @@ class SideResponses:
         context = self._context
         settings = request.settings or context.config.reply
         write = self._writer.side_reply
-        source = partial(sources.answer, write, request, settings, context.conversation)
+        source = partial(sources.answer, write, request, settings, context)
         generation = Generation(context, source, settings, Origin.SIDE)
         self.open.append(Response(context, generation, request))
 

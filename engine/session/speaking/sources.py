@@ -8,6 +8,7 @@ from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart, WriteReply
 from antiphon.engine.llm.base import Message
 from antiphon.engine.session.commands import Respond
+from antiphon.engine.session.context import Context
 from antiphon.engine.session.history.conversation import Conversation, as_messages
 
 
@@ -22,12 +23,16 @@ async def answer(
     write: WriteReply,
     request: Respond,
     settings: ReplySettings,
-    conversation: Conversation,
+    context: Context,
     due: Due,
 ) -> AsyncGenerator[ReplyPart]:
     # A client may ask for the response before the turn that it has committed is transcribed.
-    await conversation.transcripts_in.wait()
-    async with aclosing(write(settings.request(prompt_for(request, conversation)), due)) as parts:
+    await context.conversation.transcripts_in.wait()
+    prompt = prompt_for(request, context.conversation)
+    # With a history of the client's own, the server cannot know what the caller has heard.
+    aside = not request.in_history or request.context is not None
+    asked = settings.request(prompt, language=context.language, aside=aside)
+    async with aclosing(write(asked, due)) as parts:
         async for part in parts:
             yield part
 
