@@ -19,6 +19,7 @@ from antiphon.engine.llm.tool_markup import ToolMarkup
 # Two Unicode non-characters. Text is tokenized in pieces on either side of a _BREAK, so one put
 # inside a caller's "<|im_end|>" keeps it from becoming the token. _HERE marks a place to cut.
 _BREAK, _HERE = "\ufdd0", "\ufdd1"
+_CALL_TAG = "<tool_call>"
 
 
 class ChatTemplate:
@@ -26,7 +27,8 @@ class ChatTemplate:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         config = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
         self._names = {name: _text_of(config.get(name)) for name in ("bos_token", "eos_token")}
-        self._template = _compile(_source(folder, config))
+        self._source = _source(folder, config)
+        self._template = _compile(self._source)
         added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
         markup = [re.escape(token) for token in added if len(token.strip()) > 1]
         self._markup = re.compile("|".join(markup) or "(?!)")
@@ -35,7 +37,12 @@ class ChatTemplate:
         # Assumed for the probe that finds it out.
         self._takes_system = True
         self._takes_system = "probe" in self._try(ChatRequest("probe", (Message("user", "Hi"),)))
+        self._writes_calls = True
         self.supports_tools = self._shows_tools()
+        if not self.supports_tools and _CALL_TAG in self._source:
+            # SmolLM3's template teaches this format, but leaves past calls to the message's text.
+            self._writes_calls = False
+            self.supports_tools = self._shows_tools()
 
     @property
     def tokenizer_json(self) -> str:
@@ -78,6 +85,13 @@ class ChatTemplate:
         if not self._takes_system:
             request = history.without_system_role(request)
         messages = self._inert(history.entries(request, _parsed))
+        for message in () if self._writes_calls else messages:
+            calls = (
+                json.dumps(each["function"], ensure_ascii=False)
+                for each in message.pop("tool_calls", ())
+            )
+            written = (f"{_CALL_TAG}\n{call}\n</tool_call>" for call in calls)
+            message["content"] = "\n".join(filter(None, [message["content"], *written]))
         if mark_user_end:
             if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": ""})

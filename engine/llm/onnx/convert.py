@@ -1,10 +1,12 @@
 """Converts a transformers chat model to quantized ONNX. Runs as a subprocess."""
 
+import importlib
 import runpy
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file, save_file
 
@@ -12,6 +14,7 @@ from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.onnx.quantize import quantize
 from antiphon.engine.llm.onnx.slots import add_slots
 
+_BUILDER = "onnxruntime_genai.models.builder"
 _SMALL_BYTES = 1_000_000_000
 """A checkpoint under this size gets eight bits. A larger one loses less at four, and gains more."""
 
@@ -24,6 +27,19 @@ def with_adapter(checkpoint: Path, target: Path) -> Path:
     adapter.merge(weights)
     save_file(weights, target / "model.safetensors", {"format": "pt"})
     return target
+
+
+def _mend_smollm3() -> None:
+    """Every fourth layer of SmolLM3 has no rotary embedding. The builder only turns off the one
+    inside attention, and then adds a separate one, for which the graph has no positions."""
+    smollm3 = importlib.import_module(_BUILDER).SmolLM3Model
+    make_attention = smollm3.make_attention
+
+    def by_layer(self: Any, layer: int, *arguments: Any, **options: Any) -> None:
+        self.attention_attrs["rope"] = bool(self.no_rope_layers[layer])
+        make_attention(self, layer, *arguments, **options)
+
+    smollm3.make_attention = by_layer
 
 
 def convert(checkpoint: Path, target: Path) -> None:
@@ -40,7 +56,8 @@ def convert(checkpoint: Path, target: Path) -> None:
             *("--extra_options", "prune_lm_head=true", "hf_remote=false", "hf_token=false"),
             *(["shared_embeddings=false"] if small else []),
         ]
-        runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
+        _mend_smollm3()
+        runpy.run_module(_BUILDER, run_name="__main__")
     if small:
         quantize(target / "model.onnx")
     add_slots(target / "model.onnx")

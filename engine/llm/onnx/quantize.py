@@ -30,7 +30,7 @@ def _by_rows(net: Graph, x: Value, weight: Any) -> Value:
     return net.op("Mul", net.op("MatMulIntegerToFloat", rows, integers, step, scale, middle), peak)
 
 
-def _by_blocks(net: Graph, x: Value, weight: Any) -> Value:
+def multiply_by_blocks(net: Graph, x: Value, weight: Any) -> Value:
     """Slower, but a few huge inputs do not drown the others."""
     inputs, outputs = weight.shape
     blocks = np.pad(weight.T, ((0, 0), (0, -inputs % _BLOCK))).reshape(outputs, -1, _BLOCK)
@@ -48,7 +48,7 @@ def quantize(path: Path) -> None:
     for node in model.graph.node:
         if node.op_type == "MatMul" and node.input[1] in weights:
             # The last product gives the logits themselves, and is made for few tokens.
-            multiply = _by_blocks if "lm_head" in node.name else _by_rows
+            multiply = multiply_by_blocks if "lm_head" in node.name else _by_rows
             weight = numpy_helper.to_array(weights[node.input[1]])
             net.name(multiply(net, node.input[0], weight), node.output[0])
         else:
