@@ -1,0 +1,1 @@
+"""Places whole calls to an agent, and judges each by what the agent did."""
