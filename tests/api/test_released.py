@@ -1,4 +1,4 @@
-"""What release 0.1.0 made public is still there, in the same place and with the same arguments."""
+"""What each release made public is still there, in the same place and with the same arguments."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,11 @@ from antiphon import clients
 from antiphon.clients import evaluation
 from tests.api import surface
 
-RELEASED = json.loads((Path(__file__).parent / "released-0.1.0.json").read_text())
+RELEASES = {
+    file.stem.removeprefix("released-"): json.loads(file.read_text())
+    for file in sorted(Path(__file__).parent.glob("released-*.json"))
+}
+NAMES = [(release, path) for release, pinned in RELEASES.items() for path in pinned["names"]]
 
 
 def accepts_the_same_calls(old, new):
@@ -39,9 +43,9 @@ def test_only_optional_parameters_may_be_added(new, accepted):
     assert accepts_the_same_calls("a b= *c=", new) == accepted
 
 
-@pytest.mark.parametrize("path", RELEASED["names"])
-def test_a_released_name_keeps_its_path_members_and_parameters(path):
-    thing, released = surface.resolve(path), RELEASED["names"][path]
+@pytest.mark.parametrize(("release", "path"), NAMES)
+def test_a_released_name_keeps_its_path_members_and_parameters(release, path):
+    thing, released = surface.resolve(path), RELEASES[release]["names"][path]
     present = surface.members(thing)
     assert released.keys() <= present.keys()
     for member, parameters in released.items():
@@ -53,17 +57,19 @@ def test_a_released_name_keeps_its_path_members_and_parameters(path):
 def test_the_manual_lists_all_that_is_public_and_nothing_that_is_missing():
     listed = surface.listed_names()
     exported = {f"{each.__name__}:{n}" for each in (clients, evaluation) for n in each.__all__}
-    assert exported | RELEASED["names"].keys() <= set(listed)
+    assert exported | {path for _, path in NAMES} <= set(listed)
     for path in listed:
         surface.resolve(path)
 
 
-def test_released_commands_keep_their_flags():
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_commands_keep_their_flags(release):
     present = surface.flags()
-    for command, flags in RELEASED["flags"].items():
+    for command, flags in RELEASES[release]["flags"].items():
         assert set(flags.split()) <= set(present[command].split()), command
 
 
-def test_released_routes_and_metrics_remain():
-    assert set(RELEASED["routes"]) <= set(surface.routes())
-    assert set(RELEASED["metrics"]) <= set(surface.metrics())
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_routes_and_metrics_remain(release):
+    assert set(RELEASES[release]["routes"]) <= set(surface.routes())
+    assert set(RELEASES[release]["metrics"]) <= set(surface.metrics())
