@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from antiphon.clients import ClientError, Samples
-from antiphon.clients.audio import audible_times
-from antiphon.clients.evaluation.timeline import Mark, Track, draw_tracks
+from antiphon.clients import ClientError
+from antiphon.clients.audio import audible_times, join
+from antiphon.clients.evaluation.timeline import Mark, Track, draw_tracks, peaks_of
 from antiphon.clients.terminal import printable
 from antiphon.realtime.recording.format import (
     RATE,
@@ -47,11 +47,10 @@ def inspect(call: Path, decisions: bool, picture: Path | None) -> None:
         for line in lines:
             if decisions or line.who != "decision":
                 click.echo(f"{_clock(line.at_s)}  {line.who:<9}  {printable(line.text)}")
-        audio = recording.audio()
-        click.echo("\n" + "\n".join(_timeline(audio, recording.entries)))
+        click.echo("\n" + "\n".join(_timeline(recording)))
         if picture:
-            _draw(recording, audio, lines, picture)
-    except (KeyError, TypeError, AttributeError) as error:
+            _draw(recording, lines, picture)
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise click.ClickException(f"the record in {call} is damaged: {error!r}") from error
     except (UnreadableRecording, ClientError, OSError, ValueError) as error:
         raise click.ClickException(printable(error)) from error
@@ -91,19 +90,20 @@ def _transcript(entries: list[Entry]) -> Iterator[_Line]:
         yield _Line(last_s, "end", "not recorded: the call goes on, or its recording was cut off")
 
 
-def _timeline(audio: Samples, entries: list[Entry]) -> Iterator[str]:
-    length_s = len(audio) / RATE
-    lanes = {
-        "caller": list(audible_times(audio[:, 0], RATE)),
-        "assistant": list(audible_times(audio[:, 1], RATE)),
-        "tool": list(_tool_times(entries, length_s)),
-    }
-    filled = {name: set(map(_column, times)) for name, times in lanes.items() if times}
+def _timeline(recording: Recording) -> Iterator[str]:
+    filled: dict[str, set[int]] = {"caller": set(), "assistant": set()}
+    length_s = 0.0
+    for block in recording.audio_blocks():
+        for marked, track in zip(filled.values(), block.T, strict=True):
+            marked.update(map(_column, length_s + audible_times(track, RATE)))
+        length_s += len(block) / RATE
+    filled["tool"] = set(map(_column, _tool_times(recording.entries, length_s)))
     for first in range(0, _column(length_s) + 1, _COLUMNS):
         columns = range(first, min(first + _COLUMNS, _column(length_s) + 1))
         yield _clock(first * _SECONDS_PER_COLUMN)
         for name, marked in filled.items():
-            yield f"  {name:<9}  " + "".join("#" if each in marked else "." for each in columns)
+            if marked:
+                yield f"  {name:<9}  " + "".join("#" if each in marked else "." for each in columns)
     yield f"Each column is {_SECONDS_PER_COLUMN} s."
 
 
@@ -115,9 +115,10 @@ def _tool_times(entries: list[Entry], length_s: float) -> Iterator[float]:
             yield column * _SECONDS_PER_COLUMN
 
 
-def _draw(recording: Recording, audio: Samples, lines: list[_Line], path: Path) -> None:
+def _draw(recording: Recording, lines: list[_Line], path: Path) -> None:
     def track(who: str, channel: int) -> Track:
-        return Track(audio[:, channel], " ".join(line.text for line in lines if line.who == who))
+        peaks = join([peaks_of(block[:, channel]) for block in recording.audio_blocks()])
+        return Track(peaks, " ".join(line.text for line in lines if line.who == who))
 
     marks = [
         Mark(line.at_s, line.text.partition("(")[0][:24])

@@ -14,7 +14,7 @@ from antiphon.clients.events import Event, declined_because
 from antiphon.clients.terminal import printable
 
 _CALLER, _ASSISTANT, _INK = "#0f766e", "#c2570c", "#57534e"
-_STEP = OUTPUT_RATE // 100
+PEAKS_PER_SECOND = 100
 _OVERLAP_LABELS = {"listen": "hold", "drop": "resume", "barge_in": "yield"}
 _LABELS = {
     "input_audio_buffer.speech_started": "turn starts",
@@ -24,7 +24,7 @@ _LABELS = {
 
 
 class Track(NamedTuple):
-    samples: Samples
+    peaks: Samples
     text: str
 
 
@@ -38,10 +38,17 @@ def require_matplotlib() -> None:
         raise ClientError("timeline pictures need matplotlib: pip install matplotlib")
 
 
+def peaks_of(samples: Samples) -> Samples:
+    """The outline of a waveform, which is all that a picture needs of it."""
+    step = OUTPUT_RATE // PEAKS_PER_SECOND
+    peaks: Samples = np.abs(samples[: len(samples) // step * step].reshape(-1, step)).max(axis=1)
+    return peaks
+
+
 def draw_timeline(record: CallRecord, path: str | Path, title: str = "") -> None:
     """The file's suffix picks the format: .png, .svg or .pdf."""
-    caller = Track(record.caller, record.caller_text)
-    assistant = Track(record.assistant, record.assistant_text)
+    caller = Track(peaks_of(record.caller), record.caller_text)
+    assistant = Track(peaks_of(record.assistant), record.assistant_text)
     marks = [Mark(event["at_s"], label) for event in record.events if (label := _label(event))]
     draw_tracks(caller, assistant, marks, path, title)
 
@@ -56,13 +63,11 @@ def draw_tracks(
     top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=(3, 2, 3))
     # Without parse_math=False, a transcript with two dollar signs would be read as a formula.
     figure.suptitle(printable(title), x=0.01, ha="left", weight="bold", parse_math=False)
-    for lane, name, samples, text, colour in (
+    for lane, name, peaks, text, colour in (
         (top, "Caller", *caller, _CALLER),
         (bottom, "Assistant", *assistant, _ASSISTANT),
     ):
-        frames = samples[: len(samples) // _STEP * _STEP].reshape(-1, _STEP)
-        peaks = np.abs(frames).max(axis=1)
-        times = np.arange(len(peaks)) * _STEP / OUTPUT_RATE
+        times = np.arange(len(peaks)) / PEAKS_PER_SECOND
         lane.fill_between(times, -peaks, peaks, color=colour, linewidth=0.4)
         caption = textwrap.shorten(f"{name}: {printable(text)}", 150, placeholder=" …").rstrip(":")
         lane.set_title(caption, loc="left", color=colour, fontsize=9, parse_math=False)
@@ -78,7 +83,7 @@ def draw_tracks(
         lane.set_yticks([])
         lane.spines[:].set_visible(False)
         lane.tick_params(bottom=lane is bottom, colors=_INK, labelsize=8)
-    bottom.set_xlim(0, len(assistant.samples) / OUTPUT_RATE)
+    bottom.set_xlim(0, len(assistant.peaks) / PEAKS_PER_SECOND)
     bottom.set_xlabel("seconds", color=_INK, fontsize=8)
     figure.savefig(path)
 

@@ -1,7 +1,6 @@
 """The folder that holds the recordings: that it can be written, and how long they are kept."""
 
 import logging
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -10,11 +9,10 @@ import anyio
 import anyio.to_thread
 
 from antiphon.engine.errors import SetupError
-from antiphon.realtime.recording.format import AUDIO_FILE, RECORD_FILE
+from antiphon.realtime.recording.format import AUDIO_FILE, RECORD_FILE, has_its_first_name
 
 log = logging.getLogger(__name__)
 
-_CALL_FOLDER = re.compile(r"\d{8}T\d{6}Z-[\w-]*-[0-9a-f]{4}")
 _SWEEP_EVERY_S = 3600
 _DAY_S = 86_400
 
@@ -39,8 +37,8 @@ def delete_expired(directory: Path, days: float) -> None:
     for record in directory.glob(f"*/{RECORD_FILE}"):
         folder = record.parent
         try:
-            ours = _CALL_FOLDER.fullmatch(folder.name) and not folder.is_symlink()
-            if ours and record.stat().st_mtime < oldest:
+            expired = record.stat().st_mtime < oldest
+            if expired and not folder.is_symlink() and has_its_first_name(folder):
                 (folder / AUDIO_FILE).unlink(missing_ok=True)
                 record.unlink()
                 if not any(folder.iterdir()):

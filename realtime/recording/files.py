@@ -45,7 +45,11 @@ class CallFiles:
     def add(self, happening: Happening, elapsed_s: float) -> None:
         match happening:
             case AppendAudio(data, audio_format):
-                self._mixer.hear(data, audio_format, elapsed_s)
+                # One append may hold half an hour, so it is mixed and written a second at a time.
+                second = audio_format.bytes_per_second
+                for start in range(0, len(data), second):
+                    self._mixer.hear(data[start : start + second], audio_format, elapsed_s)
+                    self.write_audio(elapsed_s)
             case Configure(config):
                 tools = [tool.name for tool in config.reply.tools]
                 settings = {"instructions": config.reply.instructions, "tools": tools}

@@ -13,7 +13,8 @@ from antiphon.realtime.recording.format import RATE
 _JITTER_S = 0.3
 # A chunk arrives after it was spoken, so the latest part of the timeline is not final yet.
 _UNSETTLED_S = 1.5
-_MOST_AHEAD_S = 3.0
+# A gap in the caller's audio may be a stall of the network. It waits this long for the backlog.
+_LONGEST_STALL_S = 10.0
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Mixer:
         self._caller: deque[_Piece] = deque()
         self._assistant: deque[_Piece] = deque()
         self._caller_end = 0
+        self._gaps: list[int] = []
+        """Where the caller's audio has lately broken off."""
         self._taken = 0
         self._skipped_s = 0.0
         self._format = AudioFormat()
@@ -53,12 +56,22 @@ class Mixer:
         now = self._position(elapsed_s)
         start = max(self._caller_end, self._taken)
         if now - len(samples) - start > _JITTER_S * RATE:
+            self._gaps.append(start)
             start = now - len(samples)
         self._caller.append(_Piece(start, samples))
         self._caller_end = start + len(samples)
+        if self._caller_end > now:
+            self._close_gaps(now)
         # A file sent faster than real time moves the timeline on, so that its reply follows it.
-        if (ahead_s := (self._caller_end - now) / RATE) > _MOST_AHEAD_S:
+        if (ahead_s := (self._caller_end - now) / RATE) > _JITTER_S:
             self._skipped_s += ahead_s
+
+    def _close_gaps(self, now: int) -> None:
+        """Moves a backlog back to when it was spoken, as far as there are gaps to take it."""
+        earliest_end = self._taken + sum(len(piece.samples) for piece in self._caller)
+        end = self._caller_end = max(now, earliest_end)
+        for piece in reversed(self._caller):
+            end = piece.start = min(piece.start, end - len(piece.samples))
 
     def play(self, samples: Samples, response_id: str, elapsed_s: float) -> None:
         queued_until = self._assistant[-1].end if self._assistant else self._taken
@@ -78,7 +91,10 @@ class Mixer:
         if last:
             until = max(self._position(elapsed_s), self._caller_end)
         else:
-            until = self._position(elapsed_s - _UNSETTLED_S)
+            given_up = self._position(elapsed_s - _LONGEST_STALL_S)
+            self._gaps = [gap for gap in self._gaps if gap > given_up]
+            open_end = [self._caller_end] if self._caller_end > given_up else []
+            until = min([self._position(elapsed_s - _UNSETTLED_S), *self._gaps, *open_end])
         frames = np.zeros((max(0, until - self._taken), 2), np.float32)
         for channel, pieces in enumerate((self._caller, self._assistant)):
             while pieces and pieces[0].start < until:

@@ -2,7 +2,6 @@
 
 import logging
 import queue
-import re
 import secrets
 import threading
 from collections.abc import Callable
@@ -15,7 +14,7 @@ import anyio
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import AppendAudio, Command, Configure
 from antiphon.realtime.recording.files import CallFiles, Happening, open_call_files
-from antiphon.realtime.recording.format import FORMAT, VERSION
+from antiphon.realtime.recording.format import FORMAT, VERSION, folder_stem
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +37,14 @@ class Recorder:
     def __init__(self, directory: Path, on_failure: Callable[[], None], call_id: str) -> None:
         started = datetime.now(UTC)
         # A client may choose its call's id, and may use it again within the second.
-        safe_id = re.sub(r"[^A-Za-z0-9_-]", "_", call_id)[:64]
-        self._folder = directory / f"{started:%Y%m%dT%H%M%SZ}-{safe_id}-{secrets.token_hex(2)}"
+        self._folder = directory / (folder_stem(call_id, started) + secrets.token_hex(2))
         self._header = {
             "type": "call",
             "format": FORMAT,
             "version": VERSION,
             "call_id": call_id,
             "started_at": started.isoformat(timespec="milliseconds"),
+            "folder": self._folder.name,
         }
         self._on_failure = on_failure
         self._started_at = anyio.current_time()

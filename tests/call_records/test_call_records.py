@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 import time
+import tracemalloc
 import wave
 from pathlib import Path
 
@@ -16,10 +17,12 @@ import soxr
 from click.testing import CliRunner
 
 from antiphon.cli.main import main
+from antiphon.engine.audio.pcm import AudioFormat
 from antiphon.engine.llm.base import ToolCall
+from antiphon.engine.session.commands import AppendAudio
 from antiphon.realtime.recording import recorder
 from antiphon.realtime.recording.directory import delete_expired
-from antiphon.realtime.recording.files import CallFiles
+from antiphon.realtime.recording.files import CallFiles, open_call_files
 from antiphon.realtime.recording.format import RATE, read_recording
 from tests.doubles.caller import AUDIO, CALLED, DONE, DUPLEX, calling, tool_result
 from tests.doubles.stages import COUNT, replying, tones, words_in
@@ -29,6 +32,7 @@ from tests.wire.sockets import dial, eventually
 
 # Written by the first release that recorded calls. Never change it: add another beside it.
 VERSION_1 = Path(__file__).with_name("version_1")
+STEM = "20261226T094413Z-sess_53f8a4d8ab6fbc00dd0a"
 
 
 def recording_to(folder):
@@ -171,6 +175,12 @@ def test_a_recording_of_version_1_opens_whole():
         (lambda text: text.replace('"version": 1', '"version": 2'), 1, "upgrade Antiphon"),
         (lambda text: text.replace("\n", "\nnonsense\n", 1), 1, "line 2"),
         (lambda text: text.replace('"role"', '"part"'), 1, "damaged"),
+        *[
+            (lambda text, at=at: text + f'{{"at_s": {at}, "type": "tool_call"}}\n', 1, "at_s")
+            for at in ("-1e12", "1e999", "NaN", '"soon"', "null", "9" * 400)
+        ],
+        (lambda text: text + "[" * 100_000 + "\n", 1, "not a JSON object"),
+        (lambda text: text + "x" * 2**24, 1, "bytes"),
         (lambda text: "", 1, "not the record of a call"),
     ],
 )
@@ -187,8 +197,8 @@ def test_retention_deletes_only_old_recordings_and_nothing_else(tmp_path):
         os.utime(folder / "record.jsonl", (time.time() - age_days * 86_400,) * 2)
         return folder
 
-    old, recent = call("20200101T000000Z-a-0a0a", 31), call("20200101T000000Z-b-0b0b", 29)
-    annotated, renamed = call("20200101T000000Z-c-0c0c", 31), call("keep this", 31)
+    old, recent = call(f"{STEM}-0a0a", 31), call(f"{STEM}-0b0b", 29)
+    annotated, renamed = call(f"{STEM}-0c0c", 31), call("keep this", 31)
     (annotated / "notes.txt").touch()
     delete_expired(tmp_path, 30)
     assert not old.exists() and [file.name for file in annotated.iterdir()] == ["notes.txt"]
@@ -211,3 +221,61 @@ async def test_an_id_is_free_again_while_its_recording_is_still_being_finished(
         async with first.server.call(DUPLEX, session_id="mine"):
             await anyio.sleep(10)
             assert first.server.app.state.switchboard.find("mine")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        f"{STEM}-0a0a-case-4711",
+        f"{STEM}-0a0a-2027",
+        f"{STEM}-0a0a_keep-beef",
+        f"{STEM}-complaint-0a0a",
+        "20261226T094413Z-complaint-0a0a",
+        STEM.replace("2026", "2099") + "-0a0a",
+    ],
+)
+def test_retention_leaves_a_renamed_folder_whatever_its_new_name(name, tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / name)
+    delete_expired(tmp_path, -1000)
+    assert (folder / "audio.wav").exists() and (folder / "record.jsonl").exists()
+
+
+@on_virtual_time
+async def test_a_new_recording_expires_only_under_the_very_name_that_it_was_given(tmp_path):
+    async with calling(settings=recording_to(tmp_path)):
+        pass
+    folder = the_recording(tmp_path).folder
+    digits = "4712" if folder.name.endswith("4711") else "4711"
+    kept = shutil.copytree(folder, folder.with_name(folder.name[:-4] + digits))
+    delete_expired(tmp_path, -1)
+    assert list(tmp_path.iterdir()) == [kept]
+
+
+@pytest.mark.parametrize("stall_s", [0.6, 2, 2.9, 8, 14])
+@on_virtual_time
+async def test_a_backlog_fills_the_gap_that_its_stall_left(stall_s, tmp_path):
+    async with calling(settings=recording_to(tmp_path)) as caller:
+        await anyio.sleep(1)
+        caller.delay_next_s = stall_s
+        await anyio.sleep(stall_s + 2)
+        end = await caller.say("what time is it")
+        began = await caller.until(AUDIO)
+        await anyio.sleep(2)
+    audio = the_recording(tmp_path).audio()
+    wait_s = span_s(audio[:, 1])[0] - span_s(audio[:, 0])[1]
+    assert wait_s == pytest.approx(began["at"] - end, abs=0.05 if stall_s < 10 else 0.3)
+
+
+def test_a_long_append_is_recorded_and_inspected_in_little_memory(tmp_path):
+    append = AppendAudio(bytes(8000 * 200), AudioFormat("ulaw", 8000))
+    tracemalloc.start()
+    try:
+        with open_call_files(tmp_path / "call") as files:
+            files.add(append, 0)
+            files.write_audio(0, last=True)
+        shutil.copy(VERSION_1 / "record.jsonl", tmp_path / "call")
+        result = inspect(tmp_path / "call")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert " 3:00.0" in result.output and peak < 20 * 2**20
