@@ -17,6 +17,7 @@ from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
 from antiphon.realtime.app import OpenStages, create_app, run_models
 from antiphon.realtime.http import uvicorn_protocol
+from antiphon.realtime.http.listener import Listener
 from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ async def serve(
     app = create_app(settings, load)
     server = _DrainingServer(app, settings)
     with _listen(settings) as listener:
+        server.config.loaded_app = listener.watching(server.config.loaded_app)
         scheme = "https" if settings.tls_cert else "http"
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         port = listener.getsockname()[1]
@@ -66,7 +68,7 @@ async def serve(
             gc.unfreeze()
 
 
-def _listen(settings: ServerSettings) -> socket.socket:
+def _listen(settings: ServerSettings) -> Listener:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
@@ -76,7 +78,7 @@ def _listen(settings: ServerSettings) -> socket.socket:
         ) from error
     # Inherited by each connection. Without it, small audio frames wait for acknowledgements.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return Listener(listener)
 
 
 class _DrainingServer(uvicorn.Server):

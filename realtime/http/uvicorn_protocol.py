@@ -43,6 +43,11 @@ class CallProtocol(WebSocketsSansIOProtocol):
         else:
             super().keepalive_timeout()
 
+    def shutdown(self) -> None:
+        # uvicorn would answer an open handshake with a 500. The app is about to give it a 503.
+        if self.handshake_complete:
+            super().shutdown()
+
     async def run_asgi(self) -> None:
         await super().run_asgi()
         # Closing waits for the buffer to empty, which is never if the peer has stopped reading.
