@@ -1,6 +1,7 @@
 """Admits calls, finds them by id, and drains them."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import anyio
@@ -14,6 +15,9 @@ from antiphon.realtime.calls.observer import Observe
 from antiphon.realtime.calls.peer import Peer
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
+
+PLAY_OUT_S = 2
+"""How long a connection may stay open after its call, for the last words to be heard."""
 
 
 class NotAdmitted(Exception):
@@ -40,6 +44,7 @@ class Switchboard:
         self._tasks = tasks
         self._observers = observers
         self._calls: dict[str, Call] = {}
+        self._playing_out = 0
         metrics.sessions.set_function(lambda: len(self._in_progress()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
 
@@ -55,7 +60,21 @@ class Switchboard:
 
     def start_task(self, serve: Callable[[Call], Coroutine[Any, Any, None]], call: Call) -> None:
         """For a connection that outlives the request that opened it. It must raise nothing."""
-        self._tasks.start_soon(serve, call)
+
+        async def serve_to_the_end() -> None:
+            with self.holding_drain():
+                await serve(call)
+
+        self._tasks.start_soon(serve_to_the_end)
+
+    @contextmanager
+    def holding_drain(self) -> Iterator[None]:
+        """Goes around a connection that plays on after its call, so that a drain waits for it."""
+        self._playing_out += 1
+        try:
+            yield
+        finally:
+            self._playing_out -= 1
 
     async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
         """Starts a call, or raises NotAdmitted."""
@@ -86,8 +105,8 @@ class Switchboard:
         self.draining = True
         for call in self._in_progress():
             call.drain(self.settings.drain_s)
-        with anyio.move_on_after(self.settings.drain_s + 1):
-            while self._calls:
+        with anyio.move_on_after(self.settings.drain_s + PLAY_OUT_S + 1):
+            while self._calls or self._playing_out:
                 await anyio.sleep(0.05)
 
     def _in_progress(self) -> list[Call]:

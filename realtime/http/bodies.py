@@ -12,7 +12,7 @@ from starlette.types import Message
 from antiphon.realtime.http.errors import HttpError
 
 _LARGEST_BODY = 2**19
-_LARGEST_PLAIN_FORM = 2**16
+LARGEST_PLAIN_FORM = 2**16
 """URL-encoded text is slow to decode."""
 
 
@@ -32,9 +32,11 @@ async def read_body(request: Request, largest: int = _LARGEST_BODY) -> bytes:
     raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
 
 
-async def read_text_form(request: Request) -> ImmutableMultiDict[str, str]:
+async def read_text_form(
+    request: Request, largest: int = _LARGEST_BODY
+) -> ImmutableMultiDict[str, str]:
     """A URL-encoded or multipart form. A part that is sent as a file counts as its text."""
-    body = await read_body(request, _LARGEST_BODY if is_multipart(request) else _LARGEST_PLAIN_FORM)
+    body = await read_body(request, largest if is_multipart(request) else LARGEST_PLAIN_FORM)
 
     async def replay() -> Message:
         return {"type": "http.request", "body": body}

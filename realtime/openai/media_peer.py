@@ -49,7 +49,8 @@ class MediaPeer:
         self._playout = playout
 
     def on_output(self, output: outputs.Output) -> None:
-        if isinstance(output, outputs.SpeechStarted | outputs.AudioDelta):
+        heard_words = isinstance(output, outputs.Transcribed) and output.item.text
+        if heard_words or isinstance(output, outputs.AudioDelta):
             self.anyone_has_spoken = True
         for peer in self.clients.peers:
             peer.on_output(output)

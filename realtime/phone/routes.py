@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from antiphon.realtime.http.bodies import read_text_form
+from antiphon.realtime.http.bodies import LARGEST_PLAIN_FORM, read_text_form
 from antiphon.realtime.http.errors import HttpError
 from antiphon.realtime.http.socket import accept, deny
 from antiphon.realtime.phone.agents import Agents
@@ -34,7 +34,7 @@ def phone_routes() -> list[BaseRoute]:
 async def _webhook(carrier: Carrier, request: Request) -> Response:
     """Answers with the markup that connects the call to the stream, or gives a busy signal."""
     try:
-        form = await read_text_form(request)
+        form = await read_text_form(request, LARGEST_PLAIN_FORM)
         _authenticate(carrier, request, form)
     except HttpError as error:
         return error.response

@@ -9,7 +9,7 @@ from starlette.websockets import WebSocketDisconnect
 from antiphon.engine.session.commands import Refused, Respond
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.calls.switchboard import PLAY_OUT_S, NotAdmitted, Switchboard
 from antiphon.realtime.http.outbox import Outbox
 from antiphon.realtime.http.socket import Socket, close_code
 from antiphon.realtime.openai.dialect import Dialect
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _START_TIMEOUT_S = 10
 _AGENT_TIMEOUT_S = 3
 _AGENT_RECOVERY_S = 1
-_PLAY_OUT_S = 2
+_POLL_S = 0.1
 # The usual lead, and the 60 ms that resampling to 8 kHz holds back.
 _LEAD_MS = 240
 
@@ -38,7 +38,8 @@ async def serve_stream(
     with suppress(WebSocketDisconnect):
         try:
             start = await _read_start(socket)
-            await _serve_call(socket, carrier, start, switchboard, agents)
+            with switchboard.holding_drain():
+                await _serve_call(socket, carrier, start, switchboard, agents)
         except WireError as error:
             log.warning("a %s stream was refused: %r", carrier, str(error))
             await socket.close(error.close_code, error.code)
@@ -72,7 +73,7 @@ async def _serve_call(
     async def close_when_ended() -> None:
         await peer.ended.wait()
         # Closing the stream hangs up, and would cut off the words that the carrier still holds.
-        with anyio.move_on_after(_PLAY_OUT_S):
+        with anyio.move_on_after(PLAY_OUT_S):
             await playout.wait_until_played()
         outbox.close(close_code(str(call.end_reason)), str(call.end_reason))
 
@@ -101,7 +102,9 @@ async def _greet(call: Call, peer: MediaPeer, agent_was_told: bool) -> None:
             if peer.anyone_has_spoken or call.end_reason:
                 return
             log.warning("the agent left, or had an event refused, before it greeted the caller")
-    if call.settings.phone_greeting and not call.end_reason:
-        # It is refused if the caller has spoken first, and is being answered.
+    # A sound on the line may prove to be words, which get an answer in place of the greeting.
+    while call.busy:
+        await anyio.sleep(_POLL_S)
+    if call.settings.phone_greeting and not (peer.anyone_has_spoken or call.end_reason):
         with call.handling_input(), suppress(Refused):
             await call.submit(Respond(say=call.settings.phone_greeting))

@@ -140,3 +140,10 @@ async def test_a_draining_server_still_lets_an_agent_attach_to_a_call_and_hang_i
         assert await handshake(server, "/v1/realtime?call_id=x") == 101
         hang_up = await server.http("POST", "/v1/realtime/calls/x/hangup")
         assert hang_up.json()["error"]["code"] == "call_not_found"
+
+
+@pytest.mark.parametrize("kind", ["data", "files"])
+async def test_a_webhook_has_the_same_size_limit_in_either_encoding(kind):
+    async with serving() as server:
+        answer = await server.http("POST", "/v1/phone/twilio", **{kind: {"From": "1" * 70_000}})
+    assert answer.status_code == 413

@@ -204,3 +204,33 @@ async def test_a_call_is_admitted_and_drained_like_any_other():
         await anyio.sleep(0.5)
     assert second.close_code == 1013 and phone.close_code == 1001
     assert phone.heard_s() == pytest.approx(6, abs=0.01)
+
+
+@pytest.mark.parametrize("delay_s", [0.3, 1.5])
+@on_virtual_time
+async def test_a_drain_lasts_until_a_carrier_that_is_behind_has_played_the_reply(delay_s):
+    async with calling(replying(COUNT)) as phone:
+        phone.delay_s = delay_s
+        await phone.say("count")
+        await phone.until("media")
+        await phone.server.app.state.switchboard.drain()
+        assert phone.close_code == 1001 and not phone.seen("clear")
+        assert phone.closed_at >= phone.seen("media")[0]["at"] + 6 + delay_s - 0.01
+
+
+@pytest.mark.parametrize(
+    ("at_s", "sound", "heard_s"),
+    [(0.2, "hello", 0.3), (2.8, "hello", 0.3), (0.2, "*", 0.6), (2.8, "*", 0.6)],
+)
+@on_virtual_time
+async def test_an_absent_agents_caller_is_answered_or_greeted_and_never_both(at_s, sound, heard_s):
+    async with (
+        serving(replying("Yes."), phone_greeting="Good day.") as server,
+        server.connect(AGENTS),
+    ):
+        await anyio.sleep(0.1)
+        async with dialling(server) as phone:
+            await anyio.sleep(at_s)
+            await phone.say(sound)
+            await anyio.sleep(8)
+    assert phone.heard_s() == pytest.approx(heard_s, abs=0.01)
