@@ -20,6 +20,8 @@ _MOST_AHEAD_S = 10.0
 """Audio this far ahead of the clock comes from no microphone, even after a stall of the network."""
 _ACTIVE_FOR_S = 15.0
 """A call that has needed no model for this long is idle, and leaves its room to others."""
+_EXPECTED_FOR_S = 1.0
+"""A call that has just opened, or sent audio, is expected to need the models for this long."""
 _LOAD_MEMORY_S = 60.0
 _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
@@ -105,12 +107,17 @@ class Share:
         self.load = load
         self._needed_s = _FadingSum(_SHARE_MEMORY_S, load.now())
         self._used_at = load.now()
+        self._expected_until = load.now() + _EXPECTED_FOR_S
+        self.attached = True
+        """False while the call only waits for its client to come back."""
         self._greedy = False
         self._audio_until = load.now()
 
     @property
     def active(self) -> bool:
-        return self.load.now() - self._used_at < _ACTIVE_FOR_S
+        """Whether the server keeps room for this call. A mute or dropped one needs none."""
+        now = self.load.now()
+        return self.attached and now < min(self._expected_until, self._used_at + _ACTIVE_FOR_S)
 
     @property
     def needed_s(self) -> float:
@@ -130,6 +137,7 @@ class Share:
 
     def sent_audio(self, seconds: float) -> None:
         now = self.load.now()
+        self._expected_until = max(self._expected_until, now + seconds + _EXPECTED_FOR_S)
         # Capped, so that a client which once sent a long recording is soon a live caller again.
         self._audio_until = min(max(self._audio_until, now) + seconds, now + 2 * _MOST_AHEAD_S)
 
@@ -141,6 +149,8 @@ class Share:
             self.load.learn(needed_s, min(now - self._used_at, _ACTIVE_FOR_S))
         self._needed_s.add(needed_s, now)
         self._used_at = now
+        if not spare:
+            self._expected_until = now + _ACTIVE_FOR_S
 
 
 current_share = ContextVar[Share | None]("share", default=None)

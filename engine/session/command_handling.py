@@ -44,6 +44,7 @@ def obey(parts: Parts, command: Command, carry_out: CarryOut) -> None:
             parts.chain.clear()
         case commands.SetAttached(attached):
             parts.assistant.set_attached(attached)
+            parts.share.attached = attached
         case commands.HangUp(goodbye):
             parts.queue.close(goodbye)
 

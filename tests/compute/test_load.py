@@ -86,3 +86,17 @@ def test_callers_who_wait_keep_their_order_behind_speech_that_is_running_dry():
     assert running_dry < first() < second() < urgency.when_idle(clock)()
     clock.at += 0.3
     assert first() > urgency.due_in(clock, urgency.CALLER_WAITS_S)()
+
+
+def test_calls_that_are_mute_or_dropped_keep_no_caller_out():
+    load = Load(call_cost=5, now=(clock := Clock()).now)
+    shares = [load.join() for _ in range(3)]
+    work(clock, shares, 0.1, seconds=1, spare=True)
+    assert load.shedding is Shedding.NOTHING
+    for share in shares:
+        share.sent_audio(0.2)
+    assert load.shedding is Shedding.CALLS
+    work(clock, shares, 0.3, seconds=5)
+    for share in shares:
+        share.attached = False
+    assert load.shedding is Shedding.NOTHING
