@@ -26,6 +26,7 @@ then sleeps until the next message or the earliest deadline. An idle session has
 import logging
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -88,7 +89,9 @@ class Runner:
     # In the task that submits.
 
     async def submit(self, command: Command) -> None:
-        async with self._submitting:
+        # These end or pause a call. They must not wait for a long append, whoever is sending it.
+        urgent = isinstance(command, commands.HangUp | commands.ClearOutput | commands.SetAttached)
+        async with nullcontext() if urgent else self._submitting:
             if isinstance(command, commands.AppendAudio):
                 await self._append(command)
             else:

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from tests.doubles.caller import AUDIO, DUPLEX, GA, calling
-from tests.doubles.stages import COUNT, replying
+from tests.doubles.stages import COUNT, Script, ToneAsr, replying, tones
 from tests.doubles.virtual_time import on_virtual_time
 
 
@@ -44,3 +44,15 @@ async def test_a_call_ends_at_its_maximum_length_after_the_reply_in_progress(rep
         await caller.send("response.create")
         assert await closed_at(caller) == pytest.approx(ends_s, abs=0.2)
     assert caller.seen("error")[0]["error"]["code"] == "session_expired"
+
+
+@pytest.mark.parametrize("ending", ["max_call_s", "drain_s"])
+@on_virtual_time
+async def test_a_long_append_does_not_put_off_the_end_of_its_call(ending):
+    script = Script(asr=ToneAsr(delay_s=15))
+    async with calling(script, settings={ending: 10}, microphone=False) as caller:
+        await caller.append(tones("one two " * 300, caller.rate))
+        if ending == "drain_s":
+            await anyio.sleep(0.1)
+            await caller.server.app.state.switchboard.drain()
+        assert await closed_at(caller) < 11
