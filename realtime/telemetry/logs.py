@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from contextvars import ContextVar
 
 from antiphon.engine.jobs import Failure
@@ -12,6 +13,7 @@ log = logging.getLogger("antiphon.session")
 session_id: ContextVar[str | None] = ContextVar("session_id", default=None)
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def configure(level: str, style: str) -> None:
@@ -55,4 +57,9 @@ class _Formatter(logging.Formatter):
             return json.dumps(head | body | fields, default=str)
         pairs = "".join(f" {name}={value}" for name, value in fields.items())
         line = f"{self.formatTime(record)} {record.levelname} {record.getMessage()}{pairs}"
-        return f"{line}\n{trace}" if trace else line
+        # A message may quote a client. Only a new record starts at the left margin.
+        return "\n  ".join(map(_escaped, [line, *(trace.split("\n") if trace else ())]))
+
+
+def _escaped(text: str) -> str:
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
