@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 _PAUSE_S = {Boundary.SENTENCE: 0.26, Boundary.COMMA: 0.1, Boundary.CUT: 0.0}
 _LONGEST_PAUSE_S = 0.4
+_MOST_BREAKS_S = 60.0
+"""All the SSML breaks of one text together. Any further ones are left out."""
 _WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
 
 
@@ -85,6 +87,7 @@ class Speaker:
         voice = self.cast(options).voice
         position_s = 0.0
         pause_s = 0.0
+        breaks_left_s = _MOST_BREAKS_S
         said: tuple[str, ...] = ()
         pronunciations = self._pronunciations.with_entries(options.pronunciations)
 
@@ -121,7 +124,9 @@ class Speaker:
                     if clause.break_s is not None:
                         # It takes the place of the pause that the punctuation would get.
                         pause_s = 0.0
-                        pause = round(clause.break_s * OUTPUT_RATE)
+                        break_s = min(clause.break_s, breaks_left_s)
+                        breaks_left_s -= break_s
+                        pause = round(break_s * OUTPUT_RATE)
                         position_s += pause / OUTPUT_RATE
                         yield SpeechChunk(silence(pause))
         finally:

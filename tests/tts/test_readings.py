@@ -141,3 +141,22 @@ def test_a_note_after_the_spoken_form_is_not_spoken(tmp_path):
     (tmp_path / "words.txt").write_text("sql = sequel  # a note\ngif\tjif\tanother\n")
     settings = TtsSettings(pronunciations=tmp_path / "words.txt")
     assert speak("SQL, GIF", settings=settings)[0] == "sequel, jif."
+
+
+@pytest.mark.parametrize(
+    ("entry", "text", "said"),
+    [
+        ("No. = number", "No, thanks", "No, thanks."),
+        ("No. = number", "No thanks", "No thanks."),
+        ("Dept. = division", "Ask the Dept., please", "Ask the division, please."),
+        (".net = dot net", "The net is .NET", "The net is dot net."),
+        ("red wine = claret", "Red, wine or red wine", "Red, wine or claret."),
+        ("St. John = sinjun", "St John", "sinjun."),
+        ("sql\tsequel\ta = b", "SQL", "sequel."),
+        ("sql\tsequel # a=b", "SQL", "sequel."),
+        ("sql\t=\tsequel\tnote", "SQL", "sequel."),
+    ],
+)
+def test_an_entry_matches_with_its_punctuation_whatever_its_note_holds(entry, text, said, tmp_path):
+    (tmp_path / "words.txt").write_text(entry)
+    assert speak(text, settings=TtsSettings(pronunciations=tmp_path / "words.txt"))[0] == said

@@ -54,7 +54,6 @@ def spoken_words(
     while (at := len(before) + len(spoken)) < len(line.tokens):
         if entry := pronunciations.find(line, at):
             text, count = entry
-            text += line[at + count - 1].marks
         elif locale:
             text, count = _read(line, at, locale)
         else:

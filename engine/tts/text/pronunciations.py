@@ -7,7 +7,7 @@ from pathlib import Path
 
 from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.runtime.text_files import read_text
-from antiphon.engine.tts.text.tokens import Line, tokenize
+from antiphon.engine.tts.text.tokens import Line, Token, tokenize
 
 Entries = tuple[tuple[str, str], ...]
 """What is written, and what to say for it. Of two for the same words, the later counts."""
@@ -33,13 +33,18 @@ class Pronunciations:
         return combined
 
     def find(self, line: Line, at: int) -> tuple[str, int] | None:
-        """What to say for the longest entry that starts at this word, and how many words it has."""
+        """What to say for the longest entry that starts at this word, and how many words it has.
+
+        The punctuation after the last word is kept, unless the entry includes it, as "No." does.
+        """
         if not any(self._spoken):
             return None
         for count in range(min(_MOST_WORDS, len(line.tokens) - at), 0, -1):
-            written = " ".join(line[each].text for each in range(at, at + count)).replace("’", "'")
-            for stem in (written, written.removesuffix("'s")):
-                for entries in self._spoken:
+            written = _spelling(line.tokens[at : at + count])
+            bare = written.removesuffix(line[at + count - 1].marks)
+            stems = (written, written[: len(bare) + 1], bare, bare.removesuffix("'s"))
+            for entries in self._spoken:
+                for stem in stems:
                     if spoken := entries.get(stem) or entries.get(stem.lower()):
                         return spoken + written[len(stem) :], count
         return None
@@ -67,7 +72,9 @@ def read_pronunciations(path: Path) -> Entries:
         line = line.strip().lstrip("\ufeff")
         if not line or line.startswith("#"):
             continue
-        written, _, spoken = line.partition("=" if "=" in line else "\t")
+        # Whichever comes first parts the two forms, since a note may hold the other.
+        written = re.split("[=\t]", line, maxsplit=1)[0]
+        spoken = line[len(written) :].lstrip().removeprefix("=")
         spoken = _NOTE.split(spoken.strip(), maxsplit=1)[0]
         try:
             entries |= checked({_unquoted(written): _unquoted(spoken)})
@@ -81,5 +88,18 @@ def _unquoted(cell: str) -> str:
 
 
 def _key(written: str) -> str:
-    words = unicodedata.normalize("NFC", written).replace("’", "'").split()
-    return " ".join(tokenize(word, False).text for word in words).strip()
+    tokens = [tokenize(word, False) for word in unicodedata.normalize("NFC", written).split()]
+    return _spelling(tokens) if any(token.text for token in tokens) else ""
+
+
+def _spelling(tokens: list[Token]) -> str:
+    """The words with the punctuation that tells ".NET" from "NET", and "No." from "No,".
+
+    A full stop between two words does not count, so "St. John" is the same as "St John".
+    """
+    words = []
+    for token in tokens:
+        dot = "." if f".{token.text}" in token.written and ".." not in token.written else ""
+        words.append(dot * bool(token.text) + token.text + token.marks)
+    inner = [word.removesuffix(".") for word in words[:-1]]
+    return " ".join([*inner, *words[-1:]]).strip().replace("’", "'")
