@@ -31,6 +31,10 @@ _DRAFT_AHEAD_S = 0.8
 # With tools, the model may write this many tokens ahead of the voice, so a call is found early.
 _TOKENS_AHEAD = 120
 _CHARACTER_S = 0.06
+# These end the reply of a model that loops. The second is for a loop on emoji or punctuation,
+# which makes no audio and so would never reach the limit on a reply's duration.
+_MOST_CHARACTERS = 65_536
+_MOST_UNSPOKEN_CHARACTERS = 1_000
 
 
 class Origin(Enum):
@@ -153,8 +157,15 @@ class Generation:
     async def _parts(self, source: Source) -> AsyncGenerator[ReplyPart]:
         """A model that ends without a word or a call has failed: the caller would hear nothing."""
         empty = self.origin in (Origin.LLM, Origin.SIDE)
+        characters_left = _MOST_CHARACTERS
         async with aclosing(source(self._due)) as parts:
             async for part in parts:
+                if isinstance(part, str) and self.origin is not Origin.NATIVE_MODEL:
+                    if len(part) > characters_left:
+                        yield part[:characters_left]
+                        yield Usage(hit_limit=True)
+                        return
+                    characters_left -= len(part)
                 if isinstance(part, Usage):
                     # A client that sets a limit of its own expects a reply to be cut by it.
                     empty = empty and not (part.hit_limit and self.settings.max_tokens)
@@ -198,11 +209,23 @@ class Generation:
             yield piece
 
     async def _pull(self, parts: AsyncGenerator[ReplyPart]) -> None:
-        while (part := await self._context.jobs.within_deadline(anext(parts, None))) is not None:
+        context = self._context
+        unspoken = 0
+        sounded_at = context.now()
+        while (part := await context.jobs.within_deadline(anext(parts, None))) is not None:
             # The session's task sets this once it has seen the part and wants another.
             room = anyio.Event()
             await self._job.post(partial(self._take, part, room))
             await room.wait()
+            if self.origin is Origin.LLM and isinstance(part, SpeechChunk) and not len(part.audio):
+                unspoken += sum(len(word.text) for word in part.words)
+                overdue = context.now() - sounded_at > context.stages.limits.stage_timeout_s
+                if overdue or unspoken > _MOST_UNSPOKEN_CHARACTERS:
+                    self._job.stage = self._stage
+                    raise StageError("the model went on writing with nothing to say")
+            else:
+                unspoken = 0
+                sounded_at = context.now()
 
     # In the session's task.
 
