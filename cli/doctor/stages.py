@@ -26,6 +26,7 @@ from antiphon.engine.tts.speech import SpeechOptions
 _QUESTION = "What is the capital of France?"
 _SLOW_S = 3.0
 _GIVE_UP_S = 120
+_TRY_EACH = "try the stages with `say` and `transcribe`"
 _FAULTS = (SetupError, StageError, InvalidInput)
 
 
@@ -76,7 +77,7 @@ async def try_a_turn(settings: EngineSettings) -> Finding:
     try:
         async with open_stages(settings) as stages:
             chunks = stages.speaker.speak(_QUESTION, SpeechOptions(seed=1))
-            question = np.concatenate([chunk.audio async for chunk in chunks])
+            question = np.concatenate([*[chunk.audio async for chunk in chunks], silence(1)])
             with anyio.move_on_after(_GIVE_UP_S):
                 return await _converse(stages, settings.instructions, question)
     except _FAULTS as error:
@@ -110,11 +111,14 @@ async def _converse(stages: Stages, instructions: str, question: Samples) -> Fin
                         wait_s = wait_s or time.monotonic() - asked_at
                         spoken_s += len(audio) / OUTPUT_RATE
                         said += "".join(word.text for word in words)
+                    case outputs.Listening("no_speech" | "stop"):
+                        fact = f"the voice's question was heard as {heard or ''!r}"
+                        return Finding("turn", Verdict.FAIL, fact, _TRY_EACH)
                     case outputs.ResponseDone():
                         done = True
     if not heard or wait_s is None:
         fact = f"heard {heard!r}, and said {said!r}"
-        return Finding("turn", Verdict.FAIL, fact, "try the stages with `say` and `transcribe`")
+        return Finding("turn", Verdict.FAIL, fact, _TRY_EACH)
     fact = f"heard {heard!r}, and after {wait_s * 1000:.0f} ms said {said.strip()!r}"
     remedy = "that is slow; close other programs, or choose smaller models"
     return Finding("turn", warn_if(wait_s > _SLOW_S), fact, remedy)

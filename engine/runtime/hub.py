@@ -32,7 +32,10 @@ def fetch(source: str, patterns: Sequence[str] | None = None, revision: str | No
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         raise SetupError(f"{source!r} is neither a folder nor a hub id such as 'owner/name'")
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    if not sys.stderr.isatty():
+        disable_progress_bars()
     try:
         allowed = list(patterns) if patterns else None
         return Path(snapshot_download(source, allow_patterns=allowed, revision=revision))
@@ -86,7 +89,7 @@ def converted(cache_dir: Path, recipe: str, source: str, convert: Callable[[Path
 def run_converter(source: str, module: str, *arguments: str | Path) -> None:
     """Runs a converter in a process of its own, which takes torch's memory with it at exit."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    progress = tqdm(desc=f"Converting {source}", bar_format="{desc}: {elapsed}")
+    progress = tqdm(desc=f"Converting {source}", bar_format="{desc}: {elapsed}", disable=None)
     with tempfile.TemporaryFile("w+", errors="replace") as output, progress:
         with subprocess.Popen(command, stdout=output, stderr=output) as process:
             while process.poll() is None:

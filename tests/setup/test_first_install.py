@@ -156,3 +156,13 @@ async def test_the_images_health_check_works_with_and_without_tls(tls, tmp_path)
     async with serving(tls_cert=self_signed(tmp_path / "a.pem") if tls else None) as server:
         assert await anyio.to_thread.run_sync(healthy, server.port)
     assert not await anyio.to_thread.run_sync(healthy, server.port)
+
+
+@pytest.mark.parametrize("sound", ["* * *", "um", "stop", None])
+@on_virtual_time
+async def test_the_doctor_says_at_once_that_a_voice_was_not_understood(sound):
+    question = tones(sound, 24_000) if sound else np.zeros(1, "f")
+    async with replying("Paris.").load(ServerSettings()) as loaded:
+        with anyio.fail_after(5):
+            finding = await stages._converse(loaded, "", question)
+    assert finding.verdict is Verdict.FAIL and "`say`" in finding.remedy

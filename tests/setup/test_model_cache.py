@@ -59,3 +59,8 @@ def test_a_model_with_recurrent_layers_is_sent_to_torch_before_it_is_converted(t
     (tmp_path / "config.json").write_text('{"layer_types": ["conv", "full_attention"]}')
     with pytest.raises(SetupError, match=r"conv layers.*--llm-backend torch"):
         converted_llm(str(tmp_path), tmp_path / "cache")
+
+
+def test_a_conversion_draws_no_progress_bar_into_a_log(capfd):
+    hub.run_converter("owner/model", "this")
+    assert capfd.readouterr().err == ""
