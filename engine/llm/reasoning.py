@@ -1,51 +1,72 @@
 """Keeps a model's reasoning out of what is spoken."""
 
+import regex
+
 OPENING_TAG = "<think>"
-_CLOSING_TAG = "</think>"
+
+_NAMES = "(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|seed:think)"
+# After the plain tags come the forms of Mistral, Kimi, OpenThinker, gpt-oss and Gemma.
+_TAG = regex.compile(
+    rf"""(?P<opening> <{_NAMES}> | \[THINK\] | ◁think▷ | <\|begin_of_thought\|>
+                    | <\|channel\|>analysis | <\|channel>thought )
+       | </{_NAMES}> | \[/THINK\] | ◁/think▷ | <\|end_of_thought\|>
+       | <\|channel\|>final<\|message\|> | <channel\|>""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
 
 
 class ReasoningFilter:
-    """Owns the text of one reply that may yet turn out to be reasoning."""
+    """Passes a reply's text on, less what stands between reasoning tags."""
 
     def __init__(self, unopened: bool = False, under_way: bool = False) -> None:
         """Some templates put the opening tag in the prompt. Such a reply is `unopened`.
 
         Leading space is dropped, unless the reply is already `under_way`.
         """
-        self._thinking = unopened
+        self._unopened = unopened
+        self._depth = 0
+        """How many reasoning tags are open."""
         self._held = ""
+        """Text that is speech unless a closing tag follows it."""
+        self._partial_tag = ""
         self._speaking = under_way
         self.saw_lone_close = False
 
     def push(self, delta: str) -> str:
-        text = self._held + delta
-        self._held = ""
-        if _CLOSING_TAG in text:
-            thought, _, text = text.rpartition(_CLOSING_TAG)
-            self.saw_lone_close |= OPENING_TAG not in thought
-            self._thinking = False
-        if not self._speaking:
-            text = text.lstrip()
-        if self._thinking:
-            self._held = text
-            return ""
-        start = text.find(OPENING_TAG)
-        self._thinking = start >= 0
-        if not self._thinking:
-            start = _start_of_partial_tag(text)
-        self._held = text[start:]
-        self._speaking |= start > 0
-        return text[:start]
+        text = self._partial_tag + delta
+        self._partial_tag = ""
+        start = 0
+        for tag in _TAG.finditer(text, partial=True):
+            self._hold(text[start : tag.start()])
+            start = tag.end()
+            if tag.partial:
+                self._partial_tag += tag[0]
+            elif tag["opening"]:
+                self._depth += 1
+            else:
+                self._close()
+        self._hold(text[start:])
+        return "" if self._unopened else self._release()
 
     def finish(self) -> str:
         """What was held back and proved to be speech."""
-        return "" if self._held.startswith(OPENING_TAG) else self._held
+        self._hold(self._partial_tag)
+        return self._release()
 
+    def _hold(self, text: str) -> None:
+        if not self._depth:
+            self._held += text
 
-def _start_of_partial_tag(text: str) -> int:
-    start = text.rfind("<")
-    if start >= 0 and (
-        OPENING_TAG.startswith(text[start:]) or _CLOSING_TAG.startswith(text[start:])
-    ):
-        return start
-    return len(text)
+    def _close(self) -> None:
+        if self._depth:
+            self._depth -= 1
+        else:
+            self.saw_lone_close = True
+            self._held = ""
+        self._unopened = False
+
+    def _release(self) -> str:
+        speech = self._held if self._speaking else self._held.lstrip()
+        self._held = ""
+        self._speaking |= bool(speech)
+        return speech

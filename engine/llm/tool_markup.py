@@ -1,11 +1,15 @@
 """Separates tool calls from speech in a model's text."""
 
+import ast
 import json
 import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
+
+import regex
 
 from antiphon.engine.llm.base import Tool, ToolCall
 
@@ -15,6 +19,12 @@ _TAGS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|tool_call|>", "<|python
 _OPENERS = (*_TAGS, '{"', "{\n")
 _MISTRAL_NAME = re.compile(r"\[TOOL_CALLS\]([\w.-]+)(?:\[CALL_ID\]\w+)?\[ARGS\]$")
 _LONGEST_MISTRAL_NAME = 160
+# Other models write a call as code, such as [set_light(room="hall")]. This may precede its name.
+_CODE_PREFIX = r"(?:```\w{0,12}\n|`)?(?:\[|print\()?(?:functions\.|default_api\.)?"
+_LONGEST_CODE = 8_000
+_MOST_TRIES = 32
+"""How many places in one reply are tried as a call. Each try may read all the rest of it."""
+_UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
 
 
 def new_call_id() -> str:
@@ -22,12 +32,18 @@ def new_call_id() -> str:
 
 
 class ToolMarkup:
-    """Passes text on until a call opens, and owns everything after that."""
+    """Passes text on until a tool call opens, and holds everything after that."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = {tool.name: tool for tool in tools}
+        self._named = rf"(?<!\w)({'|'.join(map(re.escape, self._tools))})\("
+        self._opener = regex.compile(
+            "|".join([*map(re.escape, _OPENERS), rf"(?<!\w){_CODE_PREFIX}{self._named}"])
+        )
+        self._last_spoken = " "
+        """The character before the held text. It tells whether that text starts a word."""
         self._held = ""
-        self._in_call = False
+        self.in_call = False
         self.broken = False
         """Set by `finish` if the model began a call and none could be read."""
 
@@ -35,22 +51,21 @@ class ToolMarkup:
         if not self._tools:
             return delta
         self._held += delta
-        if self._in_call:
+        if self.in_call:
             return ""
-        start = len(self._held)
-        for index in range(len(self._held)):
-            self._in_call = self._held.startswith(_OPENERS, index)
-            rest = self._held[index : index + 20]
-            if self._in_call or any(opener.startswith(rest) for opener in _OPENERS):
-                start = index
-                break
-        speech = self._held[:start]
-        self._held = self._held[start:]
-        return speech
+        text = self._last_spoken + self._held
+        opener = self._opener.search(text, 1, partial=True)
+        self.in_call = bool(opener and not opener.partial)
+        start = opener.start() if opener else len(text)
+        self._last_spoken = text[start - 1]
+        self._held = text[start:]
+        return text[1:start]
 
     def finish(self) -> list[str | ToolCall]:
         """The calls, or text that only looked like the start of one."""
-        written = [*_json_calls(self._held), *self._xml_calls()] if self._in_call else []
+        written = []
+        if self.in_call:
+            written = [*_json_calls(self._held), *self._xml_calls()] or [*self._code_calls()]
         if not written and not any(tag in self._held for tag in _TAGS):
             return [self._held] if self._held else []
         calls: list[str | ToolCall] = [
@@ -73,20 +88,53 @@ class ToolMarkup:
             if closed:
                 yield name, arguments
 
+    def _code_calls(self) -> Iterator[tuple[str, Any]]:
+        """Reads `name(key=value)`. Only literal values are taken, and nothing is run."""
+        code = self._held[:_LONGEST_CODE]
+        end = 0
+        for named in islice(re.finditer(self._named, code), _MOST_TRIES):
+            if named.start() < end:
+                continue
+            # A bracket may stand within a string, so each is tried in turn as the call's end.
+            for bracket in islice(re.compile(r"\)").finditer(code, named.end()), _MOST_TRIES // 4):
+                with suppress(*_UNREADABLE):
+                    yield named[1], self._arguments(named[1], code[named.end() : bracket.start()])
+                    end = bracket.end()
+                    break
+
+    def _arguments(self, name: str, code: str) -> dict[str, Any]:
+        call = ast.parse(f"f({code})", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError("not one call")
+        values = [_literal(each) for each in call.args]
+        if len(values) == 1 and isinstance(values[0], dict):
+            return values[0]
+        keys = list(self._tools[name].parameters.get("properties", ()))[: len(values)]
+        by_name = {str(each.arg): _literal(each.value) for each in call.keywords}
+        return dict(zip(keys, values, strict=True)) | by_name
+
     def _typed(self, name: str, key: str, value: str) -> Any:
         """That format quotes nothing, so only the schema tells the number 7 from the string."""
-        with suppress(KeyError, TypeError, AttributeError, ValueError):
+        with suppress(KeyError, AttributeError, *_UNREADABLE):
             if self._tools[name].parameters["properties"][key].get("type") != "string":
                 return json.loads(value)
         return value
 
 
+def _literal(node: ast.expr) -> Any:
+    """A value that JSON can hold, in Python's spelling or in JSON's own."""
+    try:
+        return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
+    except ValueError:
+        return json.loads(ast.unparse(node).replace("'", '"'))
+
+
 def _json_calls(text: str) -> Iterator[tuple[str, Any]]:
     end = 0
-    for brace in re.finditer("{", text):
-        start = brace.start()
-        if start < end:
-            continue
+    for _ in range(_MOST_TRIES * 2):
+        if (start := text.find("{", end)) < 0:
+            return
+        end = start + 1
         try:
             value, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError):

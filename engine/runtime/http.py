@@ -1,11 +1,16 @@
 """The HTTP client of a remote stage."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import AsyncIterator, Mapping
 
+import anyio
 import httpx
 from pydantic import SecretStr
 
 from antiphon.engine.errors import SetupError
+
+LONGEST_TEXT = 2**20
+"""The most bytes that are kept of a body of text, or of one line of a stream."""
 
 
 def service_client(
@@ -35,3 +40,26 @@ def service_client(
         timeout=httpx.Timeout(timeout_s, connect=min(5, timeout_s)),
         limits=httpx.Limits(max_connections=None, keepalive_expiry=60),
     )
+
+
+async def read_start(response: httpx.Response) -> bytes:
+    """A streamed response's body, cut off at `LONGEST_TEXT`."""
+    body = bytearray()
+    async for piece in response.aiter_bytes():
+        body += piece
+        if len(body) >= LONGEST_TEXT:
+            break
+    return bytes(body[:LONGEST_TEXT])
+
+
+async def read_lines(response: httpx.Response) -> AsyncIterator[str]:
+    """The lines that are not empty. Raises httpx.DecodingError for one over `LONGEST_TEXT`."""
+    rest = b""
+    async for piece in response.aiter_bytes():
+        *lines, rest = re.split(rb"[\r\n]+", rest + piece)
+        if max(map(len, [*lines, rest])) > LONGEST_TEXT:
+            raise httpx.DecodingError(f"a line is over {LONGEST_TEXT} bytes long")
+        for line in lines:
+            await anyio.lowlevel.checkpoint()
+            yield line.decode("utf-8-sig", errors="replace")
+    yield rest.decode(errors="replace")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import anyio
@@ -14,10 +15,12 @@ from click.testing import CliRunner
 from antiphon.cli.options import load_settings, settings_options
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError, StageError
+from antiphon.engine.llm import remote
 from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall
 from antiphon.engine.llm.remote import open_endpoints
 from antiphon.engine.llm.remote.model import RemoteModel
 from antiphon.engine.settings import EngineSettings
+from tests.doubles.virtual_time import on_virtual_time
 from tests.llm.chats import dialogue, reply
 from tests.llm.endpoints import (
     Scripted,
@@ -66,7 +69,8 @@ async def test_any_order_of_messages_passes_the_strictest_endpoint_and_loses_no_
         ("temperature", "Unsupported value: 'temperature' does not support 0.5 with this model."),
         ("chat_template_kwargs", "Unrecognized request argument supplied: chat_template_kwargs"),
         ("stream_options", "Unknown name stream_options"),
-        ("reasoning_effort", "Bad request"),
+        ("temperature", "`temperature` is deprecated for this model."),
+        ("temperature", "invalid temperature: only 1 is allowed for this model"),
     ],
 )
 async def test_a_refused_field_is_dropped_or_renamed_and_that_is_remembered(field, refusal):
@@ -312,7 +316,8 @@ async def test_headers_key_and_extra_body_go_to_the_first_endpoint_alone(network
         ([], "cannot reach.*ConnectError.*--llm-url"),
     ],
 )
-async def test_a_mistake_in_the_settings_is_named(network, flags, cause):
+async def test_a_mistake_in_the_settings_is_named(network, flags, cause, monkeypatch):
+    monkeypatch.setattr(remote, "LOAD_S", 0)
     with pytest.raises((SetupError, click.ClickException), match=cause):
         async with open_endpoints(settings_from("--llm-url", "http://down.test", *flags)):
             pass
@@ -329,3 +334,133 @@ async def test_one_sessions_bad_value_or_stray_tag_changes_nothing_for_the_other
     await reply(server.chat(), HELLO)
     assert await anext(server.chat().generate(HELLO, at_once)) == "Hi"
     assert server.bodies[-1]["max_tokens"] == 9
+
+
+@pytest.mark.parametrize(("probed", "requests"), [(True, 3), (False, 5)])
+async def test_a_refusal_that_names_nothing_is_remembered_once_it_is_sure(probed, requests):
+    server = Scripted(
+        lambda b: refusing("Bad request") if "reasoning_effort" in b else saying("Hi.")
+    )
+    if probed:
+        await server.endpoint.start()
+        server.bodies.clear()
+    for _ in range(3):
+        assert (await reply(server.chat(), HELLO))[0] == "Hi."
+    assert len(server.bodies) == requests and server.bodies[-1] == server.bodies[-2]
+
+
+async def test_one_stray_refusal_does_not_turn_reasoning_on():
+    server = Scripted(in_turn(refusing("Provider returned error"), saying("Hi."), saying("Hi.")))
+    for _ in range(2):
+        await reply(server.chat(), HELLO)
+    assert server.bodies[-1]["reasoning_effort"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("least", "refusal"),
+    [
+        ("minimal", "Unsupported value: 'reasoning_effort' does not support that"),
+        ("low", "Thinking level is not supported for this model"),
+        ("low", "Reasoning is mandatory for this endpoint and cannot be disabled"),
+        (None, "Unrecognized request argument supplied: reasoning_effort"),
+    ],
+)
+@pytest.mark.parametrize("wanted", [None, "minimal"])
+async def test_a_model_gets_the_least_reasoning_that_it_takes(least, refusal, wanted):
+    def answer(body):
+        return saying("Hi.") if body.get("reasoning_effort") in (least, None) else refusing(refusal)
+
+    server = Scripted(answer)
+    await server.endpoint.start()
+    server.bodies.clear()
+    await reply(server.chat(), replace(HELLO, reasoning_effort=wanted))
+    (body,) = server.bodies
+    assert body.get("reasoning_effort") == least
+    assert body["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+async def test_reasoning_that_shows_only_in_the_usage_gets_the_warning(caplog):
+    usage = 'data: {"usage": {"completion_tokens_details": {"reasoning_tokens": 90}}}\n\n'
+    await Scripted(lambda _: streamed(event("stop", content="OK"), usage)).endpoint.start()
+    assert "reasons before it answers" in caplog.text
+
+
+async def test_the_probe_finds_a_refused_temperature_before_any_call():
+    refusal = refusing("`temperature` is deprecated for this model.")
+    server = Scripted(lambda body: refusal if "temperature" in body else saying("Hi."))
+    await server.endpoint.start()
+    await reply(server.chat(), HELLO)
+    assert ["temperature" in body for body in server.bodies] == [True, False, False]
+
+
+async def test_reasoning_details_go_back_whole_with_their_call():
+    text = {"type": "reasoning.text", "index": 0}
+    pieces = [text | {"text": "Let me"}, text | {"text": " look."}, text | {"signature": "s"}]
+    sealed = {"type": "reasoning.encrypted", "data": "abc", "id": "x"}
+    events = [event(reasoning_details=[each]) for each in (*pieces, sealed)]
+    first = streamed(*events, piece("clock", id="x"), event("tool_calls"))
+    server = Scripted(in_turn(first, saying("Noon.")))
+    _, call, _ = await reply(server.chat(), HELLO)
+    after = (Message("assistant", "", (call,)), Message("tool", "12", call_id=call.call_id))
+    await reply(server.chat(), replace(HELLO, messages=HELLO.messages + after))
+    sent = server.bodies[1]["messages"][2]
+    whole = text | {"text": "Let me look.", "signature": "s"}
+    assert sent["reasoning_details"] == [whole, sealed | {"id": sent["tool_calls"][0]["id"]}]
+
+
+async def test_a_gateways_error_gives_the_providers_own_reason():
+    refusal = refusing("Provider returned error", metadata={"raw": "a signature is missing"})
+    with pytest.raises(StageError, match="a signature is missing"):
+        await reply(Scripted(lambda _: refusal).chat(), HELLO)
+
+
+@pytest.mark.parametrize(
+    ("loading", "ready_s", "waited_s"),
+    [(503, 200, 200), (None, 200, 200), (None, 999, 300), (500, 999, 0)],
+)
+@on_virtual_time
+async def test_an_endpoint_gets_five_minutes_to_load(loading, ready_s, waited_s):
+    began = anyio.current_time()
+
+    def answer(body):
+        if anyio.current_time() - began >= ready_s:
+            return saying("OK")
+        if loading:
+            return refusing("Loading model", loading)
+        raise httpx.ConnectError("refused")
+
+    with pytest.raises(SetupError, match="cannot reach") if ready_s > 300 else nullcontext():
+        await remote._start([Scripted(answer).endpoint])
+    assert anyio.current_time() - began == pytest.approx(waited_s, abs=2.1)
+
+
+@pytest.mark.parametrize(
+    ("status", "first", "again"),
+    [
+        (200, "data: ", "x" * 2**16),
+        (400, "", "x" * 2**16),
+        (200, event(content="<think>"), event(content="x" * 2**16)),
+        (200, "", event(content='{"a":' * 2**14)),
+        (200, "", piece("clock", "x" * 2**16, index=0)),
+        (200, "", piece("clock", "{}")),
+        (200, "", event(reasoning_details=[{"data": "x" * 2**16}])),
+        (200, "", "data: " + "[" * 2**16 + "\n"),
+    ],
+    ids=["line", "error", "reasoning", "markup", "arguments", "calls", "details", "nesting"],
+)
+async def test_an_endpoint_that_never_stops_is_not_read_to_its_end(status, first, again):
+    async def endless():
+        yield first.encode()
+        for _ in range(200):
+            yield again.encode()
+        pytest.fail("there was no limit")
+
+    server = Scripted(lambda _: httpx.Response(status, content=endless()))
+    with pytest.raises(StageError):
+        await reply(server.chat(), HELLO)
+
+
+async def test_a_call_that_is_reported_is_not_spoken_however_the_text_spells_it():
+    events = [event(content="Wait. door(side: left)"), piece("door"), event("stop")]
+    text, call, _ = await reply(Scripted(lambda _: streamed(*events)).chat(), HELLO)
+    assert (text, call.name) == ("Wait. ", "door")

@@ -5,16 +5,19 @@ import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
+import anyio
 import httpx
 from pydantic import SecretStr
 
 from antiphon.engine.errors import SetupError
-from antiphon.engine.llm.remote.endpoint import Endpoint
+from antiphon.engine.llm.remote.endpoint import LOAD_S, Endpoint
 from antiphon.engine.llm.remote.refusal import Refusal
 from antiphon.engine.runtime.http import service_client
 from antiphon.engine.settings import EngineSettings
 
 log = logging.getLogger(__name__)
+
+_ASK_AGAIN_S = 2
 
 
 @asynccontextmanager
@@ -34,18 +37,35 @@ async def open_endpoints(settings: EngineSettings) -> AsyncIterator[list[Endpoin
             Endpoint(client, settings.llm_fallback_model, flag=flag, like=settings.llm_model)
         )
     async with AsyncExitStack() as stack:
-        down = []
         for endpoint in endpoints:
             await stack.enter_async_context(aclosing(endpoint))
+        await _start(endpoints)
+        yield endpoints
+
+
+async def _start(endpoints: list[Endpoint]) -> None:
+    """Returns once one of them works. They may have been started together with this server."""
+    deadline = anyio.current_time() + LOAD_S
+    announced = False
+    while True:
+        down = []
+        loading = False
+        for endpoint in endpoints:
             try:
                 await endpoint.start()
             except Refusal as refusal:
                 down.append(f"cannot reach {endpoint}: {refusal}")
-        if len(down) == len(endpoints):
+                loading |= refusal.may_be_loading
+        if len(down) < len(endpoints):
+            break
+        if not loading or anyio.current_time() >= deadline:
             raise SetupError("; ".join(down) + "; start it or correct --llm-url")
-        for problem in down:
-            log.warning("%s; the other endpoint answers until it is back", problem)
-        yield endpoints
+        if not announced:
+            announced = True
+            log.warning("%s; waiting up to %d s for it to start", "; ".join(down), LOAD_S)
+        await anyio.sleep(_ASK_AGAIN_S)
+    for problem in down:
+        log.warning("%s; the other endpoint answers until it is back", problem)
 
 
 def chat_client(

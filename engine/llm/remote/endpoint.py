@@ -1,6 +1,7 @@
 """One OpenAI-compatible chat endpoint: Ollama, vLLM, llama.cpp or a hosted one."""
 
 import asyncio
+import json
 import logging
 import time
 from collections import OrderedDict
@@ -14,20 +15,22 @@ from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm import history, window
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.reasoning import ReasoningFilter
-from antiphon.engine.llm.remote.body import Habits, adapted, holds_for_all, request_body
+from antiphon.engine.llm.remote.body import Habits, adapted, holds_for_all, is_guess, request_body
 from antiphon.engine.llm.remote.refusal import Refusal, refusal_of
-from antiphon.engine.llm.remote.stream import ChatStream
+from antiphon.engine.llm.remote.stream import ChatStream, Signature
+from antiphon.engine.runtime.http import read_lines, read_start
 
 log = logging.getLogger(__name__)
 
-_LOAD_TIMEOUT = httpx.Timeout(300, connect=5)
+LOAD_S = 300
+_LOAD_TIMEOUT = httpx.Timeout(LOAD_S, connect=5)
 _COLD_AFTER_S = 240
 """Ollama unloads a model after five idle minutes."""
 _GREETING = (Message("user", "Reply with the one word OK."),)
-# Long enough for most reasoning to reach its closing tag.
-_PROBE = ChatRequest("Be brief.", _GREETING, max_tokens=256)
+# It has the fields of a real request, and room for most reasoning to reach its closing tag.
+_PROBE = ChatRequest("Be brief.", _GREETING, temperature=0.7, max_tokens=256)
 _WAKE = ChatRequest("", _GREETING, max_tokens=1)
-_MOST_EXTRA_CONTENTS = 4096
+_MOST_SIGNATURES = 4096
 
 
 class Endpoint:
@@ -51,7 +54,9 @@ class Endpoint:
         self._extra_body = extra_body or {}
         self._flag = flag
         self._habits = Habits()
-        self._extra_content: OrderedDict[str, Any] = OrderedDict()
+        self._guessed: Habits | None = None
+        """What got the latest request past a refusal that named no field."""
+        self._signatures: OrderedDict[str, Signature] = OrderedDict()
         # Reasoning with no opening tag is a habit if the probe showed it. In a call, it may be
         # only that a caller had the model say the closing tag, so the next reply decides anew.
         self._reasons_unopened = False
@@ -67,12 +72,12 @@ class Endpoint:
         """Has the model loaded and tries it. Raises a Refusal if the server is only down."""
         try:
             parts = [part async for part in self.complete(_PROBE, _LOAD_TIMEOUT)]
-        except Refusal as refusal:
-            if refusal.is_passing:
+        except StageError as refusal:
+            if isinstance(refusal, Refusal) and refusal.is_passing:
                 raise
             variable = "ANTIPHON" + self._flag[1:].replace("-", "_").upper() + "_API_KEY"
             remedy = f"check {self._flag}-url and {self._flag}-model"
-            if refusal.status in (401, 403):
+            if isinstance(refusal, Refusal) and refusal.status in (401, 403):
                 remedy = f"set a valid key in {variable}"
             raise SetupError(f"{self} does not work: {refusal}; {remedy}") from refusal
         self._reasons_unopened = self._may_reason_unopened
@@ -103,10 +108,12 @@ class Endpoint:
         stream = ChatStream(request.tools, reasoning)
         try:
             async with aclosing(await self._send(request, timeout)) as response:
-                async for line in response.aiter_lines():
+                async for line in read_lines(response):
                     if text := stream.read(line):
                         yield text
             rest = stream.finish()
+        except httpx.DecodingError as error:
+            raise StageError(f"the endpoint's reply cannot be read: {error}") from error
         except httpx.HTTPError as error:
             raise Refusal(f"the endpoint did not answer ({type(error).__name__})") from error
         except Refusal as refusal:
@@ -122,8 +129,9 @@ class Endpoint:
         self._used_at = time.monotonic()
         habits = self._habits
         lasting = True
+        guessed = False
         while True:
-            body = request_body(request, habits, self._extra_content)
+            body = request_body(request, habits, self._signatures)
             posting = self._client.build_request(
                 "POST",
                 "chat/completions",
@@ -132,25 +140,30 @@ class Endpoint:
             )
             response = await self._client.send(posting, stream=True)
             if response.is_success:
-                # Only a change that helped is remembered.
-                if lasting:
+                # Only a change that helped is remembered. A guess may have seemed to help by
+                # chance, so in a call it must do so twice in a row.
+                if lasting and (not guessed or request is _PROBE or habits == self._guessed):
                     self._habits = habits
+                self._guessed = habits if guessed else None
                 return response
             async with aclosing(response):
-                refusal = refusal_of(response.status_code, await response.aread())
+                refusal = refusal_of(response.status_code, await read_start(response))
             changed = adapted(habits, body, refusal)
             if changed is None:
                 raise refusal
             habits = changed
             lasting &= holds_for_all(refusal)
+            guessed |= is_guess(body, refusal)
 
     async def _only_model(self) -> str:
-        response = await self._client.get("models")
+        async with self._client.stream("GET", "models") as response:
+            # A gateway's list of hundreds of models is cut off here, and counts as unreadable.
+            listing = await read_start(response)
         if response.status_code in (401, 403) or response.is_server_error:
-            raise refusal_of(response.status_code, response.content)
+            raise refusal_of(response.status_code, listing)
         try:
-            names = [str(model["id"]) for model in response.json()["data"]]
-        except (ValueError, KeyError, TypeError):
+            names = [str(model["id"]) for model in json.loads(listing)["data"]]
+        except (ValueError, KeyError, TypeError, RecursionError):
             names = []
         if len(names) != 1 and self._like:
             return self._like
@@ -162,19 +175,17 @@ class Endpoint:
     def _learn(self, stream: ChatStream, reasoning: ReasoningFilter) -> None:
         if reasoning.saw_lone_close or not stream.usage.hit_limit:
             self._may_reason_unopened = reasoning.saw_lone_close
-        if (
-            reasoning.saw_lone_close or stream.saw_reasoning_field
-        ) and not self._warned_of_reasoning:
+        if (reasoning.saw_lone_close or stream.saw_reasoning) and not self._warned_of_reasoning:
             self._warned_of_reasoning = True
             log.warning(
                 "%s reasons before it answers, which callers hear as silence; choose an instruct "
                 "model, or turn reasoning off with --llm-extra-body",
                 self,
             )
-        for call_id, content in stream.extra_content.items():
-            self._extra_content[history.short_id(call_id)] = content
-        while len(self._extra_content) > _MOST_EXTRA_CONTENTS:
-            self._extra_content.popitem(last=False)
+        for call_id, signature in stream.signatures.items():
+            self._signatures[history.short_id(call_id)] = signature
+        while len(self._signatures) > _MOST_SIGNATURES:
+            self._signatures.popitem(last=False)
 
     async def _wake(self) -> None:
         # If the endpoint is broken, the call's own request will say so.

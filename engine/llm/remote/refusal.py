@@ -32,6 +32,11 @@ class Refusal(StageError):
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
     @property
+    def may_be_loading(self) -> bool:
+        """llama.cpp answers 503 while it loads its model, and vLLM does not answer at all."""
+        return self.status in (None, 502, 503, 504)
+
+    @property
     def is_overflow(self) -> bool:
         return self.status == 413 or (self.status != 429 and bool(_OVERFLOW.search(self.reason)))
 
@@ -51,7 +56,7 @@ class Refusal(StageError):
 def refusal_of(status: int, body: bytes) -> Refusal:
     try:
         reason = reason_in(json.loads(body))
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         text = body[:_LONGEST_READ].decode(errors="replace")
         reason = "" if text.lstrip().startswith("<") else text
     return Refusal(f"the endpoint answered HTTP {status}", status, reason)
@@ -65,6 +70,9 @@ def reason_in(error: Any) -> str:
         return str(error or "")[:_LONGEST_READ]
     words = next((error[k] for k in ("error", "message", "detail", "msg") if error.get(k)), "")
     reason = reason_in(words)
+    # OpenRouter's own message says only that the provider failed, and quotes the provider here.
+    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+        reason = f"{reason}: {metadata['raw']}"[:_LONGEST_READ]
     # The field at fault may be named only beside the message.
     field = error.get("param") or ".".join(map(str, error.get("loc") or ()))
     return f"{field}: {reason}" if field and str(field) not in reason else reason

@@ -7,9 +7,22 @@ from typing import Any
 
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import Tool, ToolCall, Usage
+from antiphon.engine.llm.history import short_id
 from antiphon.engine.llm.reasoning import ReasoningFilter
 from antiphon.engine.llm.remote.refusal import Refusal, reason_in
 from antiphon.engine.llm.tool_markup import ToolMarkup, new_call_id
+
+_MOST_CHARACTERS = 2**18
+"""Of one reply's text and calls together, including all that is held back or never spoken."""
+_MOST_CALLS = 128
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What an endpoint wants back with a tool call, such as Gemini's proof of its reasoning."""
+
+    extra_content: Any = None
+    reasoning_details: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass
@@ -30,9 +43,11 @@ class ChatStream:
         self._calls: list[_CallInPieces] = []
         self._ended = False
         self.usage = Usage()
-        self.saw_reasoning_field = False
-        self.extra_content: dict[str, Any] = {}
-        """By call id, what the endpoint wants back with that call, such as Gemini's signature."""
+        self._characters = 0
+        self._reasoning_details: list[dict[str, Any]] = []
+        self.saw_reasoning = False
+        self.signatures: dict[str, Signature] = {}
+        """By call id."""
 
     def read(self, line: str) -> str:
         """The text to speak that this line adds."""
@@ -43,19 +58,32 @@ class ChatStream:
             return ""
         try:
             text = self._take(json.loads(line[5:]))
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
+        except (
+            ValueError,
+            TypeError,
+            AttributeError,
+            LookupError,
+            OverflowError,
+            RecursionError,
+        ) as error:
             raise Refusal("the endpoint sent something that is no chat completion") from error
+        self._characters += len(text)
+        if self._characters > _MOST_CHARACTERS or len(self._calls) > _MOST_CALLS:
+            limit = f"{_MOST_CHARACTERS} characters or {_MOST_CALLS} tool calls"
+            raise StageError(f"the endpoint's reply has over {limit}")
         return self._markup.push(self._reasoning.push(text))
 
     def finish(self) -> list[str | ToolCall]:
         """Text that was held back, and then the calls."""
         if not self._ended:
             raise Refusal("the endpoint's stream ended before the reply did")
-        parts = [self._markup.push(self._reasoning.finish()), *self._markup.finish()]
+        parts: list[str | ToolCall] = [self._markup.push(self._reasoning.finish())]
+        # A call in the text stands only if the endpoint did not report it as a call too.
+        if not (self._markup.in_call and any(call.name for call in self._calls)):
+            parts += self._markup.finish()
         text = [part for part in parts if part and isinstance(part, str)]
         if self.usage.hit_limit:
             return [*text]
-        # A call in the text stands only if the endpoint did not report it as a call too.
         calls = [self._whole(call) for call in self._calls if call.name]
         return [*text, *(calls or [part for part in parts if isinstance(part, ToolCall)])]
 
@@ -67,20 +95,37 @@ class ChatStream:
                 self.usage,
                 input_tokens=int(usage.get("prompt_tokens") or 0),
                 output_tokens=int(usage.get("completion_tokens") or 0),
-                cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+                cached_tokens=int(
+                    (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+                ),
             )
+            details = usage.get("completion_tokens_details") or {}
+            self.saw_reasoning |= bool(details.get("reasoning_tokens"))
         choice = (chunk.get("choices") or [{}])[0]
         if reason := choice.get("finish_reason"):
             self._ended = True
             self.usage = replace(self.usage, hit_limit=reason == "length")
         delta = choice.get("delta") or {}
-        self.saw_reasoning_field |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
+        self.saw_reasoning |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
         for piece in delta.get("tool_calls") or ():
             self._add(piece)
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             return "".join(part["text"] for part in content if part.get("type", "text") == "text")
         return str(content)
+
+    def _add_detail(self, detail: dict[str, Any]) -> None:
+        """OpenRouter streams a block of reasoning in pieces, and wants the whole block back."""
+        self._characters += len(str(detail.get("text") or detail))
+        last = self._reasoning_details[-1] if self._reasoning_details else {}
+        same_block = last.get("index") == detail.get("index")
+        if same_block and last.get("type") == detail.get("type") == "reasoning.text":
+            text = (last.get("text") or "") + (detail.get("text") or "")
+            last |= {name: value for name, value in detail.items() if value} | {"text": text}
+        else:
+            self._reasoning_details.append(detail)
 
     def _add(self, piece: dict[str, Any]) -> None:
         """A new id or index starts a call, and a piece with neither goes on with the last."""
@@ -97,9 +142,11 @@ class ChatStream:
             self._calls.append(_CallInPieces(index, call_id))
             fitting = self._calls
         call = fitting[-1]
-        call.name = call.name or function.get("name") or ""
+        call.name = call.name or str(function.get("name") or "")
         arguments = function.get("arguments") or ""
-        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.arguments += text
+        self._characters += len(text)
         call.extra_content = piece.get("extra_content") or call.extra_content
 
     def _whole(self, pieces: _CallInPieces) -> ToolCall:
@@ -107,14 +154,21 @@ class ChatStream:
             raise StageError("the model wrote a tool call whose arguments are not JSON")
         # Some servers number their calls anew in each reply, so the ids are made here.
         call = ToolCall(new_call_id(), pieces.name, pieces.arguments or "{}")
-        if pieces.extra_content:
-            self.extra_content[call.call_id] = pieces.extra_content
+        # The details belong to the whole message, so they go with its first call. They name
+        # calls by the endpoint's ids, which are replaced here like the calls' own.
+        details = tuple(self._reasoning_details)
+        self._reasoning_details = []
+        for detail in details:
+            if pieces.id and detail.get("id") == pieces.id:
+                detail["id"] = short_id(call.call_id)
+        if pieces.extra_content or details:
+            self.signatures[call.call_id] = Signature(pieces.extra_content, details)
         return call
 
 
 def _is_json(text: str) -> bool:
     try:
         json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return True
