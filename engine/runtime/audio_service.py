@@ -12,6 +12,10 @@ from antiphon.engine.errors import StageError
 from antiphon.engine.runtime.http import service_client
 
 
+class BadRequest(StageError):
+    """The endpoint will not take this request as it is."""
+
+
 @dataclass(frozen=True)
 class AudioService:
     stage: str
@@ -33,7 +37,8 @@ class AudioService:
     async def check_reachable(self) -> None:
         """Any answer will do that does not refuse the key: an endpoint need not list its models."""
         try:
-            status = (await self.client.get("models")).status_code
+            async with self.client.stream("GET", "models") as response:
+                status = response.status_code
         except httpx.HTTPError as error:
             raise self._no_answer(error) from None
         if status in (401, 403):
@@ -46,7 +51,8 @@ class AudioService:
         )
 
     def _refusal(self, status: int) -> StageError:
-        return StageError(
+        kind = BadRequest if status in (400, 422) else StageError
+        return kind(
             f"the {self.stage.upper()} endpoint answered HTTP {status}{self._remedy(status)}"
         )
 

@@ -151,3 +151,22 @@ async def test_an_endpoint_that_is_down_stops_the_start():
         with pytest.raises(SetupError, match="start it or correct --asr-url"):
             async with open_stages(EngineSettings(asr_url=url, tts_url=url)):
                 pass
+
+
+@pytest.mark.parametrize("takes_it", [True, False])
+async def test_a_model_of_any_name_is_asked_for_its_confidence_unless_it_refuses(takes_it):
+    asked = []
+
+    def answer(request):
+        asked.append(b"verbose_json" in request.content)
+        scores = {"segments": [{"avg_logprob": -2}]} if asked[-1] else {}
+        return httpx.Response(
+            200 if takes_it or not asked[-1] else 400, json={"text": "Hi"} | scores
+        )
+
+    client = httpx.AsyncClient(base_url="http://mock", transport=httpx.MockTransport(answer))
+    recognizer = RemoteRecognizer(AudioService("asr", client, "large-v3"))
+    for _ in range(2):
+        heard = await recognize(recognizer, silence(160), TranscribeOptions(), at_once)
+    assert asked == ([True, True] if takes_it else [True, False, False])
+    assert (heard.confidence < 0.2) is takes_it

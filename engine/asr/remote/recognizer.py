@@ -14,12 +14,15 @@ from antiphon.engine.audio.wav import wav_bytes
 from antiphon.engine.compute import Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.language.codes import language_code
-from antiphon.engine.runtime.audio_service import AudioService
+from antiphon.engine.runtime.audio_service import AudioService, BadRequest
+from antiphon.engine.runtime.http import read_start
 
 
-@dataclass(frozen=True)
+@dataclass
 class RemoteRecognizer:
     service: AudioService
+    gives_scores: bool | None = None
+    """Whether it takes the fields that ask for its confidence. None until that is known."""
 
     # A server may leave Qwen3-ASR's header on. Any other text passes through untouched.
     post_processor = Qwen3Header
@@ -30,20 +33,37 @@ class RemoteRecognizer:
     async def decode(
         self, audio: Samples, options: TranscribeOptions, due: Due
     ) -> AsyncGenerator[Recognition]:
-        async with self.service.post(
-            "audio/transcriptions",
-            data=_fields(self.service.model or "", options),
-            files={"file": ("speech.wav", wav_bytes(audio, INPUT_RATE), "audio/wav")},
-        ) as response:
-            body = await response.aread()
+        model = self.service.model or ""
+        fields = _fields(model, options)
+        scores = {} if self.gives_scores is False else _score_fields(model)
+        try:
+            body = await self._post(audio, fields | scores)
+            self.gives_scores = bool(scores)
+        except BadRequest:
+            if self.gives_scores is not None:
+                raise
+            body = await self._post(audio, fields)
+            self.gives_scores = False
         try:
             reply = json.loads(body)
             text = reply["text"].strip()
             language = options.language or _detected_language(reply)
             heard = Recognition(text, language and language_code(language), _confidence(reply))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise StageError("the ASR endpoint's reply is not JSON with a text") from None
         yield heard
+
+    async def _post(self, audio: Samples, fields: dict[str, Any]) -> bytes:
+        files = {"file": ("speech.wav", wav_bytes(audio, INPUT_RATE), "audio/wav")}
+        async with self.service.post("audio/transcriptions", data=fields, files=files) as response:
+            return await read_start(response)
+
+
+def _score_fields(model: str) -> dict[str, str]:
+    """They ask for the confidence by which words that were made up from a noise are told."""
+    if model.startswith("gpt-"):
+        return {} if "diarize" in model else {"include[]": "logprobs"}
+    return {"response_format": "verbose_json"}
 
 
 def _fields(model: str, options: TranscribeOptions) -> dict[str, Any]:
@@ -53,10 +73,6 @@ def _fields(model: str, options: TranscribeOptions) -> dict[str, Any]:
         fields["languages[]"] = [language_code(each) for each in options.possible_languages]
     elif options.language:
         fields["language"] = language_code(options.language)
-    if "whisper" in model.lower():
-        fields["response_format"] = "verbose_json"
-    elif model.startswith("gpt-") and "diarize" not in model:
-        fields["include[]"] = "logprobs"
     return {name: value for name, value in fields.items() if value}
 
 
