@@ -69,7 +69,7 @@ class Connection:
         self._last_seq = greeting[-1].get("server_event_seq", 0)
         with suppress(ConnectionClosed):  # The reader will find out.
             for item in items:
-                await socket.send(json.dumps(item))
+                await socket.send(_encoded(item))
         self._attach(socket)
         return greeting
 
@@ -78,7 +78,7 @@ class Connection:
         while True:
             if socket := self._socket:
                 try:
-                    await socket.send(json.dumps(event))
+                    await socket.send(_encoded(event))
                     return
                 except ConnectionClosed:
                     self._detach(socket)
@@ -130,7 +130,7 @@ class Connection:
         self._leaving = True
         if self._socket:
             with suppress(ConnectionClosed):
-                await self._socket.send(json.dumps({"type": "session.close", **how}))
+                await self._socket.send(_encoded({"type": "session.close", **how}))
 
     async def close(self) -> None:
         self._socket = None
@@ -200,7 +200,7 @@ class Connection:
         try:
             async with asyncio.timeout(self._timeout_s):
                 with suppress(ConnectionClosed):  # A full server says so and closes first.
-                    await socket.send(json.dumps(request))
+                    await socket.send(_encoded(request))
                 while not greeting or greeting[-1]["type"] != until:
                     greeting.append(_parse(await socket.recv()))
                     if greeting[-1]["type"] in ("error", "session.resync_required"):
@@ -244,6 +244,13 @@ def _outlives_session(event: Event) -> bool:
     if event["type"] == "session.closed":
         return event.get("reason") == "server_shutdown"
     return bool(event["type"] == "session.resync_required")
+
+
+def _encoded(event: Event) -> str:
+    try:
+        return json.dumps(event, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ClientError(f"{event.get('type')} cannot be sent: {error}") from error
 
 
 def _parse(frame: str | bytes) -> Event:

@@ -32,6 +32,7 @@ _GOODBYE_S = 3
 _RESPONSES_KEPT = 32
 _EVENTS_KEPT = 10_000
 _LONGEST_APPEND_S = 10
+_REFUSED_RESULT = '{"error": "the tool ran, but its result could not be passed on"}'
 
 
 class DuplexClient:
@@ -232,8 +233,18 @@ class DuplexClient:
 
     async def update(self, **settings: Any) -> None:
         """Changes session settings. If the server refuses one, none changes."""
+        handled = self._toolbox.tools
+        if isinstance(given := settings.get("tools"), Iterable):
+            tools = list(given)
+            settings["tools"] = [t.declaration() if isinstance(t, Tool) else t for t in tools]
+            # The model may call a new tool the moment that the server has it.
+            self._toolbox.tools = handled | {t.name: t for t in tools if isinstance(t, Tool)}
         request = {"type": "session.update", "session": settings}
-        await self._requests.make(request, "session.updated")
+        try:
+            await self._requests.make(request, "session.updated")
+        except ClientError:
+            self._toolbox.tools = handled
+            raise
         self._settings = _merged(self._settings, settings)
 
     async def acknowledge(self, response: Response, played_ms: int) -> None:
@@ -250,9 +261,9 @@ class DuplexClient:
         except ConnectionFailed as error:
             raise self._failure or error from None
 
-    async def _add_item(self, item: Item) -> None:
+    async def _add_item(self, item: Item, respond: bool = False) -> None:
         await self._requests.make(
-            {"type": "conversation.item.create", "item": item},
+            {"type": "conversation.item.create", "item": item, "response_create": respond},
             "conversation.item.created",
             lambda created: created["item"]["id"] == item["id"],
         )
@@ -295,8 +306,7 @@ class DuplexClient:
         self._history.apply(event)
         aside = event.get("response", {}).get("id") in self._asides
         self._play(event, aside)
-        if not aside and self._toolbox.apply(event) and not self._hanging_up:
-            self._spawn(self._speak_tool_results())
+        self._toolbox.apply(event)
         if not self._requests.settle(event) and kind == "error":
             log.warning("the server reported an error: %r", str(server_error(event)))
         for listener in self._listeners:
@@ -339,19 +349,13 @@ class DuplexClient:
     async def _answer_call(self, event: Event, call: ToolCall) -> None:
         result = await self._toolbox.run(event, call)
         try:
-            await self._add_item(result)
-        finally:
-            self._toolbox.forget(event["call_id"])
+            await self._add_item(result, call.reply)
+        except ServerError as error:
+            # The reply to calls that were made together waits for a result of each.
+            log.error("the result of %r was refused: %r", event["name"], str(error))
+            await self._add_item(result | {"output": _REFUSED_RESULT}, call.reply)
         if call.goodbye is not None:
             await self.hang_up(call.goodbye)
-
-    async def _speak_tool_results(self) -> None:
-        try:
-            await self.respond()
-        except ServerError as error:
-            # The caller's own turn got in first, and its reply has the results too.
-            if error.code != "response_already_active":
-                raise
 
     def _opening(self) -> list[Event]:
         self._abandon_responses("the session was lost")
@@ -362,7 +366,6 @@ class DuplexClient:
         if not resumed:
             self._responses.clear()
             self._acknowledged_ms.clear()
-            self._toolbox.session_replaced()
         self._spawn(self._requests.repeat_lost())
 
     def _abandon_responses(self, reason: str) -> None:

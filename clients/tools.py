@@ -1,4 +1,4 @@
-"""Functions that the model may call, and the rule for when their results are spoken."""
+"""Functions that the model may call."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from antiphon.clients.events import Event, declined_because, new_id
+from antiphon.clients.events import Event, new_id
 from antiphon.clients.history import Item
 
 log = logging.getLogger(__name__)
@@ -57,75 +57,37 @@ class Tool:
 
 
 class Toolbox:
-    """Runs calls, and follows the events to know when to ask for the reply that uses them."""
+    """Runs tool calls. The server alone decides when their results are spoken about."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = {tool.name: tool for tool in tools}
-        self._unanswered: dict[str, ToolCall] = {}
-        self._results_sent: dict[str, ToolCall] = {}
-        """By the id of the result's item, until the server confirms it."""
-        self._results_unspoken = False
-        self._caller_speaking = False
-        self._responding = False
+        self._running: dict[str, ToolCall] = {}
 
     def begin(self, call_id: str) -> ToolCall:
         """Takes on a call at once, so that the very next event can interrupt it."""
         call = ToolCall({})
-        self._unanswered[call_id] = call
+        self._running[call_id] = call
         return call
 
     async def run(self, event: Event, call: ToolCall) -> Item:
         """Runs the handler, and returns the item that reports its result."""
         output = await self._output(event["name"], event["arguments"], call)
+        self._running.pop(event["call_id"], None)
         item = {"id": new_id("item"), "type": "function_call_output", "call_id": event["call_id"]}
-        self._results_sent[item["id"]] = call
         return item | {"output": output}
 
-    def apply(self, event: Event) -> bool:
-        """Returns True when a reply is due: every result is in, and nobody has the floor."""
+    def apply(self, event: Event) -> None:
         match event["type"]:
             case "input_audio_buffer.speech_started":
-                self._caller_speaking = True
                 self.interrupt()
-            case "input_audio_buffer.committed" | "input_audio_buffer.cleared":
-                self._caller_speaking = False
-            case "response.created":
-                self._responding = True
-                # While a tool still runs, this may be only the holding phrase.
-                if not self._unanswered:
-                    self._results_unspoken = False
-            case "response.done":
-                self._responding = False
-            case "response.listen" if reason := declined_because(event):
-                self._caller_speaking = False
-                self._results_unspoken &= reason != "stop"
             case "conversation.item.created" if event["item"]["type"] == "function_call_output":
-                self._result_added(event["item"])
-        busy = self._unanswered or self._caller_speaking or self._responding
-        if busy or not self._results_unspoken:
-            return False
-        self._results_unspoken = False
-        return True
-
-    def _result_added(self, item: Item) -> None:
-        awaited = self._unanswered.pop(item["call_id"], None)
-        if call := self._results_sent.pop(item["id"], None):
-            self._results_unspoken |= call.reply
-        elif awaited:
-            # The server has given up on this call, and tells the caller so itself.
-            awaited.interrupted.set()
+                # The server has given up on a call that still runs, and tells the caller so itself.
+                if call := self._running.get(event["item"]["call_id"]):
+                    call.interrupted.set()
 
     def interrupt(self) -> None:
-        for call in self._unanswered.values():
+        for call in self._running.values():
             call.interrupted.set()
-
-    def forget(self, call_id: str) -> None:
-        """For a result that the server refused, so that later ones are not kept waiting."""
-        self._unanswered.pop(call_id, None)
-
-    def session_replaced(self) -> None:
-        self._caller_speaking = False
-        self._responding = False
 
     async def _output(self, name: str, arguments: str, call: ToolCall) -> str:
         if name not in self.tools:

@@ -42,6 +42,8 @@ def obey(parts: Parts, command: Command, carry_out: CarryOut) -> None:
         case commands.ClearOutput(response_id, confirm):
             parts.assistant.clear(response_id, confirm)
             parts.chain.clear()
+        case commands.ExtendWait(call_id):
+            parts.tools.extend(call_id)
         case commands.SetAttached(attached):
             parts.assistant.set_attached(attached)
             parts.share.attached = attached
@@ -109,7 +111,8 @@ def _add_item(parts: Parts, command: commands.AddItem) -> None:
     if item.kind == "result":
         if parts.tools.answered(item.call_id):
             parts.timer.tools_answered(parts.context.now())
-        parts.queue.result_added(item.call_id, command.respond)
+        delay_s = CLIENT_FIRST_S if command.client_may_ask else 0
+        parts.queue.result_added(item.call_id, command.respond, delay_s)
     elif command.respond:
         parts.queue.add_wish(CLIENT_FIRST_S)
 

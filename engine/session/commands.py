@@ -59,6 +59,8 @@ class AddItem:
     audio: Samples | None = None
     """Speech at 16 kHz, whose transcript becomes the item's text."""
     respond: bool = False
+    client_may_ask: bool = True
+    """The client may follow a tool's result with its own request, so the reply waits a moment."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,13 @@ class ClearOutput:
 
 
 @dataclass(frozen=True)
+class ExtendWait:
+    """A tool is still at work, so the time that it is given starts again."""
+
+    call_id: str
+
+
+@dataclass(frozen=True)
 class SetAttached:
     """A reply waits while no client is there to hear it."""
 
@@ -141,6 +150,7 @@ Command = (
     | Respond
     | Cancel
     | ClearOutput
+    | ExtendWait
     | SetAttached
     | HangUp
 )

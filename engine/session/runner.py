@@ -274,6 +274,7 @@ class Runner:
                 parts.queue.pick_up()
             case Decision.CANCEL_QUEUED:
                 parts.queue.cancel_queued()
+                parts.tools.skip_phrase()
             case Decision.STAY_SILENT:
                 parts.timer.forget()
                 parts.queue.decline()

@@ -154,7 +154,10 @@ class Inbound:
         respond = item.kind == "result" and self._dialect.duplex and not self._dialect.old
         if event.response_create is not None:
             respond = event.response_create
-        await self._call.submit(commands.AddItem(item, event.previous_item_id, audio, respond))
+        may_ask = event.response_create is None
+        await self._call.submit(
+            commands.AddItem(item, event.previous_item_id, audio, respond, may_ask)
+        )
 
     async def _item_audio(self, item: client_events.WireItem) -> Samples:
         input_format = audio_format(

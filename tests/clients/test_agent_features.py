@@ -6,9 +6,9 @@ import anyio
 import numpy as np
 import pytest
 
-from antiphon.clients import DuplexClient, Tool, VirtualSpeaker, paced_chunks
+from antiphon.clients import ClientError, DuplexClient, Tool, VirtualSpeaker, paced_chunks
 from antiphon.engine.llm import base
-from tests.doubles.stages import COUNT, Script, replying
+from tests.doubles.stages import COUNT, Script, replying, tones
 from tests.wire.sockets import eventually, serving
 
 pytestmark = pytest.mark.anyio
@@ -145,3 +145,53 @@ async def test_an_unknown_voice_is_reported_and_not_echoed(real_server, voice, c
     unknown = voice == "nobody"
     assert (client.session["voice"] != voice) is unknown
     assert ("'nobody' is not loaded" in caplog.text) is unknown
+
+
+@pytest.mark.parametrize("sound", ["* *", "um", "mm-hm"])
+async def test_a_result_is_spoken_though_the_caller_made_a_sound_while_its_tool_ran(sound):
+    async def look(call):
+        await client.send_audio(np.pad(tones(sound), (8000, 48_000)))
+        await call.interrupted.wait()
+        return "fine"
+
+    script = replying([LOOK], "Sunny.")
+    async with serving(script) as server, agent(server, look) as client:
+        await client.ask("Look.")
+        await eventually(
+            lambda: any(
+                ("tool", "fine") in script.llm.prompt(i) for i in range(len(script.llm.requests))
+            )
+        )
+        await eventually(lambda: "Sunny." in str(client.history))
+
+
+async def test_a_result_that_the_server_refuses_is_reported_to_the_model_at_once():
+    async def look(call):
+        return "x" * 100_000
+
+    script = replying([LOOK], "Sorry.")
+    async with serving(script) as server, agent(server, look) as client:
+        await client.ask("Look.")
+        await eventually(lambda: "Sorry." in str(client.history))
+    assert "could not be passed on" in script.llm.prompt()[-1][1]
+
+
+async def test_an_update_takes_tools_and_runs_their_handlers():
+    async def look(call):
+        return "fine"
+
+    script = replying([LOOK], "Sunny.")
+    async with serving(script) as server, agent(server) as client:
+        await client.update(tools=[Tool("look", "", {}, look)])
+        await client.ask("Look.")
+        await eventually(lambda: "Sunny." in str(client.history))
+    assert script.llm.prompt()[-1] == ("tool", "fine")
+
+
+@pytest.mark.parametrize("value", [b"x", {1}, object(), np.float32(1), float("nan")])
+async def test_a_value_that_json_cannot_hold_is_a_client_error(value):
+    async with serving() as server, agent(server) as client:
+        for attempt in (client.update, client.respond, lambda **s: agent(server, **s).__aenter__()):
+            with pytest.raises(ClientError, match="cannot be sent"):
+                await attempt(speed=value)
+        await client.update(speed=2)

@@ -205,7 +205,7 @@ def call_tool(peer, name="book", arguments='{"seats": 2}'):
     peer.finish("r1")
 
 
-async def test_a_tool_learns_of_a_barge_in_and_its_result_waits_for_the_floor(scripted):
+async def test_a_tool_learns_of_a_barge_in_and_leaves_the_reply_to_the_server(scripted):
     async def book(call):
         await call.interrupted.wait()
         return {"booked": call.arguments["seats"]}
@@ -213,13 +213,14 @@ async def test_a_tool_learns_of_a_barge_in_and_its_result_waits_for_the_floor(sc
     async with call(scripted, tools=[Tool("book", "Books.", {}, book)]) as (client, peer):
         call_tool(peer)
         peer.send("input_audio_buffer.speech_started", item_id="u1")
-        item = (await expect(peer, "conversation.item.create"))["item"]
+        sent = await expect(peer, "conversation.item.create")
+        item = sent["item"]
         assert (item["call_id"], json.loads(item["output"])) == ("c1", {"booked": 2})
+        assert sent["response_create"] is True
         peer.send("conversation.item.created", item=item)
+        peer.hear("u1", "Hang on.")
         await caught_up(client, peer)
         assert "response.create" not in [event["type"] for event in peer.received]
-        peer.hear("u1", "Hang on.")
-        await expect(peer, "response.create")
 
 
 @pytest.mark.parametrize(

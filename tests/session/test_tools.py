@@ -189,3 +189,40 @@ async def test_a_silent_note_does_not_keep_a_timeout_from_the_caller():
         await caller.send("conversation.item.create", item=user_text("Be calm.", role="system"))
         await anyio.sleep(8)
     assert caller.spoken() == "That failed."
+
+
+@pytest.mark.parametrize("client_asks", [False, True])
+@pytest.mark.parametrize("words", [["wait", "go on"], ["stop", "go on", "wait", "go on"], ["wait"]])
+@on_virtual_time
+async def test_a_result_that_came_during_a_reply_is_spoken_once_the_caller_says_go_on(
+    words, client_asks
+):
+    async with calling(
+        replying([LOOK], f"{COUNT} {COUNT} {COUNT}", "Sunny."), tools=TOOLS
+    ) as caller:
+        await caller.request("response.create", DONE)
+        await caller.say("count please")
+        await caller.until(AUDIO)
+        await anyio.sleep(1)
+        result = {"item": tool_result("a"), "response_create": not client_asks}
+        await caller.send("conversation.item.create", **result)
+        if client_asks:
+            await caller.send("response.create")
+        for each in words:
+            await anyio.sleep(2.5)
+            await caller.say(each)
+        await anyio.sleep(25)
+    assert caller.spoken().count("Sunny.") == words[-1:].count("go on")
+    assert_responses_are_well_formed(caller)
+
+
+@on_virtual_time
+async def test_a_quick_result_waits_for_a_call_that_the_model_is_still_writing():
+    script = replying([LOOK, 1.0, ToolCall("b", "look", "{}")], "Sunny.")
+    async with calling(script, DUPLEX, tools=TOOLS) as caller:
+        await caller.send("response.create")
+        for count, call_id in enumerate("ab", 1):
+            await caller.until(CALLED, count)
+            await caller.send("conversation.item.create", item=tool_result(call_id))
+            await anyio.sleep(3)
+            assert caller.spoken() == ("Sunny." if call_id == "b" else "")

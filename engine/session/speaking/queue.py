@@ -43,8 +43,10 @@ class ReplyQueue:
         self._requests: deque[Respond] = deque()
         self._cancelled: list[Respond] = []
         self._wish: Respond | None = None
-        self._early_results: set[str] = set()
-        """The calls whose results want a reply, once the calls made with them have theirs."""
+        self._unspoken_results: set[str] = set()
+        """The ids of the tool calls whose results want a reply and have not had it."""
+        self._reply_on_go_on = False
+        """The caller stopped a reply while the model had another one due, as for a result."""
         self._apology_due = False
         self._not_before = -math.inf
         self._filler_id = ""
@@ -92,14 +94,22 @@ class ReplyQueue:
             self._wish = Respond(say=say)
             self._not_before = self._context.now() + delay_s
 
-    def result_added(self, call_id: str, wants_reply: bool) -> None:
+    def result_added(
+        self, call_id: str, wants_reply: bool, delay_s: float = CLIENT_FIRST_S
+    ) -> None:
         """Calls that were made together get one reply, if any of their results wants it."""
         if wants_reply:
-            self._early_results.add(call_id)
-        awaits_sibling = self._context.conversation.awaits_sibling
-        if complete := {each for each in self._early_results if not awaits_sibling(each)}:
-            self._early_results -= complete
-            self.add_wish(CLIENT_FIRST_S)
+            self._unspoken_results.add(call_id)
+        if self._results_complete():
+            self.add_wish(delay_s)
+
+    def call_added(self) -> None:
+        """A quick tool can answer before the model has written the next call of the same reply."""
+        if self._unspoken_results and not self._results_complete():
+            self._wish = None
+
+    def _results_complete(self) -> bool:
+        return not all(map(self._context.conversation.awaits_sibling, self._unspoken_results))
 
     def turn_was_lost(self, item_id: str) -> None:
         """Recognition failed, so an apology takes the place of the answer."""
@@ -160,14 +170,18 @@ class ReplyQueue:
         self.decline()
         if self.may_reply and not self._assistant.open:
             self._assistant.pick_up()
+            if self._reply_on_go_on:
+                self.add_wish()
 
     def decline(self) -> None:
         self._turns.clear()
 
     def cancel_queued(self) -> None:
         """Each queued request will get a response that is cancelled as it starts."""
+        due = (self._wish, *self._requests)
+        self._reply_on_go_on |= any(each and _answers_all(each) for each in due)
         self._wish = None
-        self._early_results.clear()
+        self._unspoken_results.clear()
         self._apology_due = False
         self._cancelled += self._requests
         self._requests.clear()
@@ -200,7 +214,8 @@ class ReplyQueue:
         if _answers_all(request):
             self._turns.clear()
             self._wish = None
-            self._early_results.clear()
+            self._unspoken_results.clear()
+            self._reply_on_go_on = False
             self._apology_due = False
         if request.say is None and not self._context.stages.duplex.capabilities.reads_prompt:
             self._type_instructions(request)

@@ -29,10 +29,20 @@ class ToolWaits:
         return (self._context.stages.limits.holding_phrase if own is None else own).strip()
 
     def called(self, call_id: str) -> None:
+        self._deadlines[call_id] = math.inf
+        self.extend(call_id)
+        self._phrase_said = False
+        self._queue.call_added()
+
+    def skip_phrase(self) -> None:
+        """For a caller who has just asked for quiet."""
+        self._phrase_said = True
+
+    def extend(self, call_id: str) -> None:
         context = self._context
         timeout_s = context.config.tool_timeout_s or context.stages.limits.tool_timeout_s
-        self._deadlines[call_id] = context.now() + timeout_s
-        self._phrase_said = False
+        if call_id in self._deadlines:
+            self._deadlines[call_id] = context.now() + timeout_s
 
     def answered(self, call_id: str) -> bool:
         """Returns whether that was the last result awaited."""
