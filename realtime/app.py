@@ -20,6 +20,7 @@ from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.http.access import Access
+from antiphon.realtime.http.not_served import not_served
 from antiphon.realtime.http.page import page_routes
 from antiphon.realtime.live.routes import live_routes
 from antiphon.realtime.observers import open_observers
@@ -59,6 +60,16 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Route("/v1/realtime/sessions", create_beta_session, methods=["POST"]),
         Route("/v1/realtime/transcription_sessions", create_beta_session, methods=["POST"]),
         Route("/v1/realtime/calls/{call_id}/hangup", hang_up, methods=["POST"]),
+        *not_served(
+            "this server has no SIP, so it cannot accept, reject or transfer a call; "
+            "telephone calls come from Twilio or Telnyx, at /v1/phone/",
+            *(f"/v1/realtime/calls/{{call_id}}/{verb}" for verb in ("accept", "reject", "refer")),
+        ),
+        *not_served(
+            "this server has no translation sessions; give a call instructions to translate",
+            "/v1/realtime/translations",
+            "/v1/realtime/translations/{rest:path}",
+        ),
         *live_routes(),
         *phone_routes(),
         *webrtc.ROUTES,

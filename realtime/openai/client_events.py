@@ -5,7 +5,7 @@ Every list is `fail_fast`, or each of its bad entries would be made into an erro
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from antiphon.realtime.http.json_input import TooManyValues, read_json
 from antiphon.realtime.openai.errors import WireError
@@ -20,7 +20,7 @@ SampleRate = Annotated[int, Field(ge=8_000, le=192_000)]
 class Content(BaseModel):
     type: Literal[
         "input_text", "text", "output_text", "input_audio", "audio", "output_audio", "input_image"
-    ]
+    ] = "text"
     text: Text | None = None
     transcript: Text | None = None
     audio: str | None = None
@@ -35,6 +35,19 @@ class WireItem(BaseModel):
     name: Name | None = None
     arguments: Text | None = None
     output: Text | None = None
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _content_may_be_text(cls, content: Any) -> Any:
+        return [{"text": content}] if isinstance(content, str) else content
+
+    @field_validator("output", mode="before")
+    @classmethod
+    def _output_may_be_parts(cls, output: Any) -> Any:
+        """Their text is kept. The model takes no images or files."""
+        if isinstance(output, list) and all(isinstance(part, dict) for part in output):
+            return "\n".join(part["text"] for part in output if isinstance(part.get("text"), str))
+        return output
 
 
 class ResponseFields(BaseModel, extra="allow"):

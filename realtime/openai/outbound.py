@@ -95,6 +95,8 @@ class Outbound:
                 tag = output.tag if isinstance(output.tag, ResponseTag) else ResponseTag(spec)
                 self._responses[response_id] = ResponseEvents(output, tag, self._dialect)
                 yield self._responses[response_id].created()
+                if not self._dialect.duplex:
+                    yield {"type": "rate_limits.updated", "rate_limits": []}
             case _ if getattr(output, "response_id", None) not in self._responses:
                 pass  # A sideband hears nothing of a response that began before it attached.
             case outputs.AudioDelta():

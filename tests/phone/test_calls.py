@@ -7,8 +7,8 @@ import pytest
 from antiphon.engine.llm.base import ToolCall
 from antiphon.realtime.calls.resequencer import Resequencer
 from tests.doubles.caller import DONE, TRANSCRIBED, serving
-from tests.doubles.stages import COUNT, Script, replying, tones
-from tests.doubles.virtual_time import on_virtual_time
+from tests.doubles.stages import COUNT, Script, ScriptedLlm, replying, tones
+from tests.doubles.virtual_time import InlineCompute, on_virtual_time
 from tests.phone.carrier import Carrier, calling, dialling
 
 AGENTS = "/v1/phone/calls"
@@ -234,3 +234,28 @@ async def test_an_absent_agents_caller_is_answered_or_greeted_and_never_both(at_
             await phone.say(sound)
             await anyio.sleep(8)
     assert phone.heard_s() == pytest.approx(heard_s, abs=0.01)
+
+
+@on_virtual_time
+async def test_two_clients_that_update_one_call_at_once_both_have_their_way():
+    class Slow(InlineCompute):
+        async def run_light(self, job):
+            await anyio.sleep(0.01)
+            return job()
+
+    class Limited(ScriptedLlm):
+        def check_fits(self, request):
+            pass
+
+    script = Script(Limited(), compute=Slow())
+    async with serving(script) as server, server.connect(AGENTS) as agent:
+        await anyio.sleep(0.1)
+        async with dialling(server) as phone:
+            path = f"/v1/realtime?call_id={(await agent.until(INCOMING))['call_id']}"
+            async with server.connect(path) as first, server.connect(path) as second:
+                await first.send("session.update", session={"instructions": "Mine."})
+                await second.send("session.update", session={"tools": [{"name": "clock"}]})
+                await phone.say("hello")
+                await first.until(DONE)
+    request = script.llm.requests[-1]
+    assert (request.instructions, [tool.name for tool in request.tools]) == ("Mine.", ["clock"])

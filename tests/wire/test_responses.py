@@ -165,7 +165,12 @@ async def test_a_function_call_comes_in_the_order_that_clients_rely_on():
     async with calling(replying([BOOKING]), tools=TOOLS) as caller:
         (call,) = (await caller.reply())["output"]
     assert caller.types()[2:] == [
-        *("response.created", "response.output_item.added", "conversation.item.added"),
+        *(
+            "response.created",
+            "rate_limits.updated",
+            "response.output_item.added",
+            "conversation.item.added",
+        ),
         *("response.function_call_arguments.delta", "response.function_call_arguments.done"),
         *("response.output_item.done", "conversation.item.done", DONE),
     ]

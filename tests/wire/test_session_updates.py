@@ -49,7 +49,7 @@ async def test_an_invalid_update_changes_nothing_and_names_its_field():
         ),
         (heard(transcription={"language": "klingon"}), "language", "bad_event"),
         ({"audio": "loud"}, "audio", "bad_event"),
-        ({"tools": [{"type": "mcp", "server_label": "x"}]}, "tools", "bad_event"),
+        ({"tools": [{"type": "psychic", "name": "x"}]}, "tools", "bad_event"),
         ({"output_modalities": ["video"]}, "modalities", "bad_event"),
         ({"turn_taking": {"lead": 1}}, "lead", "bad_event"),
         ({"idle_timeout_s": "inf"}, "idle_timeout_s", "bad_event"),
@@ -110,3 +110,40 @@ async def test_pronunciations_merge_and_reach_the_voice(monkeypatch):
         await caller.reply()
     assert session["pronunciations"] == {"SQL": "sequel", "Nguyen": "win"}
     assert asked[-1] == (("SQL", "sequel"), ("Nguyen", "win"))
+
+
+async def test_an_mcp_tool_is_left_out_with_a_warning_and_the_rest_of_the_update_holds():
+    tools = [{"type": "mcp", "server_label": "x"}, {"type": "function", "name": "look"}]
+    async with calling() as caller:
+        session = await caller.update(instructions="New.", tools=tools)
+    assert (session["instructions"], session["tools"]) == ("New.", tools[1:])
+    assert "MCP" in session["warnings"][0]
+
+
+async def test_the_log_names_each_ignored_field_once_in_a_call(caplog):
+    fields = {"tracing": "auto", "truncation": "auto", "parallel_tool_calls": False, "prompt": None}
+    fields |= heard(noise_reduction={"strength": 0}, transcription={"delay": "low"})
+    async with calling() as caller:
+        for _ in range(2):
+            assert "warnings" not in await caller.update(**fields)
+            await caller.reply(include=[])
+    names = ("tracing", "truncation", "parallel_tool_calls", "strength", "delay", "include")
+    assert [caplog.text.count(f"{name}' has no effect") for name in names] == [1] * 6
+    assert "prompt" not in caplog.text
+    assert [event["rate_limits"] for event in caller.seen("rate_limits.updated")] == [[], []]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "calls/x/accept",
+        "calls/x/reject",
+        "calls/x/refer",
+        "translations",
+        "translations/client_secrets",
+    ],
+)
+async def test_a_route_of_openais_that_is_not_served_says_so(route):
+    async with calling() as caller:
+        answer = await caller.server.http("POST", f"/v1/realtime/{route}")
+    assert (answer.status_code, answer.json()["error"]["code"]) == (404, "unsupported_route")

@@ -1,16 +1,20 @@
 """Finds fields in a session update that are no setting, and guesses what was meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from antiphon.realtime.openai.session.shapes import SPELLINGS
+from antiphon.realtime.openai.session.shapes import SPELLINGS, value_at
 from antiphon.realtime.openai.session.spec import SessionSpec, Transcription, TurnDetection
 
 # Stock clients send these, or send back what they were shown, and mean no mistake by it.
-_IGNORED = """id object capabilities warnings expires_at client_secret ref_audio tracing prompt
-truncation include reasoning parallel_tool_calls session_id""".split()
+_IGNORED = """id object capabilities warnings expires_at client_secret ref_audio reasoning
+session_id""".split()
+# OpenAI's settings that do nothing here. They are no mistake either, so only the log names them.
+_WITHOUT_EFFECT = """tracing prompt truncation include parallel_tool_calls
+audio.input.noise_reduction.strength input_audio_noise_reduction.strength
+audio.input.transcription.delay input_audio_transcription.delay""".split()
 # What other libraries call the same things.
 _SYNONYMS = {
     "instructions": "system_prompt system system_message system_instruction system_instructions",
@@ -26,7 +30,7 @@ _MOST_WARNINGS = 8
 
 
 def _known_paths() -> set[str]:
-    paths = {*SessionSpec.model_fields, *_IGNORED}
+    paths = {*SessionSpec.model_fields, *_IGNORED, *_WITHOUT_EFFECT}
     paths.update(path for spellings in SPELLINGS.values() for path in spellings)
     for name, model in (
         ("turn_detection", TurnDetection),
@@ -44,6 +48,12 @@ _GROUPS = ("audio", "audio.input", "audio.output", "turn_detection", "audio.inpu
 def misspellings(fields: dict[str, Any]) -> list[str]:
     """One sentence for each unknown field."""
     return [_warning(path) for path in islice(_unknown_paths(fields, ""), _MOST_WARNINGS)]
+
+
+def ignored_fields(fields: dict[str, Any], paths: Iterable[str] = _WITHOUT_EFFECT) -> list[str]:
+    """One sentence for each of these paths that the client has set."""
+    named = [path for path in paths if value_at(fields, path) is not None]
+    return [f"{path!r} has no effect on this server, and was ignored" for path in named]
 
 
 def _unknown_paths(fields: dict[str, Any], within: str) -> Iterator[str]:

@@ -46,8 +46,20 @@ def flat_patch(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         if isinstance(patch.get(name), dict):  # a rate with no type
             del patch[name]
     if isinstance(patch.get("tools"), list):
-        patch["tools"] = [_unwrapped(tool) for tool in patch["tools"]]
+        patch["tools"] = [_unwrapped(tool) for tool in patch["tools"] if not _is_mcp(tool)]
     return patch, spellings
+
+
+def hosted_tools(fields: dict[str, Any]) -> list[str]:
+    """A warning if there are MCP tools. Refusing them would lose the rest of the update too."""
+    tools = fields.get("tools")
+    if isinstance(tools, list) and any(map(_is_mcp, tools)):
+        return ["MCP tools are not served, and were left out; declare function tools"]
+    return []
+
+
+def _is_mcp(tool: Any) -> bool:
+    return isinstance(tool, dict) and tool.get("type") == "mcp"
 
 
 def render(spec: SessionSpec, session_id: str, dialect: Dialect) -> dict[str, Any]:
@@ -122,6 +134,11 @@ def _turn_detection(spec: SessionSpec) -> dict[str, Any] | None:
         return None
     unused = {"eagerness"} if detection.type == "server_vad" else {"silence_duration_ms"}
     return detection.model_dump(exclude=unused, exclude_none=True)
+
+
+def value_at(fields: Any, path: str) -> Any:
+    """None if the dotted path leads nowhere."""
+    return None if (found := _at(fields, path)) is _ABSENT else found
 
 
 def _at(fields: Any, path: str) -> Any:

@@ -2,8 +2,10 @@
 
 import io
 import logging
+from collections.abc import Iterable
 from typing import Any
 
+import anyio
 from pydantic import ValidationError
 
 from antiphon.engine.audio.files import read_audio
@@ -18,14 +20,15 @@ from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
-from antiphon.realtime.openai.session.misspellings import misspellings
-from antiphon.realtime.openai.session.shapes import flat_patch, render
+from antiphon.realtime.openai.session.misspellings import ignored_fields, misspellings
+from antiphon.realtime.openai.session.shapes import flat_patch, hosted_tools, render
 from antiphon.realtime.openai.session.spec import SessionSpec
 from antiphon.realtime.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
 _LONGEST_REFERENCE_S = 60
+_MOST_LOGGED = 64
 
 
 class SessionState:
@@ -46,6 +49,8 @@ class SessionState:
         self.ref_audio: Samples | None = None
         self._warnings: list[str] = []
         """About the latest update. They are no error events, which some clients take as fatal."""
+        self._logged: set[str] = set()
+        self._updating = anyio.Lock(fast_acquire=True)
 
     @property
     def supports_tools(self) -> bool:
@@ -56,9 +61,23 @@ class SessionState:
 
     def for_response(self, fields: dict[str, Any]) -> SessionSpec:
         """Null in a response stands for the session's value."""
-        return self._merged(fields, self.spec, "response")
+        spec = self._merged(fields, self.spec, "response")
+        self.warn_once([*hosted_tools(fields), *ignored_fields(fields)])
+        return spec
 
     async def update(self, fields: dict[str, Any]) -> None:
+        """Several clients may steer one call. Each update builds on the result of the last."""
+        async with self._updating:
+            await self._update(fields)
+
+    def warn_once(self, warnings: Iterable[str]) -> None:
+        """Clients send the same fields in every update, so the log has each once in a call."""
+        for warning in warnings:
+            if warning not in self._logged and len(self._logged) < _MOST_LOGGED:
+                self._logged.add(warning)
+                log.warning("%s", warning)
+
+    async def _update(self, fields: dict[str, Any]) -> None:
         spec = self._merged(fields, self.defaults, "session")
         ref_audio = self.ref_audio
         try:
@@ -73,11 +92,10 @@ class SessionState:
                 "this session's tools will not be called, as this server's model cannot call "
                 "tools; the cascade's built-in chat models and --llm-url can"
             )
-        self._warnings = misspellings(fields)
+        self._warnings = misspellings(fields) + hosted_tools(fields)
         self.spec = self._with_loaded_voice(spec)
         self.ref_audio = ref_audio
-        for warning in self._warnings:
-            log.warning("%s", warning)
+        self.warn_once([*self._warnings, *ignored_fields(fields)])
 
     async def _check_prompt_fits(self, spec: SessionSpec) -> None:
         model = self._stages.duplex
