@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import anyio
+
 from antiphon.engine.session import outputs
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.openai.dialect import Event
@@ -25,6 +27,13 @@ class Continuation:
     """Tags the response that a client asks for, once it has sent its tools' results."""
 
     delegation_id: str | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """Tags a response that a client asks for with no results sent. It starts a delegation."""
+
+    client_event_id: str | None
 
 
 @dataclass
@@ -45,6 +54,9 @@ class Delegations:
         self._open_calls: dict[str, str | None] = {}
         """The delegation's id, by the id of each call that has no result yet."""
         self.latest_id: str | None = None
+        self.first_call: Item | None = None
+        self.began = anyio.Event()
+        """Set once there is a `first_call`."""
         self._model = model
         self._response_id = ""
         self._stream: _Stream | None = None
@@ -64,6 +76,8 @@ class Delegations:
                 self._response_id = response_id
                 if isinstance(tag, Continuation):
                     yield self._open_stream(tag.delegation_id)
+                elif isinstance(tag, Request):
+                    yield from self._begin(offset_ms, tag.client_event_id)
             case outputs.OutputDone(item=Item(kind="call") as call):
                 yield from self._of_call(call, offset_ms)
             case outputs.OutputDone(item=message) if self._stream:
@@ -76,19 +90,25 @@ class Delegations:
                 yield self._last_event(self._stream, output)
                 self._stream = None
 
+    def _begin(self, offset_ms: int, client_event_id: str | None = None) -> Iterator[Event]:
+        self.latest_id = new_id("delegation")
+        delegation = {"id": self.latest_id, "type": "delegation", "target": self.target}
+        if self.target == "responses":
+            delegation["response_id"] = self._response_id
+        yield {
+            "type": "session.delegation.created",
+            "offset_ms": offset_ms,
+            "delegation": delegation,
+            **({"client_event_id": client_event_id} if client_event_id else {}),
+        }
+        if self.target == "responses":
+            yield self._open_stream(self.latest_id)
+
     def _of_call(self, call: Item, offset_ms: int) -> Iterator[Event]:
         if self._stream is None:
-            self.latest_id = new_id("delegation")
-            delegation = {"id": self.latest_id, "type": "delegation", "target": self.target}
-            if self.target == "responses":
-                delegation["response_id"] = self._response_id
-            yield {
-                "type": "session.delegation.created",
-                "offset_ms": offset_ms,
-                "delegation": delegation,
-            }
-            if self.target == "responses":
-                yield self._open_stream(self.latest_id)
+            yield from self._begin(offset_ms)
+        self.first_call = self.first_call or call
+        self.began.set()
         self._open_calls[call.call_id] = self.latest_id
         if self._stream:
             self._stream.has_calls = True

@@ -1,5 +1,11 @@
 """Carries out a Live client's events on its call."""
 
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+import anyio
+
 from antiphon.engine.audio.pcm import encode, silence
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
@@ -7,15 +13,18 @@ from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.live import client_events
-from antiphon.realtime.live.delegations import Continuation
+from antiphon.realtime.live.delegations import Continuation, Request
 from antiphon.realtime.live.peer import LivePeer, error_event
-from antiphon.realtime.live.session import LiveSession
+from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.audio_formats import audio_format, from_base64
 from antiphon.realtime.openai.client_events import ClientEvent, event_id_of, read_frame
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.items import parse_item
 
+log = logging.getLogger(__name__)
+
+_ABSENT_AFTER_S = 5
 # Commentary may be news to pass on, or an order such as "greet the caller". This suits both.
 _COMMENTARY = "Speak to the caller now, in your own words, going by this note: {}"
 _WEIGHTS = {
@@ -33,6 +42,31 @@ class Inbound:
         self._peer = peer
         self._muted = False
         self._appended_instructions: list[str] = []
+        self._results_sent = False
+        """Since the last `response.create`, which then continues their delegation."""
+        self._has_application = True if "delegation" in peer.session.model_fields_set else None
+        """Whether the client answers delegations. None until that is known."""
+
+    async def stand_in_for_absent_application(self) -> None:
+        """A client that names no delegation gets the API's default, and may know nothing of it.
+
+        If it shows no sign of handling the first one, the model answers that request and all
+        later ones itself. Any append that names a delegation brings the tool back.
+        """
+        delegations = self._peer.delegations
+        await delegations.began.wait()
+        await anyio.sleep(_ABSENT_AFTER_S)
+        if self._has_application is not None or not (call := delegations.first_call):
+            return
+        log.warning("the client did not take up a delegation, so the model now answers by itself")
+        self._has_application = False
+        with self._call.handling_input(), suppress(WireError, Refused):
+            await self._configure(self._peer.session, self._appended_instructions)
+            # A result ends the wait and asks for a reply, which is written without the pair.
+            result = Item(new_id("item"), "result", call_id=call.call_id)
+            await self._call.submit(commands.AddItem(result, respond=True))
+            for item in (result, call):
+                await self._call.submit(commands.DeleteItem(item.id))
 
     async def receive(self, frame: str | bytes) -> None:
         """A bad event gets an error, and the call goes on."""
@@ -45,7 +79,7 @@ class Inbound:
                 fields = read_frame(frame, self._call.settings.max_event_bytes)
                 event = client_events.parse_event(fields)
                 weight = _WEIGHTS.get(event.type, weight)
-                if answer := await self._handle(event):
+                if answer := await self._handle(event, event_id_of(fields)):
                     self._peer.send(answer, event_id_of(fields))
             except Refused as refusal:
                 self._report(WireError.refused(refusal, Dialect()), fields)
@@ -57,7 +91,7 @@ class Inbound:
         self._call.metrics.errors.labels("client_event").inc()
         self._peer.send(error_event(error, event_id_of(fields)), event_id_of(fields))
 
-    async def _handle(self, event: ClientEvent) -> Event | None:
+    async def _handle(self, event: ClientEvent, event_id: str | None) -> Event | None:
         """Returns the event that answers it, if it has one."""
         match event:
             case client_events.AppendAudio(audio=audio):
@@ -69,6 +103,7 @@ class Inbound:
             case client_events.Update(session=patch):
                 session = self._peer.session.updated(patch)
                 await self._configure(session, self._appended_instructions)
+                self._peer.state.warn_once(ignored_in(patch))
                 return self._peer.session_event("updated")
             case client_events.Start():
                 raise WireError("session_already_started", "the session has already started")
@@ -77,7 +112,7 @@ class Inbound:
                 await self._create_item(parse_item(item))
             case ClientEvent(type="response.create"):
                 self._require_responses_delegation()
-                await self._continue_delegation()
+                await self._respond(event_id)
             case ClientEvent(type="session.input_audio.mute" | "session.input_audio.unmute"):
                 self._muted = event.type.endswith(".mute")
                 return {"type": f"{event.type}d"}
@@ -94,6 +129,12 @@ class Inbound:
         await self._call.submit(commands.AppendAudio(data, input_format))
 
     async def _append_context(self, event: client_events.AppendContext) -> None:
+        call_id = self._peer.delegations.call_of(event.delegation_id)
+        if event.delegation_id and not self._has_application:
+            self._has_application = True
+            await self._configure(self._peer.session, self._appended_instructions)
+        if call_id:
+            await self._call.submit(commands.ExtendWait(call_id))
         match event.type:
             case "session.instructions.append":
                 appended = [*self._appended_instructions, event.content]
@@ -104,7 +145,7 @@ class Inbound:
             case "session.thinking.append":
                 await self._add_note(event.content, respond=False)
             case "session.commentary.append":
-                if call_id := self._peer.delegations.call_of(event.delegation_id):
+                if call_id:
                     result = Item(new_id("item"), "result", event.content, call_id=call_id)
                     await self._call.submit(commands.AddItem(result, respond=True))
                 else:
@@ -117,7 +158,9 @@ class Inbound:
 
     async def _configure(self, session: LiveSession, appended_instructions: list[str]) -> None:
         state = self._peer.state
-        fields = session.realtime_fields(state)
+        fields = session.realtime_fields(state, self._call.settings)
+        if self._has_application is False:
+            fields["tools"] = []
         fields["instructions"] = "\n\n".join([fields["instructions"], *appended_instructions])
         await state.update(fields)
         await self._call.submit(commands.Configure(state.config()))
@@ -134,10 +177,18 @@ class Inbound:
             message = "send audio with session.input_audio.append"
             raise WireError("bad_event", message, "item.content")
         await self._call.submit(commands.AddItem(item))
+        self._results_sent |= item.kind == "result"
 
-    async def _continue_delegation(self) -> None:
+    async def _respond(self, event_id: str | None) -> None:
         delegations = self._peer.delegations
         if missing := delegations.unanswered_calls():
             message = f"these function calls have no output yet: {', '.join(missing)}"
             raise WireError("function_call_outputs_required", message)
-        await self._call.submit(commands.Respond(tag=Continuation(delegations.latest_id)))
+        if self._results_sent:
+            request = commands.Respond(tag=Continuation(delegations.latest_id))
+        else:
+            choice = "required" if self._peer.session.delegation.responses.must_call else "auto"
+            settings = replace(self._peer.state.config().reply, tool_choice=choice)
+            request = commands.Respond(settings, tag=Request(event_id))
+        await self._call.submit(request)
+        self._results_sent = False

@@ -5,20 +5,19 @@ from contextlib import suppress
 from functools import partial
 
 import anyio
-from starlette.routing import BaseRoute, Route, WebSocketRoute
-from starlette.types import Receive, Scope, Send
+from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from antiphon.engine.session import commands
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
-from antiphon.realtime.http.errors import error_response
-from antiphon.realtime.http.socket import Socket, accept, deny
+from antiphon.realtime.http.not_served import not_served
+from antiphon.realtime.http.socket import Socket, accept
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.inbound import Inbound
 from antiphon.realtime.live.peer import LivePeer, error_event
-from antiphon.realtime.live.session import LiveSession
+from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.client_events import event_id_of, read_frame
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
@@ -78,7 +77,8 @@ async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
         raise WireError("session_not_started", message, "type")
     session = LiveSession.parse(event.session)
     state = SessionState(new_id("live"), switchboard.stages, Dialect(), switchboard.settings)
-    await state.update(session.realtime_fields(state))
+    await state.update(session.realtime_fields(state, switchboard.settings))
+    state.warn_once(ignored_in(event.session))
     return LivePeer(session, state, switchboard.settings.max_call_s)
 
 
@@ -98,29 +98,22 @@ async def _serve_call(socket: Socket, call: Call, peer: LivePeer, start_id: str 
                 role = "system" if message.role == "developer" else message.role
                 text = " ".join(part.text for part in message.content)
                 await call.submit(commands.AddItem(Item(new_id("item"), role, text)))
+        inbound = Inbound(call, peer)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(peer.keep_time)
-            await peer.outbox.exchange(socket, Inbound(call, peer).receive)
+            tasks.start_soon(inbound.stand_in_for_absent_application)
+            await peer.outbox.exchange(socket, inbound.receive)
             tasks.cancel_scope.cancel()
     finally:
         call.end("disconnected")
 
 
-class _NotServed:
-    """Answers the Live API's other routes, whether they are asked for by HTTP or by WebSocket."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        message = (
-            f"the Live API is served only as a WebSocket at {PATH}: no WebRTC, SIP, sideband, "
-            "forks or stored sessions. For WebRTC, use /v1/realtime/calls"
-        )
-        await deny(scope, receive, send, error_response(404, message, code="unsupported_route"))
-
-
 def live_routes() -> list[BaseRoute]:
+    message = (
+        f"the Live API is served only as a WebSocket at {PATH}: no WebRTC, SIP, sideband, "
+        "forks or stored sessions. For WebRTC, use /v1/realtime/calls"
+    )
     return [
         WebSocketRoute(PATH, partial(_serve_socket, _Lobby())),
-        Route(PATH, _NotServed()),
-        Route(PATH + "/{rest:path}", _NotServed()),
-        WebSocketRoute(PATH + "/{rest:path}", _NotServed()),
+        *not_served(message, PATH, PATH + "/{rest:path}"),
     ]

@@ -2,16 +2,26 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from antiphon.realtime.live.client_events import validated
 from antiphon.realtime.live.delegations import DELEGATE_TOOL
 from antiphon.realtime.openai.client_events import Name, Text
 from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.session.misspellings import ignored_fields
 from antiphon.realtime.openai.session.spec import FunctionTool
 from antiphon.realtime.openai.session.state import SessionState
+from antiphon.realtime.settings import ServerSettings
 
 _CAN_CHANGE = {"delegation", "triggers"}
+_ACKNOWLEDGEMENT = "One moment."
+_LONGEST_DELAY_MS = 60_000
+_DELEGATION_TIMEOUT_S = 120
+"""Pipecat gives its back ends this long."""
+_IGNORED_IN_RESPONSES = (
+    "reasoning text service_tier include_input_audio parallel_tool_calls max_output_tokens".split()
+)
+_IGNORED = ["store", "client", *(f"delegation.responses.{name}" for name in _IGNORED_IN_RESPONSES)]
 
 
 class _Format(BaseModel):
@@ -39,7 +49,7 @@ class _Audio(BaseModel):
 
 
 class _Part(BaseModel):
-    type: Name
+    type: Name | None = None
     text: Text
 
 
@@ -47,22 +57,53 @@ class _Message(BaseModel):
     role: Literal["developer", "system", "user", "assistant"]
     content: list[_Part] = Field(max_length=64, fail_fast=True)
 
+    @field_validator("content", mode="before")
+    @classmethod
+    def _content_may_be_text(cls, content: Any) -> Any:
+        return [{"text": content}] if isinstance(content, str) else content
+
 
 class _NamedFunction(BaseModel):
     type: Literal["function"]
     name: Name
 
 
+class _AllowedTools(BaseModel):
+    type: Literal["allowed_tools"]
+    mode: Literal["auto", "required"] = "auto"
+    tools: list[_NamedFunction] = Field(max_length=128, fail_fast=True)
+
+
 class _Responses(BaseModel):
     model: Name = "antiphon"
     instructions: Text | None = None
     tools: list[FunctionTool] | None = Field(None, max_length=128, fail_fast=True)
-    tool_choice: Literal["auto", "none", "required"] | _NamedFunction | None = None
+    tool_choice: Literal["auto", "none", "required"] | _NamedFunction | _AllowedTools | None = None
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+
+    def allowed_tools(self) -> list[FunctionTool]:
+        match self.tool_choice:
+            case "none":
+                named = []
+            case _NamedFunction():
+                named = [self.tool_choice]
+            case _AllowedTools():
+                named = self.tool_choice.tools
+            case _:
+                return self.tools or []
+        return [tool for tool in self.tools or () if any(tool.name == each.name for each in named)]
+
+    @property
+    def must_call(self) -> bool:
+        """Whether a delegation that the client starts has to begin with a tool call."""
+        choice = self.tool_choice
+        mode = choice.mode if isinstance(choice, _AllowedTools) else choice
+        return mode == "required" or isinstance(mode, _NamedFunction)
 
 
 class _Delegation(BaseModel):
     type: Literal["client", "responses"] = "client"
+    acknowledgement_delay_ms: Annotated[int, Field(ge=0)] | None = None
     responses: _Responses = _Responses()
 
 
@@ -81,7 +122,7 @@ class LiveSession(BaseModel):
         return validated(cls, _without_nulls(fields, depth=2), "session")
 
     def updated(self, patch: dict[str, Any]) -> Self:
-        """Only the settings of a Responses delegation can change. Those left out are kept."""
+        """Only the settings of the delegation can change. Those left out are kept."""
         if fixed := next((name for name in patch if name not in _CAN_CHANGE), None):
             param = f"session.{fixed[:60]}"
             raise WireError("immutable_field_update", f"{param} is fixed at the start", param)
@@ -93,7 +134,8 @@ class LiveSession(BaseModel):
             name: getattr(wanted.responses, name) for name in wanted.responses.model_fields_set
         }
         responses = self.delegation.responses.model_copy(update=changes)
-        delegation = _Delegation(type=self.delegation.type, responses=responses)
+        delay = wanted.model_dump(include={"acknowledgement_delay_ms"}, exclude_none=True)
+        delegation = self.delegation.model_copy(update={"responses": responses, **delay})
         return self.model_copy(update={"delegation": delegation})
 
     def shown(self) -> dict[str, Any]:
@@ -102,10 +144,17 @@ class LiveSession(BaseModel):
             del fields["delegation"]["responses"]
         return fields
 
-    def realtime_fields(self, state: SessionState) -> dict[str, Any]:
+    def realtime_fields(self, state: SessionState, settings: ServerSettings) -> dict[str, Any]:
         """One model both talks and calls the tools, so it gets both sets of instructions."""
         audio_format = self.audio.format.model_dump()
+        delay_ms = self.delegation.acknowledgement_delay_ms
+        own_timeout = (
+            settings.tool_timeout_s != ServerSettings.model_fields["tool_timeout_s"].default
+        )
         fields: dict[str, Any] = {
+            "holding_phrase": settings.holding_phrase or _ACKNOWLEDGEMENT,
+            "holding_after_ms": delay_ms and min(delay_ms, _LONGEST_DELAY_MS),
+            "tool_timeout_s": None if own_timeout else _DELEGATION_TIMEOUT_S,
             "instructions": self.instructions or state.defaults.instructions,
             "turn_detection": {"eagerness": self.speech_eagerness},
             "audio": {
@@ -115,9 +164,16 @@ class LiveSession(BaseModel):
         }
         if self.delegation.type == "client":
             return fields | {"tools": [DELEGATE_TOOL] if state.supports_tools else []}
-        responses = self.delegation.responses.model_dump(exclude={"model"})
-        prompts = filter(None, (fields["instructions"], responses["instructions"]))
-        return fields | responses | {"instructions": "\n\n".join(prompts)}
+        # The back end's `tool_choice` and token limit must not bind the talk, such as a greeting.
+        responses = self.delegation.responses
+        tools = [tool.model_dump() for tool in responses.allowed_tools()]
+        prompts = filter(None, (fields["instructions"], responses.instructions))
+        return fields | {"tools": tools, "instructions": "\n\n".join(prompts)}
+
+
+def ignored_in(fields: dict[str, Any]) -> list[str]:
+    """A warning for each field of a client's session object that does nothing here."""
+    return ignored_fields(fields, _IGNORED)
 
 
 def _without_nulls(fields: dict[str, Any], depth: int) -> dict[str, Any]:

@@ -111,7 +111,7 @@ async def test_a_client_delegation_follows_the_transcript_and_outlives_an_interr
     assert caller.types().index(HEARD) < caller.types().index(DELEGATED)
     assert [tool.name for tool in script.llm.requests[0].tools] == ["ask_application"]
     assert script.llm.prompt()[-1] == ("tool", "Table 4 is booked.")
-    assert caller.text() == "Hello. It is booked."
+    assert caller.text() == "Hello. One moment. It is booked."
 
 
 @on_virtual_time
@@ -179,3 +179,103 @@ async def test_a_client_may_wait_before_it_starts_and_is_admitted_and_drained_li
         await server.app.state.switchboard.drain()
     assert second.close_code == 1013 and first.close_code == 1001
     assert first.types()[-3:] == ["info", "error", "session.closed"]
+
+
+ASK = ToolCall("c1", "ask_application", "{}")
+
+
+def responses(**fields):
+    return {"type": "responses", "responses": RESPONSES["responses"] | fields}
+
+
+@on_virtual_time
+async def test_a_session_with_no_application_behind_it_gets_the_models_own_answers():
+    script = replying([ASK], "Coming up.", "Sure.")
+    async with calling(script) as caller:
+        await caller.say("coffee with milk please")
+        await anyio.sleep(9)
+        assert script.llm.prompt() == [("user", "coffee with milk please")]
+        await caller.say("book a table please")
+        await anyio.sleep(3)
+        assert caller.text() == "One moment. Coming up. Sure." and not script.llm.requests[-1].tools
+        await caller.add_context(
+            "commentary", "Late.", caller.seen(DELEGATED)[0]["delegation"]["id"]
+        )
+        await anyio.sleep(3)
+    assert script.llm.requests[-1].tools and not caller.seen("error")
+
+
+@pytest.mark.parametrize(("notes", "quiet_s"), [(0, 100), (3, 100)])
+@on_virtual_time
+async def test_a_slow_delegation_is_acknowledged_and_does_not_fail_while_it_goes_on(notes, quiet_s):
+    script = replying([ASK], "It is booked.")
+    delegation = {"type": "client", "acknowledgement_delay_ms": 2000}
+    async with calling(script, microphone=False, delegation=delegation) as caller:
+        await caller.add_context("commentary", "Book it.")
+        created = await caller.until(DELEGATED)
+        assert (await caller.until(SAID))["at"] - created["at"] == pytest.approx(2, abs=0.2)
+        for kind in ["thinking"] * notes + ["commentary"]:
+            await anyio.sleep(quiet_s)
+            await caller.add_context(kind, "Table 4.", created["delegation"]["id"])
+        await anyio.sleep(3)
+    assert caller.text() == "One moment. It is booked." and len(script.llm.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("choice", "tools", "forced"),
+    [
+        ("required", ["clock", "door"], True),
+        ("none", [], False),
+        ({"type": "function", "name": "door"}, ["door"], True),
+        ({"type": "allowed_tools", "mode": "auto", "tools": [CLOCK]}, ["clock"], False),
+        ({"type": "allowed_tools", "mode": "required", "tools": [CLOCK]}, ["clock"], True),
+    ],
+)
+@on_virtual_time
+async def test_the_back_ends_settings_bind_a_delegation_and_not_the_talk(choice, tools, forced):
+    script = replying("Hello.")
+    wanted = {"tools": [CLOCK, CLOCK | {"name": "door"}], "tool_choice": choice}
+    async with calling(script, delegation=responses(max_output_tokens=16, **wanted)) as caller:
+        await caller.add_context("instructions", "Greet the caller.")
+        await anyio.sleep(2)
+        await caller.request("response.create", DELEGATED)
+        await anyio.sleep(1)
+    talk, delegated = script.llm.requests
+    assert (talk.must_call, talk.max_tokens, delegated.must_call) == (False, None, forced)
+    assert [tool.name for tool in talk.allowed_tools] == tools
+
+
+@on_virtual_time
+async def test_a_request_with_no_result_before_it_starts_a_delegation_that_names_it():
+    script = replying([ToolCall("c1", "clock", "{}")], "Noon.", "Again.")
+    async with calling(script, delegation=RESPONSES) as caller:
+        await caller.send("response.item.create", item={"role": "developer", "content": "Go."})
+        await caller.request("response.create", DELEGATED, event_id="first")
+        await caller.until("response.event", 3)
+        parts = [{"type": "input_text", "text": "12:00"}, {"type": "input_image"}]
+        await caller.send("response.item.create", item=result("c1", parts))
+        await caller.send("response.create", event_id="go on")
+        await anyio.sleep(2)
+        await caller.request("response.create", DELEGATED, event_id="second")
+        await anyio.sleep(2)
+    assert [event["client_event_id"] for event in caller.seen(DELEGATED)] == ["first", "second"]
+    assert script.llm.prompt(1) == [("system", "Go."), ("assistant", ""), ("tool", "12:00")]
+    assert caller.wrapped()[-1]["type"] == "response.completed" and not caller.seen("error")
+
+
+@on_virtual_time
+async def test_history_may_lack_its_types_and_ignored_fields_are_logged_once(caplog):
+    script = replying("Yes.")
+    history = [
+        {"role": "user", "content": [{"text": "A."}]},
+        {"role": "assistant", "content": "B."},
+    ]
+    delegation = responses(service_tier="auto")
+    async with calling(script, input=history, store=False, delegation=delegation) as caller:
+        await caller.request(
+            "session.update", "session.updated", session={"delegation": delegation}
+        )
+        await caller.say("hello")
+        await caller.until(SAID)
+    assert [text for _, text in script.llm.prompt()] == ["A.", "B.", "hello"]
+    assert caplog.text.count("service_tier") == caplog.text.count("'store'") == 1
