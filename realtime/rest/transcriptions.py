@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 from python_multipart.exceptions import FormParserError
@@ -17,7 +17,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.asr.recording import Passage, merge_deltas, transcribe_recording
 from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.asr.word_times import TimedWord
@@ -26,12 +25,15 @@ from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
 from antiphon.realtime.http.bodies import is_multipart
 from antiphon.realtime.http.errors import HttpError, validate
+from antiphon.realtime.openai.session.spec import Transcription
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 
 class TranscriptionRequest(BaseModel):
     language: str | None = Field(None, max_length=32)
+    languages: tuple[Annotated[str, Field(max_length=32)], ...] = ()
     prompt: str | None = Field(None, max_length=8192)
+    keywords: tuple[Annotated[str, Field(max_length=80)], ...] = ()
     response_format: Literal["json", "text", "verbose_json", "srt", "vtt"] = "json"
     timestamp_granularities: list[Literal["segment", "word"]] = []
     stream: bool = False
@@ -49,8 +51,10 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
         param = "timestamp_granularities"
         raise HttpError(400, f"{param}: word times need the verbose_json format", param=param)
     word_times = wants_words or body.response_format in ("srt", "vtt")
-    languages = (body.language,) if body.language else settings.language
-    options = replace(TranscribeOptions.among(languages, body.prompt), word_times=word_times)
+    hints = Transcription(
+        **body.model_dump(include={"language", "languages", "prompt", "keywords"})
+    )
+    options = replace(hints.options(settings.language), word_times=word_times)
     stages.recognizer.check(options)
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)
@@ -77,12 +81,15 @@ async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO
     if not is_multipart(request):
         raise _no_file()
     try:
-        async with request.form(max_files=1, max_fields=64) as form:
+        async with request.form(max_files=1, max_fields=128) as form:
             upload = form.get("file")
             if not isinstance(upload, UploadFile):
                 raise _no_file()
             fields: dict[str, Any] = {name: value for name, value in form.items() if value}
-            fields["timestamp_granularities"] = form.getlist("timestamp_granularities[]")
+            for name in ("timestamp_granularities", "languages", "keywords"):
+                fields[name] = [
+                    each for each in form.getlist(f"{name}[]") + form.getlist(name) if each
+                ]
             # A copy, since a decoding job that is abandoned can outlive the form's file.
             return validate(TranscriptionRequest, fields), io.BytesIO(await upload.read())
     except HTTPException as error:
