@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from antiphon.realtime.http.errors import error_response
 from antiphon.realtime.http.socket import deny
 from antiphon.realtime.settings import ServerSettings, is_loopback
+from antiphon.realtime.telemetry import logs
 
 _KEY_PROTOCOL = "openai-insecure-api-key."
 _CALL_PATHS = ("/v1/realtime", "/v1/realtime/calls", "/v1/duplex", "/v1/live/sessions")
@@ -42,6 +43,7 @@ class Access:
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
         if (denial := self._denial(connection)) is None:
+            logs.traceparent.set(connection.headers.get("traceparent", ""))
             return await self._app(scope, receive, send)
         status, code, message = denial
         connection.app.state.metrics.refusals.labels(code).inc()

@@ -11,6 +11,8 @@ from antiphon.engine.session import outputs
 log = logging.getLogger("antiphon.session")
 
 session_id: ContextVar[str | None] = ContextVar("session_id", default=None)
+traceparent: ContextVar[str] = ContextVar("traceparent", default="")
+"""The W3C header of the request in hand. A call that it opens joins the client's trace."""
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")

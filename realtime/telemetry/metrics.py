@@ -1,11 +1,18 @@
 """What `/metrics` reports."""
 
+from collections.abc import Iterable
+from typing import get_args
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from antiphon.engine.jobs import Failure
 from antiphon.engine.session import outputs
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.2, 1.5, 2.5, 5, 10)
+_REFUSALS = """full busy loading draining invalid_api_key unverified_carrier foreign_origin
+foreign_host""".split()
+_STAGES = "asr llm prefill tts duplex overlap session client_event write recording".split()
+_OVERLAPS = "speech_onset interruption backchannel noise answer protected closed commit".split()
 
 
 class Metrics:
@@ -16,8 +23,12 @@ class Metrics:
         self.registry = registry
         ProcessCollector("antiphon", registry=registry)
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(name, meaning, labels, "antiphon", registry=registry)
+        def counter(name: str, meaning: str, *labels: str, known: Iterable[str] = ()) -> Counter:
+            made = Counter(name, meaning, labels, "antiphon", registry=registry)
+            # Prometheus sees no increase in a series that first appears with the value 1.
+            for value in known:
+                made.labels(value)
+            return made
 
         def gauge(name: str, meaning: str) -> Gauge:
             return Gauge(name, meaning, (), "antiphon", registry=registry)
@@ -29,11 +40,22 @@ class Metrics:
         self.sessions = gauge("sessions", "Calls in progress.")
         self.queue_depth = gauge("queue_depth", "Model calls that wait for a lane.")
         self.sessions_total = counter("sessions_started", "Calls admitted.")
-        self.refusals = counter("refusals", "Calls and requests turned away.", "reason")
-        self.errors = counter("errors", "Failures, by where they happened.", "stage")
-        self._responses = counter("responses", "Responses, by how they ended.", "outcome")
-        self._overlaps = counter("overlaps", "Decisions on sounds over a reply.", "reason")
-        self._drafts = counter("drafts", "Replies begun in a pause, by their fate.", "state")
+        self.refusals = counter(
+            "refusals", "Calls and requests turned away.", "reason", known=_REFUSALS
+        )
+        self.errors = counter("errors", "Failures, by where they happened.", "stage", known=_STAGES)
+        self._responses = counter(
+            "responses", "Responses, by how they ended.", "outcome", known=get_args(outputs.Outcome)
+        )
+        self._overlaps = counter(
+            "overlaps", "Decisions on sounds over a reply.", "reason", known=_OVERLAPS
+        )
+        self._drafts = counter(
+            "drafts",
+            "Replies begun in a pause, by their fate.",
+            "state",
+            known=("started", "used", "withdrawn"),
+        )
         self._reply = seconds("reply", "Caller's last sound to the reply's first.", "stage")
         self._measured = {
             "stop": seconds("barge_in_stop", "Speech onset to the end of the reply's audio."),

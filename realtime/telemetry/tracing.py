@@ -3,21 +3,24 @@
 Like the logs, spans hold ids, outcomes and times, and never what was said.
 """
 
+import importlib
 import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio.to_thread
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from antiphon.engine.errors import SetupError
 from antiphon.engine.jobs import Failure
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Command
+from antiphon.realtime.telemetry import logs
 
 # Stages overlap and repeat, so each span shows a stage's share of the wait, in this order.
 _STAGE_ORDER = ("asr", "endpoint", "tool", "llm", "tts")
@@ -27,9 +30,9 @@ _MOST_OPEN_TOOLS = 64
 @asynccontextmanager
 async def open_tracer() -> AsyncIterator[Tracer]:
     """Exports from a thread of its own, to wherever the standard OTEL_* variables say."""
-    named = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "antiphon")})
+    named = Resource.create({"service.name": "antiphon"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=named)
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(_exporter()))
     try:
         yield provider.get_tracer("antiphon")
     finally:
@@ -37,12 +40,28 @@ async def open_tracer() -> AsyncIterator[Tracer]:
             await anyio.to_thread.run_sync(provider.shutdown)
 
 
+def _exporter() -> SpanExporter:
+    wanted = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
+        "OTEL_EXPORTER_OTLP_PROTOCOL", ""
+    )
+    kind = "grpc" if wanted.strip() == "grpc" else "http"
+    try:
+        module = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{kind}.trace_exporter")
+    except ImportError as error:
+        package = f"opentelemetry-exporter-otlp-proto-{kind}"
+        raise SetupError(f"--otel over {kind} needs a package: pip install {package}") from error
+    exporter: SpanExporter = module.OTLPSpanExporter()
+    return exporter
+
+
 class CallTrace:
     """Owns one call's open spans."""
 
     def __init__(self, tracer: Tracer, call_id: str) -> None:
         self._tracer = tracer
-        self._call = tracer.start_span("call", attributes={"session.id": call_id})
+        self._call_id = call_id
+        parent = TraceContextTextMapPropagator().extract({"traceparent": logs.traceparent.get()})
+        self._call = tracer.start_span("call", parent, attributes={"session.id": call_id})
         self._started_ns: dict[str, int] = {}
         """For open responses. A turn's span starts once it is known when the caller finished."""
         self._turns: dict[str, Span] = {}
@@ -62,7 +81,13 @@ class CallTrace:
             case outputs.OutputDone(item) if item.kind == "call":
                 if len(self._tools) < _MOST_OPEN_TOOLS:
                     self._tools[item.call_id] = self._start("execute_tool", self._call)
-                    self._tools[item.call_id].set_attribute("gen_ai.tool.name", item.name)
+                    self._tools[item.call_id].set_attributes(
+                        {
+                            "gen_ai.operation.name": "execute_tool",
+                            "gen_ai.tool.name": item.name,
+                            "gen_ai.tool.call.id": item.call_id,
+                        }
+                    )
             case outputs.ItemDone(item) if item.kind == "result" and item.call_id in self._tools:
                 self._tools.pop(item.call_id).end()
             case Failure(stage, message):
@@ -90,6 +115,8 @@ class CallTrace:
         )
         turn.set_attributes(
             {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.conversation.id": self._call_id,
                 "gen_ai.response.id": done.response_id,
                 "gen_ai.usage.input_tokens": done.usage.input_tokens,
                 "gen_ai.usage.output_tokens": done.usage.output_tokens,

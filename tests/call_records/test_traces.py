@@ -1,13 +1,15 @@
 """`--otel`, against a collector on a loopback port."""
 
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from antiphon.engine.errors import StageError
+from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm.base import ToolCall
+from antiphon.realtime.telemetry.tracing import open_tracer
 from tests.doubles.caller import DONE, tool_result
 from tests.doubles.stages import replying
 from tests.wire.sockets import serving
@@ -57,3 +59,42 @@ async def test_each_turn_stage_and_tool_has_a_span_and_no_words(spans):
     assert [span.name for span in children(answered)] == ["asr", "endpoint", "tool", "llm", "tts"]
     assert "llm failed" in failed.status.message
     assert not any(word in str(spans) for word in ("weather", "Swordfish", "Sunny"))
+
+
+@pytest.mark.anyio
+async def test_a_call_joins_its_clients_trace_and_its_tools_follow_the_conventions(spans):
+    headers = {"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}
+    script = replying([ToolCall("a", "look", "{}")])
+    async with serving(script, otel=True) as server, server.call(headers=headers) as caller:
+        await caller.reply()
+    named = {span.name: span for span in spans}
+    assert (named["call"].trace_id.hex(), named["call"].parent_span_id.hex()) == (
+        "ab" * 16,
+        "cd" * 8,
+    )
+    tool = {each.key: each.value.string_value for each in named["execute_tool"].attributes}
+    assert (tool["gen_ai.operation.name"], tool["gen_ai.tool.call.id"]) == ("execute_tool", "a")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("variable", "value", "name"),
+    [
+        ("OTEL_RESOURCE_ATTRIBUTES", "service.name=desk", "desk"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "region=north", "antiphon"),
+        ("OTEL_SERVICE_NAME", "desk", "desk"),
+    ],
+)
+async def test_the_operator_may_name_the_service(variable, value, name, spans, monkeypatch):
+    monkeypatch.setenv(variable, value)
+    async with open_tracer() as tracer:
+        assert tracer.resource.attributes["service.name"] == name
+
+
+@pytest.mark.anyio
+async def test_grpc_without_its_package_stops_the_start_and_loses_no_spans(monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.grpc.trace_exporter", None)
+    with pytest.raises(SetupError, match=r"pip install .*-grpc"):
+        async with open_tracer():
+            pass

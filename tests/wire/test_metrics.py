@@ -25,6 +25,9 @@ async def test_metrics_tell_what_happened_in_a_call():
         ("sessions_started_total",): 1,
         ("queue_depth",): 0,
         ("errors_total", "client_event"): 1,
+        ("errors_total", "llm"): 0,
+        ("refusals_total", "full"): 0,
+        ("responses_total", "failed"): 0,
         ("responses_total", "interrupted"): 1,
         ("barge_in_stop_seconds_count",): 1,
     }
