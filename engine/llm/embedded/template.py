@@ -34,10 +34,10 @@ class ChatTemplate:
         self._markup = re.compile("|".join(markup) or "(?!)")
         self.stop_tokens = self._stop_tokens(folder)
         self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
-        # Assumed for the probe that finds it out.
+        # Both are assumed for the probes that find them out.
+        self._writes_calls = True
         self._takes_system = True
         self._takes_system = "probe" in self._try(ChatRequest("probe", (Message("user", "Hi"),)))
-        self._writes_calls = True
         self.supports_tools = self._shows_tools()
         if not self.supports_tools and _CALL_TAG in self._source:
             # SmolLM3's template teaches this format, but leaves past calls to the message's text.
