@@ -28,8 +28,12 @@ class TranscribeOptions:
     """What detection falls back on in doubt: the language that the speaker has used so far."""
 
     @classmethod
-    def among(cls, languages: Sequence[str], prompt: str | None = None) -> Self:
+    def among(
+        cls, languages: Sequence[str], prompt: str | None = None, keywords: Sequence[str] = ()
+    ) -> Self:
         """One language is simply that language, and none, or "auto", asks for detection."""
+        # Whisper reads the end of a prompt that is too long, so the keywords go last.
+        prompt = "\n".join(filter(None, (prompt, ", ".join(keywords)))) or None
         named = tuple(each for each in languages if each and each.lower() != "auto")
         return cls(named[0], prompt) if len(named) == 1 else cls(None, prompt, languages=named)
 

@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.asr.recording import Passage, merge_deltas, transcribe_recording
 from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.asr.word_times import TimedWord
@@ -25,7 +26,6 @@ from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
 from antiphon.realtime.http.bodies import is_multipart
 from antiphon.realtime.http.errors import HttpError, validate
-from antiphon.realtime.openai.session.spec import Transcription
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 
@@ -51,10 +51,9 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
         param = "timestamp_granularities"
         raise HttpError(400, f"{param}: word times need the verbose_json format", param=param)
     word_times = wants_words or body.response_format in ("srt", "vtt")
-    hints = Transcription(
-        **body.model_dump(include={"language", "languages", "prompt", "keywords"})
-    )
-    options = replace(hints.options(settings.language), word_times=word_times)
+    languages = body.languages or ((body.language,) if body.language else settings.language)
+    options = TranscribeOptions.among(languages, body.prompt, body.keywords)
+    options = replace(options, word_times=word_times)
     stages.recognizer.check(options)
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)

@@ -31,9 +31,7 @@ class Transcription(BaseModel):
 
     def options(self, server_languages: tuple[str, ...]) -> TranscribeOptions:
         languages = self.languages or ((self.language,) if self.language else server_languages)
-        # Whisper reads the end of a prompt that is too long, so the keywords go last.
-        hints = filter(None, (self.prompt, ", ".join(self.keywords or ())))
-        return TranscribeOptions.among(languages, "\n".join(hints) or None)
+        return TranscribeOptions.among(languages, self.prompt, self.keywords or ())
 
 
 class NoiseReduction(BaseModel):
