@@ -3,13 +3,11 @@
 import json
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import anyio
-from starlette.websockets import WebSocketDisconnect
 
-from antiphon.realtime.http.socket import Socket
+from antiphon.realtime.http.socket import Socket, pump
 
 _BACKED_UP_BYTES = 2**20
 
@@ -48,25 +46,14 @@ class Outbox:
         self, socket: Socket, receive: Callable[[str | bytes], Awaitable[None]]
     ) -> None:
         """Writes to the socket and passes its frames to `receive`, until either side closes."""
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._read, socket, receive, tasks.cancel_scope)
-            with suppress(WebSocketDisconnect):
-                await self._write(socket)
-            tasks.cancel_scope.cancel()
 
-    async def _read(
-        self,
-        socket: Socket,
-        receive: Callable[[str | bytes], Awaitable[None]],
-        both_directions: anyio.CancelScope,
-    ) -> None:
-        with suppress(WebSocketDisconnect):
-            while True:
-                if self._bytes > _BACKED_UP_BYTES:
-                    self._emptied = anyio.Event()
-                    await self._emptied.wait()
-                await receive(await socket.read())
-        both_directions.cancel()
+        async def take_frame() -> None:
+            if self._bytes > _BACKED_UP_BYTES:
+                self._emptied = anyio.Event()
+                await self._emptied.wait()
+            await receive(await socket.read())
+
+        await pump(take_frame, lambda: self._write(socket))
 
     async def _write(self, socket: Socket) -> None:
         while self._texts or self._close is None:

@@ -1,5 +1,6 @@
 """A WebSocket as the protocols use it: whole frames in, and text out within a time limit."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
@@ -51,6 +52,24 @@ class Socket:
     async def close(self, code: int, reason: str) -> None:
         with anyio.move_on_after(self._timeout_s), suppress(RuntimeError, WebSocketDisconnect):
             await self._socket.close(code, reason)
+
+
+async def pump(
+    take_frame: Callable[[], Awaitable[None]], write_all: Callable[[], Awaitable[None]]
+) -> None:
+    """Reads frame after frame while `write_all` runs, until that returns or the client has gone."""
+
+    async def read_all() -> None:
+        with suppress(WebSocketDisconnect):
+            while True:
+                await take_frame()
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(read_all)
+        with suppress(WebSocketDisconnect):
+            await write_all()
+        tasks.cancel_scope.cancel()
 
 
 async def accept(websocket: WebSocket) -> Socket:

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import anyio
-from starlette.websockets import WebSocketDisconnect
 
 from antiphon.engine.session import outputs
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.calls.playout import Playout
+from antiphon.realtime.http.socket import pump
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.inbound import Inbound
 from antiphon.realtime.openai.journal import Gap
@@ -77,26 +77,19 @@ class MediaPeer:
         `read` and `write` raise WebSocketDisconnect once the client has gone.
         """
         peer = RealtimePeer(self.state, replace(dialect, carries_audio=False))
+        inbound = Inbound(call, peer)
 
-        async def read_events(both_directions: anyio.CancelScope) -> None:
-            inbound = Inbound(call, peer)
-            with suppress(WebSocketDisconnect):
-                while True:
-                    await peer.journal.wait_for_room()
-                    frame = await read()
-                    if not (call.end_reason or await inbound.receive(frame)):
-                        self.clients.one_has_failed.set()
-            both_directions.cancel()
+        async def take_frame() -> None:
+            await peer.journal.wait_for_room()
+            frame = await read()
+            if not (call.end_reason or await inbound.receive(frame)):
+                self.clients.one_has_failed.set()
 
         self.clients.peers.append(peer)
         self.clients.one_has_attached.set()
         peer.send(self.state.event("created", peer.dialect))
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(read_events, tasks.cancel_scope)
-                with suppress(Gap, WebSocketDisconnect):
-                    await _write_events(call, peer, write)
-                tasks.cancel_scope.cancel()
+            await pump(take_frame, lambda: _write_events(call, peer, write))
         finally:
             self.clients.peers.remove(peer)
             if not self.clients.peers:
@@ -107,9 +100,10 @@ async def _write_events(
     call: Call, peer: RealtimePeer, write: Callable[[str], Awaitable[None]]
 ) -> None:
     journal = peer.journal
-    while journal.sent_seq < journal.last_seq or not call.end_reason:
-        if journal.sent_seq == journal.last_seq:
-            await journal.changed()
-        else:
-            for text in journal.take_after(journal.sent_seq):
-                await write(text)
+    with suppress(Gap):
+        while journal.sent_seq < journal.last_seq or not call.end_reason:
+            if journal.sent_seq == journal.last_seq:
+                await journal.changed()
+            else:
+                for text in journal.take_after(journal.sent_seq):
+                    await write(text)

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
-from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code
+from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code, pump
 from antiphon.realtime.openai import client_events, sideband
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
@@ -114,6 +114,7 @@ class _Attachment:
         self._socket = socket
         self._call = call
         self._peer = peer
+        self._inbound = Inbound(call, peer)
         self._generation = peer.resume_tokens.generation
         self._hung_up = False
 
@@ -132,11 +133,7 @@ class _Attachment:
             }
         try:
             await self._socket.write(serialized(first_event))
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._read_events, tasks.cancel_scope)
-                with suppress(WebSocketDisconnect):
-                    await self._write_events(after_seq)
-                tasks.cancel_scope.cancel()
+            await pump(self._take_frame, lambda: self._write_events(after_seq))
         finally:
             if not self._replaced:
                 if resumable and not self._hung_up:
@@ -144,18 +141,16 @@ class _Attachment:
                 else:
                     self._call.end("disconnected")
 
-    async def _read_events(self, both_directions: anyio.CancelScope) -> None:
-        inbound = Inbound(self._call, self._peer)
+    async def _take_frame(self) -> None:
+        await self._peer.journal.wait_for_room()
         try:
-            while True:
-                await self._peer.journal.wait_for_room()
-                frame = await self._socket.read()
-                if not (self._replaced or self._call.end_reason):
-                    self._peer.resume_tokens.confirm_delivery()
-                    await inbound.receive(frame)
+            frame = await self._socket.read()
         except WebSocketDisconnect as disconnect:
             self._hung_up = disconnect.code == NORMAL
-            both_directions.cancel()
+            raise
+        if not (self._replaced or self._call.end_reason):
+            self._peer.resume_tokens.confirm_delivery()
+            await self._inbound.receive(frame)
 
     async def _write_events(self, seq: int) -> None:
         journal = self._peer.journal
