@@ -21,7 +21,7 @@ from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.resequencer import Resequencer
+from antiphon.realtime.calls.resequencer import LossMeter, Resequencer
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.media_peer import Clients
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 _NEXT_KEY_S = 2.0
 _MOST_KEYS = 64
-_LONGEST_GAP_MS = 1_000
 _UPSAMPLED = AudioFormat("float32", INPUT_RATE)
 
 
@@ -49,7 +48,7 @@ class Inbound:
         self._resampler = AudioResampler("flt", "mono", INPUT_RATE)
         self._resequencer = Resequencer[messages.Media]()
         self._last_chunk: int | None = None
-        self._heard_until_ms = 0.0
+        self._loss = LossMeter(messages.RATE)
         self._keys = ""
         self._key_pressed = anyio.Event()
 
@@ -106,13 +105,9 @@ class Inbound:
 
     async def _hear(self, media: messages.Media) -> None:
         data = await from_base64(media.payload, "media.payload")
-        lost_ms = 0.0
-        if self._last_chunk is not None and media.chunk != self._last_chunk + 1:
-            lost_ms = min(max(media.timestamp - self._heard_until_ms, 0), _LONGEST_GAP_MS)
+        lost = self._loss.lost_before(round(media.timestamp * messages.RATE / 1000), len(data))
+        gap = silence(0 if self._last_chunk == media.chunk - 1 else lost)
         self._last_chunk = media.chunk
-        self._heard_until_ms = media.timestamp + len(data) * 1000 / messages.RATE
-        # Without the lost time, the echo canceller would lose its place in the reply.
-        gap = silence(round(lost_ms * messages.RATE / 1000))
         audio = np.concatenate([gap, self._decoder.decode(data)])
         if len(audio):
             await self._call.submit(commands.AppendAudio(self._upsampled(audio), _UPSAMPLED))
