@@ -5,23 +5,16 @@ never held or cut for the caller's voice, and starts whoever has the floor: a re
 label on a stretch of the stream. The turn table runs beside it, to mark the caller's turns.
 """
 
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from antiphon.engine.audio.pcm import INPUT_RATE, silence
-from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Capabilities, Decision, Floor, ReplyPart, Step, Unit
+from antiphon.engine.duplex.base import Capabilities, Decision, Floor, Step, Unit
 from antiphon.engine.duplex.continuous import ContinuousModel
 from antiphon.engine.duplex.frames.labels import Labelled
 from antiphon.engine.duplex.native import NativeInput, NativeOutput
-from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
-from antiphon.engine.duplex.units.turn import Turns
+from antiphon.engine.duplex.pumped.session import PATIENCE_S, PumpedSession
+from antiphon.engine.duplex.pumped.turn import Turns
 from antiphon.engine.jobs import Failure, Jobs
-from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.turns.taker import TurnTaker
 from antiphon.engine.turns.tuning import TUNING
 
 _JITTER_S = 0.16
@@ -30,8 +23,6 @@ _MUTE_S = 1.0
 """After a cancelled response the model is kept silent for this long, so that it really stops."""
 _STALE_S = 2.5
 """Speech that has waited this long behind a scripted line is dropped."""
-_PATIENCE_S = 8.0
-"""How long the model may stay silent when an answer is due."""
 _RETRY_AFTER_S = 5.0
 
 
@@ -47,23 +38,16 @@ class ContinuousDuplex:
         return ContinuousSession(self.model, jobs, config)
 
 
-class ContinuousSession:
-    """Owns the audio that waits for a whole frame, and the speech that waits for a response."""
+class ContinuousSession(PumpedSession):
+    """Keeps the model's stream going, and opens a response whenever there is speech in it."""
 
     def __init__(self, model: ContinuousModel, jobs: Jobs, config: SessionConfig) -> None:
-        self._period_s = model.period_s
-        self._frame_samples = round(model.period_s * INPUT_RATE)
+        super().__init__(Labelled(model), jobs, config, Turns(_JITTER_S))
         self._clock = jobs.clock
-        self._taker = TurnTaker(config, answers=False)
-        self._pump = NativePump(Labelled(model), jobs, self._stepped, self._failed)
-        self._speech = Turns(_JITTER_S)
-        self._audio = silence()
         self._started = False
         """The stream starts with the first audio or request, by when the prompt has been set."""
-        self._has_history = False
         self._muted_frames = config.force_listen_units
         self._retry_at = 0.0
-        self._answer_due = False
         self._silent_s = 0.0
         """For how many seconds of frames the model has not given an answer that is due."""
         self._offered = False
@@ -74,36 +58,19 @@ class ContinuousSession:
         streaming = self._started and not self._taker.config.transcribe_only
         return streaming or self._taker.awaits_audio
 
-    @property
-    def buffered_s(self) -> float:
-        return len(self._audio) / INPUT_RATE
-
-    @property
-    def backlog_s(self) -> float:
-        return self._pump.waiting * self._period_s
-
     def configure(self, config: SessionConfig) -> None:
-        changed = needs_new_conversation(self._taker.config.reply, config.reply)
-        # The prompt and the voice open the stream, and starting it again forgets the call.
-        if config.transcribe_only or (changed and not self._has_history):
+        super().configure(config)
+        if config.transcribe_only:
             self._pump.close()
         if not self._started:
             self._muted_frames = config.force_listen_units
-        self._taker.config = config
-
-    def remember(self, history: tuple[Message, ...]) -> None:
-        self._has_history = self._has_history or bool(history)
 
     def add_text(self, text: str) -> None:
         """These models hear audio only."""
 
     def interrupt(self) -> None:
-        self._speech.clear()
-        self._pump.ignore_pending_output()
+        super().interrupt()
         self._muted_frames = round(_MUTE_S / self._period_s)
-
-    def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
-        return self._speech.claim().parts()
 
     def step(self, unit: Unit) -> Step | None:
         floor = unit.floor
@@ -125,7 +92,7 @@ class ContinuousSession:
         elif waiting and not (floor.replying or self._offered):
             self._offered = True
             return Step("model", (Decision.SPEAK,))
-        elif floor.unanswered is not None and not floor.replying and self._silent_s >= _PATIENCE_S:
+        elif floor.unanswered is not None and not floor.replying and self._silent_s >= PATIENCE_S:
             # The model may have answered before the turn was over, or chosen not to.
             self._silent_s = 0.0
             return Step("model", (Decision.STAY_SILENT,))
@@ -137,15 +104,10 @@ class ContinuousSession:
         behind = unit.injected and self._pump.waiting > 1
         if config.transcribe_only or behind or self._clock.now() < self._retry_at:
             return
-        audio = np.concatenate([self._audio, unit.audio])
-        if unit.injected:
-            audio = audio[: self._frame_samples]
-        while len(audio) >= self._frame_samples:
+        for audio in self._whole_periods(unit):
             muted = self._muted_frames > 0 or not may_speak
-            self._pump.submit(NativeInput(audio[: self._frame_samples], muted), config.reply)
+            self._pump.submit(NativeInput(audio, muted), config.reply)
             self._muted_frames = max(0, self._muted_frames - 1)
-            audio = audio[self._frame_samples :]
-        self._audio = audio
 
     def _stepped(self, output: NativeOutput) -> None:
         self._offered = False
@@ -158,12 +120,11 @@ class ContinuousSession:
         latest = self._speech[-1]
         if latest.begun and (output.listen or output.end_of_turn):
             latest.end()
-        elif not latest.begun and self._silent_s >= _PATIENCE_S:
-            latest.end(f"the model stayed silent for {_PATIENCE_S:g} s")
+        elif not latest.begun and self._silent_s >= PATIENCE_S:
+            latest.end(f"the model stayed silent for {PATIENCE_S:g} s")
 
     def _failed(self, failure: Failure) -> None:
         # Without a wait, every frame would try again and report the same failure.
         self._retry_at = self._clock.now() + _RETRY_AFTER_S
         self._offered = False
-        if self._answer_due or (self._speech and not self._speech[-1].ended):
-            self._speech.open_turn().end(failure.message)
+        super()._failed(failure)

@@ -5,28 +5,19 @@ what a model with one-second units is too slow to do: marking the caller's turns
 and holding the reply at a speech onset.
 """
 
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
-import numpy as np
-
-from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
-from antiphon.engine.compute import Due
+from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.duplex.base import Capabilities, ReplyPart, Step, Unit
+from antiphon.engine.duplex.base import Capabilities, Step, Unit
 from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
-from antiphon.engine.duplex.units.pump import NativePump, needs_new_conversation
-from antiphon.engine.duplex.units.turn import Turns
-from antiphon.engine.jobs import Failure, Jobs
-from antiphon.engine.llm.base import ChatRequest, Message
+from antiphon.engine.duplex.pumped.session import PATIENCE_S, PumpedSession
+from antiphon.engine.duplex.pumped.turn import Turns
+from antiphon.engine.jobs import Jobs
 from antiphon.engine.turns.intent import Intent, intent_of
 from antiphon.engine.turns.native_table import ModelSpeech, NativeFacts, native_rule
 from antiphon.engine.turns.table import State
-from antiphon.engine.turns.taker import TurnTaker
 from antiphon.engine.turns.tuning import TUNING
-
-_PATIENCE_S = 8.0
-"""How long the model may listen on when an answer is due, before that counts as a failure."""
 
 
 @dataclass(frozen=True)
@@ -41,24 +32,17 @@ class NativeDuplex:
         return NativeSession(self.model, jobs, config)
 
 
-class NativeSession:
-    """Owns the audio that waits for a whole unit, and the model's speech that waits for a reply."""
+class NativeSession(PumpedSession):
+    """Lets the model speak between the caller's turns, and cuts it short when they interrupt."""
 
     def __init__(self, model: NativeModel, jobs: Jobs, config: SessionConfig) -> None:
-        self._period_s = model.period_s
-        self._unit_samples = round(model.period_s * INPUT_RATE)
-        self._taker = TurnTaker(config, answers=False)
-        self._pump = NativePump(model, jobs, self._stepped, self._failed)
-        self._speech = Turns()
-        self._audio = silence()
+        super().__init__(model, jobs, config, Turns())
         self._typed = ""
         self._units_submitted = 0
-        self._has_history = False
         self._interrupting = False
         """The next unit tells the model that it was cut short."""
         self._told_to_stop = False
         """The model must listen until the caller next speaks."""
-        self._answer_due = False
         self._listened_s = 0.0
 
     @property
@@ -66,34 +50,12 @@ class NativeSession:
         speaking = any(not turn.ended for turn in self._speech)
         return speaking or self._answer_due or self._taker.awaits_audio
 
-    @property
-    def buffered_s(self) -> float:
-        return len(self._audio) / INPUT_RATE
-
-    @property
-    def backlog_s(self) -> float:
-        return self._pump.waiting * self._period_s
-
-    def configure(self, config: SessionConfig) -> None:
-        changed = needs_new_conversation(self._taker.config.reply, config.reply)
-        # The prompt and the voice are fixed when the model starts, and starting again forgets all.
-        if changed and not self._has_history:
-            self._pump.close()
-        self._taker.config = config
-
-    def remember(self, history: tuple[Message, ...]) -> None:
-        self._has_history = self._has_history or bool(history)
-
     def add_text(self, text: str) -> None:
         self._typed = f"{self._typed} {text}".strip()
 
     def interrupt(self) -> None:
-        self._speech.clear()
-        self._pump.ignore_pending_output()
+        super().interrupt()
         self._interrupting = True
-
-    def reply(self, request: ChatRequest, due: Due) -> AsyncGenerator[ReplyPart]:
-        return self._speech.claim().parts()
 
     def step(self, unit: Unit) -> Step | None:
         floor = unit.floor
@@ -134,13 +96,8 @@ class NativeSession:
         # Silence is only there to keep the model going, which one that is behind does not need.
         if self._taker.config.transcribe_only or (unit.injected and self._pump.waiting):
             return
-        audio = np.concatenate([self._audio, unit.audio]) if len(unit.audio) else self._audio
-        if unit.injected:
-            audio = audio[: self._unit_samples]
-        while len(audio) >= self._unit_samples:
-            self._submit(audio[: self._unit_samples], may_speak)
-            audio = audio[self._unit_samples :]
-        self._audio = audio
+        for audio in self._whole_periods(unit):
+            self._submit(audio, may_speak)
 
     def _submit(self, audio: Samples, may_speak: bool) -> None:
         config = self._taker.config
@@ -159,9 +116,5 @@ class NativeSession:
             self._speech[-1].end()
         elif self._answer_due and not self._pump.waiting:
             self._listened_s += self._period_s
-            if self._listened_s >= _PATIENCE_S and not (self._speech and self._speech[-1].begun):
-                self._speech.open_turn().end(f"the model chose to listen for {_PATIENCE_S:g} s")
-
-    def _failed(self, failure: Failure) -> None:
-        if self._answer_due or (self._speech and not self._speech[-1].ended):
-            self._speech.open_turn().end(failure.message)
+            if self._listened_s >= PATIENCE_S and not (self._speech and self._speech[-1].begun):
+                self._speech.open_turn().end(f"the model chose to listen for {PATIENCE_S:g} s")

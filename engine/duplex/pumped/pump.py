@@ -82,8 +82,3 @@ class NativePump:
     def _fail(self, failure: Failure) -> None:
         self.close()
         self._failed(failure)
-
-
-def needs_new_conversation(old: ReplySettings, new: ReplySettings) -> bool:
-    """The prompt and the voice are fixed when a conversation opens."""
-    return old.instructions != new.instructions or old.speech.ref_audio is not new.speech.ref_audio

@@ -1,0 +1,1 @@
+"""What the adapters in `units/` and `frames/` share: a model that is fed audio and speaks."""
