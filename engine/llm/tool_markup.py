@@ -71,7 +71,7 @@ class ToolMarkup:
         calls: list[str | ToolCall] = [
             ToolCall(new_call_id(), name, json.dumps(arguments))
             for name, arguments in written
-            if name in self._tools and isinstance(arguments, dict)
+            if name in self._tools and isinstance(arguments, dict) and _is_finite(arguments)
         ]
         self.broken = not calls
         return calls
@@ -119,6 +119,13 @@ class ToolMarkup:
             if self._tools[name].parameters["properties"][key].get("type") != "string":
                 return json.loads(value)
         return value
+
+
+def _is_finite(arguments: dict[str, Any]) -> bool:
+    """Python reads NaN and 1e999 as JSON, but the client's parser will not."""
+    with suppress(*_UNREADABLE):
+        return bool(json.dumps(arguments, allow_nan=False))
+    return False
 
 
 def _literal(node: ast.expr) -> Any:

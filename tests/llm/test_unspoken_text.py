@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from hypothesis import given, settings, strategies
 
 from antiphon.engine.llm.base import Tool, ToolCall
 from antiphon.engine.llm.reasoning import ReasoningFilter
@@ -77,3 +78,28 @@ def test_markup_is_read_in_a_time_that_follows_its_length(unit):
     began = time.process_time()
     read([unit * (300_000 // len(unit))])
     assert time.process_time() - began < 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[TOOL_CALLS]set_light[ARGS]{"on": NaN}',
+        '<tool_call>{"name": "set_light", "arguments": {"on": [-Infinity]}}',
+        "<function=set_light><parameter=on>1e999</parameter></function>",
+        "set_light(on=NaN)",
+    ],
+)
+def test_a_call_never_carries_a_number_that_json_lacks(text):
+    assert read([text])[1] == []
+
+
+PIECES = """<tool_call> <function=set_light> <parameter=on> </parameter> </function> [TOOL_CALLS]
+[ARGS] set_light ( ) [ ] { } " "name": "on": on= NaN 1 , ` a""".split()
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(strategies.lists(strategies.sampled_from([*PIECES, " ", "\n"])))
+def test_markup_reads_the_same_however_it_is_cut(pieces):
+    text = "".join(pieces)
+    assert read(pieces) == read([text]) == read(text)
+    json.dumps(read(pieces), allow_nan=False)

@@ -160,3 +160,11 @@ def test_a_note_after_the_spoken_form_is_not_spoken(tmp_path):
 def test_an_entry_matches_with_its_punctuation_whatever_its_note_holds(entry, text, said, tmp_path):
     (tmp_path / "words.txt").write_text(entry)
     assert speak(text, settings=TtsSettings(pronunciations=tmp_path / "words.txt"))[0] == said
+
+
+@pytest.mark.parametrize("language", ["en", "es", "fr", "de", "pt"])
+def test_any_sign_that_stands_alone_can_be_read_between_any_neighbours(language):
+    for sign in "#*x-–/~^<>+=&%@":
+        for before in ("4", "a", "press", "room"):
+            for after in ("5", "$5", "b"):
+                assert len(spoken_words([before, f" {sign}", f" {after}"], language)) == 3

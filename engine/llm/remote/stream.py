@@ -168,7 +168,7 @@ class ChatStream:
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text)
+        json.dumps(json.loads(text), allow_nan=False)
     except (ValueError, RecursionError):
         return False
     return True

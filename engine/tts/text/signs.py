@@ -24,7 +24,7 @@ def read_lone_sign(line: Line, at: int, locale: Locale) -> str | None:
     if not line[at - 1].written or token.opens_line:
         return None if sign in "x<" else ""
     follows_amount = any(map(str.isdecimal, before)) or before.lower() in ("am", "pm", "%", "€")
-    if not re.match(_BEGINS_AMOUNT, after):
+    if sign == "#" or not re.match(_BEGINS_AMOUNT, after):
         between_letters = len(before) == len(after) == 1
         return "," if sign == ">" and not between_letters else None
     if not follows_amount and len(before) != 1:
