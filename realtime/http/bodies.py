@@ -1,5 +1,6 @@
 """Small request bodies, read within a size and a time limit."""
 
+import math
 from contextlib import suppress
 
 import anyio
@@ -20,9 +21,11 @@ def is_multipart(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/")
 
 
-async def read_body(request: Request, largest: int = _LARGEST_BODY) -> bytes:
+async def read_body(
+    request: Request, largest: int = _LARGEST_BODY, within_s: float = math.inf
+) -> bytes:
     body = bytearray()
-    timeout_s = request.app.state.settings.rest_timeout_s
+    timeout_s = min(within_s, request.app.state.settings.rest_timeout_s)
     with anyio.move_on_after(timeout_s), suppress(ClientDisconnect):
         async for piece in request.stream():
             body += piece
@@ -33,10 +36,12 @@ async def read_body(request: Request, largest: int = _LARGEST_BODY) -> bytes:
 
 
 async def read_text_form(
-    request: Request, largest: int = _LARGEST_BODY
+    request: Request, largest: int = _LARGEST_BODY, within_s: float = math.inf
 ) -> ImmutableMultiDict[str, str]:
     """A URL-encoded or multipart form. A part that is sent as a file counts as its text."""
-    body = await read_body(request, largest if is_multipart(request) else LARGEST_PLAIN_FORM)
+    body = await read_body(
+        request, largest if is_multipart(request) else LARGEST_PLAIN_FORM, within_s
+    )
 
     async def replay() -> Message:
         return {"type": "http.request", "body": body}

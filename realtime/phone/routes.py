@@ -16,6 +16,8 @@ from antiphon.realtime.phone.carriers import CARRIERS, Carrier, Form
 from antiphon.realtime.phone.stream import serve_stream
 from antiphon.realtime.settings import ServerSettings
 
+_BODY_S = 10
+
 
 def carrier_paths(settings: ServerSettings) -> set[str]:
     """A carrier cannot send the API key, so these routes check its own proof instead."""
@@ -34,7 +36,8 @@ def phone_routes() -> list[BaseRoute]:
 async def _webhook(carrier: Carrier, request: Request) -> Response:
     """Answers with the markup that connects the call to the stream, or gives a busy signal."""
     try:
-        form = await read_text_form(request, LARGEST_PLAIN_FORM)
+        # The signature covers the body, so this is read before its sender is known.
+        form = await read_text_form(request, LARGEST_PLAIN_FORM, _BODY_S)
         _authenticate(carrier, request, form)
     except HttpError as error:
         return error.response

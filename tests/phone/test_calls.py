@@ -1,6 +1,7 @@
 """Telephone calls from stand-ins for the carriers, on virtual time."""
 
 import anyio
+import httpx
 import numpy as np
 import pytest
 
@@ -259,3 +260,18 @@ async def test_two_clients_that_update_one_call_at_once_both_have_their_way():
                 await first.until(DONE)
     request = script.llm.requests[-1]
     assert (request.instructions, [tool.name for tool in request.tools]) == ("Mine.", ["clock"])
+
+
+@on_virtual_time
+async def test_a_webhook_whose_body_never_comes_is_given_up_within_ten_seconds():
+    async def never():
+        await anyio.sleep_forever()
+        yield b""
+
+    async with (
+        serving() as server,
+        httpx.AsyncClient(transport=httpx.ASGITransport(server.app)) as client,
+    ):
+        with anyio.fail_after(11):
+            answer = await client.post("http://127.0.0.1/v1/phone/twilio", content=never())
+    assert answer.status_code == 408
