@@ -8,7 +8,7 @@ from tests.server_process import server_process
 
 # A test is slow if it needs a model, a browser, a cluster or an environment of its own. These say
 # so for whole groups, and `@pytest.mark.slow` does for any other test.
-SLOW_FIXTURES = {"real_server", "llm_folder", "chromium"}
+SLOW_FIXTURES = {"real_server", "llm_folder", "reader", "chromium"}
 SLOW_PATHS = (
     "tests/acoustic/",
     "tests/backends/test_minicpm",

@@ -12,19 +12,15 @@ import anyio
 import click
 
 from antiphon.cli.options import load_settings, settings_options
-from antiphon.engine.loading import open_compute
-from antiphon.engine.loading.registry import built_in, choose_backends
+from antiphon.engine.loading import open_clerk, open_compute
 from antiphon.engine.settings import EngineSettings
 from benchmarks.answers.cases import Case, attempt, load_cases
 
 
 async def score(settings: EngineSettings, cases: list[Case], verbose: bool) -> None:
-    backend = built_in("llm", choose_backends(settings).llm)
-    if backend is None:
-        raise click.ClickException("this measures the built-in back ends and --llm-url")
     results = defaultdict(list)
     with open_compute(settings) as compute:
-        async with backend.open_backend(settings, compute) as model:
+        async with open_clerk(settings, compute) as model:
             # Each request carries its whole history, so one chat serves every case.
             chat = model.open()
             for case in cases:

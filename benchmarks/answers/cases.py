@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,8 @@ async def attempt(chat: Chat, case: Case) -> tuple[bool, str]:
 
     for turn in case.turns:
         if history and history[-1].calls:
-            history += [Message("tool", "No result yet.", (), c.call_id) for c in history[-1].calls]
+            waiting = Message("tool", "No result yet.", pending=True)
+            history += [replace(waiting, call_id=call.call_id) for call in history[-1].calls]
         reply = await answer(Message("user", turn))
     called = " ".join(call.name + call.arguments for call in reply.calls)
     if case.call:

@@ -124,3 +124,11 @@ class PromptLimit(Protocol):
 
     def check_fits(self, request: ChatRequest) -> None:
         """Raises InvalidInput if the instructions and tools leave no room for a conversation."""
+
+
+@runtime_checkable
+class Suggester(Protocol):
+    """An embedded model's chat may also have this. It is not part of the public interface."""
+
+    async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
+        """A call that the model would make now, for the forms to take or leave."""

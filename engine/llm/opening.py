@@ -41,7 +41,7 @@ async def open_chat_model(
             await load_in_thread(load, source, context) for source in embedded_models(settings)
         ]
         model.temperature = temperature
-        await model.warm_up(settings.instructions, chooses_tools=not for_tools)
+        await model.warm_up(settings.instructions)
         report_speed(settings, await model.seconds_per_token())
         for calling in for_tools:
             await calling.warm_up(settings.instructions)

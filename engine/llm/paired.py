@@ -1,7 +1,7 @@
 """Two chat models as one: one speaks, and the other calls the tools.
 
-A model that was not trained on tools misses calls and makes up their results. The default model
-was trained on them, and is small enough to run beside one that knows more.
+The second is asked at each turn if it has a tool format of its own. Otherwise the forms choose the
+calls, and it only suggests one or writes its arguments.
 """
 
 from collections.abc import AsyncGenerator
@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from antiphon.engine.compute import Due
-from antiphon.engine.llm.base import Chat, ChatRequest, ToolCall, Usage
+from antiphon.engine.llm.base import Chat, ChatRequest, Suggester, ToolCall, Usage
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 
 
@@ -22,18 +22,27 @@ class PairedModel:
     def supports_tools(self) -> bool:
         return True
 
+    @property
+    def has_tool_format(self) -> bool:
+        return self.calling.has_tool_format
+
     def check_fits(self, request: ChatRequest) -> None:
         self.speaking.check_fits(request)
         self.calling.check_fits(request)
 
     def open(self) -> "PairedChat":
-        return PairedChat(self.speaking.open(), self.calling.open())
+        return PairedChat(self.speaking.open(), self.calling.open(), self.has_tool_format)
 
 
 @dataclass(frozen=True)
 class PairedChat:
     speaking: Chat
     calling: Chat
+    has_tool_format: bool = True
+
+    async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
+        calling = self.calling
+        return await calling.suggest(request, due) if isinstance(calling, Suggester) else None
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         if request.allowed_tools:
@@ -48,8 +57,9 @@ class PairedChat:
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
+        may_call = request.must_call or (self.has_tool_format and bool(request.allowed_tools))
         async with aclosing(self.calling.generate(request, due)) as choice:
-            first = await anext(choice) if request.allowed_tools else ""
+            first = await anext(choice) if may_call else ""
             if isinstance(first, ToolCall) or request.must_call:
                 yield first
                 async for part in choice:
@@ -63,7 +73,7 @@ class PairedChat:
                     else:
                         yield part
             # Told to announce a call, a model writes it after its words.
-            if request.allowed_tools:
+            if may_call:
                 async for part in choice:
                     if isinstance(part, ToolCall):
                         yield part

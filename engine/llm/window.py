@@ -46,12 +46,17 @@ def first_key_within(request: ChatRequest, budget: int, measure: Measure) -> str
 def squeezed(request: ChatRequest, budget: int, measure: Measure) -> ChatRequest:
     """Cuts the middle out of the longest messages until the request fits, and says so there."""
     while (size := measure(request)) > budget:
-        longest = max(request.messages, key=lambda message: len(message.text), default=None)
-        if longest and len(longest.text) > _SHORTEST_TO_CUT:
-            length = int(len(longest.text) * min(0.8, budget / size))
-            keep = max(1, (length - len(_LEFT_OUT)) // 2)
-            cut = replace(longest, text=longest.text[:keep] + _LEFT_OUT + longest.text[-keep:])
-            messages = tuple(cut if m is longest else m for m in request.messages)
+        longest = max((len(message.text) for message in request.messages), default=0)
+        if longest > _SHORTEST_TO_CUT:
+            # Measuring is slow, so every message over this length is cut in the same round.
+            length = max(_SHORTEST_TO_CUT, int(longest * min(0.8, budget / size)))
+            keep = (length - len(_LEFT_OUT)) // 2
+            messages = tuple(
+                replace(m, text=m.text[:keep] + _LEFT_OUT + m.text[-keep:])
+                if len(m.text) > length
+                else m
+                for m in request.messages
+            )
         elif len(request.messages) > 1:
             messages = request.messages[len(request.messages) // 2 :]
         else:

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from antiphon.engine.asr.base import Recognizer, TranscribeOptions, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, silence
@@ -17,6 +18,8 @@ from antiphon.engine.duplex.frames.adapter import ContinuousDuplex
 from antiphon.engine.duplex.native import NativeModel
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
+from antiphon.engine.forms.clerk import Clerk
+from antiphon.engine.forms.reader.runtime import OnnxReader
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.loading.judges import open_judges
 from antiphon.engine.loading.plugins import checked, open_plugin
@@ -97,15 +100,26 @@ async def open_recognizer(settings: EngineSettings, compute: Compute) -> AsyncIt
 
 
 @asynccontextmanager
+async def open_clerk(settings: EngineSettings, compute: Compute) -> AsyncIterator[Clerk]:
+    """The chat model, behind the clerk that keeps its tools' forms."""
+    name = choose_backends(settings).llm
+    reader = OnnxReader(settings.reader, settings.cache_dir, compute)
+    # A plugin's server may have no hub to reach, and needs the reader only for confirmations.
+    if built_in("llm", name):
+        await reader.load()
+    async with _open_backend("llm", name, settings, compute) as made:
+        zone = ZoneInfo(settings.time_zone) if settings.time_zone else None
+        yield Clerk(checked(name, made, ChatModel), reader, zone)
+
+
+@asynccontextmanager
 async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncIterator[DuplexModel]:
     chosen = choose_backends(settings)
     if chosen.duplex == CASCADE:
         async with AsyncExitStack() as stack:
             judges = await open_judges(settings, compute, stack)
-            llm = await stack.enter_async_context(
-                _open_backend("llm", chosen.llm, settings, compute)
-            )
-            yield Cascade(checked(chosen.llm, llm, ChatModel), compute, judges)
+            llm = await stack.enter_async_context(open_clerk(settings, compute))
+            yield Cascade(llm, compute, judges)
         return
     if settings.end_of_turn_judge or settings.overlap_judge:
         raise SetupError(f"turn judges are for the cascade, and {chosen.duplex} would not ask them")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from antiphon.engine.backend import load_in_thread
+from antiphon.engine.forms.reader.weights import converted_reader
 from antiphon.engine.loading import open_compute
 from antiphon.engine.loading.inventory import backends_in_use
 from antiphon.engine.runtime import hub
@@ -15,7 +16,7 @@ async def download_models(settings: EngineSettings, done: Callable[[str], None])
     # Opening the chat back end would also call its endpoint, which need not be up yet.
     settings = settings.model_copy(update={"llm_url": None})
     with open_compute(settings) as compute:
-        for _, package in backends_in_use(settings):
+        for stage, package in backends_in_use(settings):
             models = package.model_files(settings)
             for files in models:
                 if not files.recipe:
@@ -26,5 +27,8 @@ async def download_models(settings: EngineSettings, done: Callable[[str], None])
                     pass
             for files in models:
                 done(files.source)
+            if stage == "llm":
+                await load_in_thread(converted_reader, settings.reader, settings.cache_dir)
+                done(settings.reader)
     if settings.smart_turn:
         await load_in_thread(find_model, settings.smart_turn)

@@ -6,9 +6,10 @@ from pathlib import Path
 from huggingface_hub import try_to_load_from_cache
 
 from antiphon.engine.backend import BackendPackage, ModelFiles
+from antiphon.engine.forms.reader.weights import recipe
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime import hub
-from antiphon.engine.settings import EngineSettings
+from antiphon.engine.settings import READER, EngineSettings
 from antiphon.engine.tts.piper.files import DEFAULT_VOICE
 from antiphon.engine.workers.environments import (
     MINICPMO,
@@ -22,6 +23,7 @@ _FACTS = {
     "openai/whisper-base": ("0.3 GB", "Apache-2.0"),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("0.7 GB", "Apache-2.0"),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("3.4 GB", "Apache-2.0"),
+    READER: ("0.09 GB", "Apache-2.0"),
     DEFAULT_VOICE: ("0.06 GB", "MIT; its phonemizer GPL-3.0-or-later"),
     "Qwen/Qwen3-ASR-0.6B-hf": ("~2 GB", "Apache-2.0"),
     "Qwen/Qwen3-4B-Instruct-2507": ("~8 GB", "Apache-2.0"),
@@ -57,6 +59,9 @@ def models_of(settings: EngineSettings) -> list[Model]:
             size, licence = _FACTS.get(files.source, ("", ""))
             present = _present(files, settings.cache_dir)
             models.append(Model(stage, files.source, size, licence, present))
+        if stage == "llm":
+            present = _present(ModelFiles(settings.reader, recipe()), settings.cache_dir)
+            models.append(Model("reader", settings.reader, *_FACTS[READER], present))
     return models
 
 

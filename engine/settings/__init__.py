@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from antiphon.engine.runtime.hub import default_cache_dir
 from antiphon.engine.settings.profiles import PROFILES
@@ -13,10 +14,17 @@ from antiphon.engine.settings.speech import TtsSettings
 DEFAULT_INSTRUCTIONS = (
     "This is a friendly spoken conversation. Give short, direct, helpful answers."
 )
+READER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def _from_json(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
+
+
+def _known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f"there is no time zone {name!r}; name one as in Europe/Paris")
+    return name
 
 
 class EngineSettings(TtsSettings):
@@ -82,6 +90,16 @@ class EngineSettings(TtsSettings):
     )
     llm_for_tools: str | None = Field(
         None, description="A second embedded model, which makes the tool calls in --llm's place."
+    )
+    reader: str = Field(
+        READER,
+        description="The base of the small model that reads a call for its tools' values: this "
+        "hub id, or a folder with a copy of it.",
+    )
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
+        None,
+        description='Where "today" is, such as Europe/Paris, unless the instructions give the '
+        "date. Unset: this machine's.",
     )
     llm_context: int | None = Field(
         None,

@@ -14,10 +14,7 @@ PROFILES = {
     "cpu": Profile("Whisper, a small chat model and Piper, on two cores", {}),
     "cpu-large": Profile(
         "The same with a chat model that knows more, on four or more cores",
-        {
-            "llm": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-            "llm_for_tools": "HuggingFaceTB/SmolLM2-360M-Instruct",
-        },
+        {"llm": "HuggingFaceTB/SmolLM2-1.7B-Instruct"},
     ),
     "qwen": Profile(
         "Qwen3-ASR, Qwen3 and Qwen3-TTS, on a GPU",

@@ -7,8 +7,9 @@ import jsonschema
 import numpy as np
 import pytest
 
+from antiphon.engine.compute import at_once
 from antiphon.engine.errors import StageError
-from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
+from antiphon.engine.llm.base import ChatRequest, Message, Tool
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from tests.doubles.virtual_time import InlineCompute
 from tests.llm.chats import RecitingRuntime, dialogue, reply
@@ -37,10 +38,10 @@ def saying(text, choice="auto"):
     return replace(BOAT, messages=dialogue(text), tool_choice=choice)
 
 
-async def test_the_default_model_calls_a_tool_and_says_its_result(chat):
+async def test_the_default_model_suggests_a_call_and_says_its_result(chat):
     request = saying("When is high tide in Dover?")
-    text, call, _ = await reply(chat, request)
-    assert (text, call.name, json.loads(call.arguments)) == ("", "next_tide", {"harbour": "Dover"})
+    call = await chat.suggest(request, at_once)
+    assert (call.name, json.loads(call.arguments)) == ("next_tide", {"harbour": "Dover"})
     result = Message("tool", '{"high_tide": "4:20 pm"}', call_id=call.call_id)
     history = (*request.messages, Message("assistant", "", (call,)), result)
     text, _usage = await reply(chat, replace(request, messages=history))
@@ -48,8 +49,9 @@ async def test_the_default_model_calls_a_tool_and_says_its_result(chat):
 
 
 async def test_the_default_model_calls_none_for_small_talk(chat):
-    text, _usage = await reply(chat, saying("Good morning, how are you?"))
-    assert text
+    request = saying("Good morning, how are you?")
+    text, _usage = await reply(chat, request)
+    assert text and await chat.suggest(request, at_once) is None
 
 
 async def test_tool_choice_holds_in_every_form(chat):
@@ -117,16 +119,6 @@ async def test_a_schema_that_nothing_fits_is_named(template):
     chat = EmbeddedModel(RandomRuntime(template, 0), template, InlineCompute()).open()
     with pytest.raises(StageError, match="schema of odd"):
         await reply(chat, ChatRequest("", dialogue("Hi."), (impossible,), "odd"))
-
-
-@pytest.mark.parametrize(("answer", "kinds"), [("none", [Usage]), ("horn {}", [ToolCall, Usage])])
-async def test_a_model_without_an_adapter_is_asked_apart_whether_to_call(template, answer, kinds):
-    runtime = RecitingRuntime(template, answer, context=2048)
-    chat = EmbeddedModel(runtime, template, InlineCompute()).open()
-    request = ChatRequest("", dialogue("Honk.\nResult: done"), (Tool("horn", "Honks.", {}),))
-    _, *parts = await reply(chat, request)
-    assert [type(part) for part in parts] == kinds
-    assert "horn() Honks.\nCaller: Honk. Result: done" in runtime.prompts[0]
 
 
 @pytest.mark.parametrize("name", ["horn", "horn_twice"])

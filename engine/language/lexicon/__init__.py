@@ -9,6 +9,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from antiphon.engine.language.codes import language_code
 
@@ -48,6 +49,13 @@ class Lexicon:
     """Words that lead from such a thing to its value, as in "my address is"."""
     joiners: tuple[str, ...] = ()
     """The names of the marks inside an address. More always follows one."""
+    confirming: str = "Just to confirm, I'll"
+    """How the server's read-back of a tool call begins. This and the rest are single phrases."""
+    go_ahead: str = "Shall I go ahead?"
+    yes: str = "yes"
+    no: str = "no"
+    locale: str = "en"
+    """The language in which that read-back gives dates."""
 
 
 def lexicon_for(language: str | None) -> Lexicon:
@@ -65,7 +73,9 @@ def _file_names() -> frozenset[str]:
 def _load(name: str) -> Lexicon:
     table = tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))
     sounds = re.compile("|".join([_SOUNDS, *table.pop("sounds", [])]))
-    return Lexicon(sounds, **{key: _listed(phrases) for key, phrases in table.items()})
+    read_back = table.pop("read_back", {})
+    lists: dict[str, Any] = {key: _listed(phrases) for key, phrases in table.items()}
+    return Lexicon(sounds, **lists, **read_back)
 
 
 def _listed(phrases: str) -> tuple[str, ...]:

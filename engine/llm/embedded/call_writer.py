@@ -37,10 +37,6 @@ class CallWriter:
         self._template = template
         self._compute = compute
 
-    async def warm_up(self) -> None:
-        """Indexes the vocabulary. A server whose sessions have no tools is spared the memory."""
-        await self._compute.run_light(lambda: self._vocabulary)
-
     async def write(
         self,
         cache: KvCache,
@@ -104,6 +100,7 @@ class CallWriter:
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:
+        """Indexed at the first use, so that most servers are spared the memory."""
         stops = sorted(self._template.stop_tokens)
         return LLTokenizer(self._template.tokenizer_json, eos_token=stops, slices=[])
 

@@ -1,23 +1,20 @@
-"""One conversation with an embedded model: decides between speech and a call, and writes it."""
+"""One conversation with an embedded model: writes its speech, and any call that is demanded."""
 
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from antiphon.engine.compute import Due
 from antiphon.engine.compute.load import Shedding, shedding
 from antiphon.engine.errors import StageError
-from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
-from antiphon.engine.llm.embedded import guessing, tool_choice
+from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
+from antiphon.engine.llm.embedded import guessing
 from antiphon.engine.llm.embedded.call_writer import CallWriter
 from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.context import Context, Prompts
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
 from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
-from antiphon.engine.llm.embedded.numbers import with_numbers_as_said
 from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
@@ -39,7 +36,6 @@ class _Progress:
     prompt: list[int]
     limit: int
     written: list[int] = field(default_factory=list)
-    opened_call: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,6 @@ class EmbeddedChat:
         reader: Reader,
         context: Context,
         completeness: Completeness,
-        choice_cache: KvCache,
         call_writer: CallWriter,
         temperature: float | None,
     ) -> None:
@@ -69,7 +64,6 @@ class EmbeddedChat:
         self._reader = reader
         self._context = context
         self._completeness = completeness
-        self._choice_cache = choice_cache
         self._call_writer = call_writer
         self._temperature = temperature
         self._draft = _Draft()
@@ -78,11 +72,6 @@ class EmbeddedChat:
         await self._completeness.read_ahead(request, due)
         request = self._context.fitted(request)
         await self._context.read_ahead(request, due)
-        if request.allowed_tools:
-            await self._call_writer.warm_up()
-            if self._prompts.style is ToolStyle.ASKED:
-                question = self._template.for_open_turn(tool_choice.question(request))
-                await self._choice_cache.include(question, due)
         if self._answers_caller(request) and shedding() < Shedding.GUESSES:
             await self._write_ahead(request, lambda: due() + GUESSES_AFTER_S)
 
@@ -107,7 +96,7 @@ class EmbeddedChat:
         prompt = self._prompts.for_reply(request)
         limit = min(guessing.OPENING_TOKENS, self._prompts.context - len(prompt))
         reply = _Progress(self._context.cache, prompt, limit)
-        async for _ in self._decode(request, reply, bool(request.allowed_tools), due):
+        async for _ in self._decode(request, reply, due):
             pass
 
     def _opening(self, request: ChatRequest, prompt: list[int]) -> list[int]:
@@ -119,6 +108,21 @@ class EmbeddedChat:
             return list(draft.tokens)
         return guessing.carried_on(draft.tokens, self._template.encode(draft.heard[-80:]), prompt)
 
+    async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
+        """The call with which the adapted model would answer the caller, if it would make one."""
+        if self._prompts.style is not ToolStyle.ADAPTED:
+            return None
+        request = self._context.fitted(request)
+        prompt, cache = self._prompts.for_reply(request), self._context.cache
+        mark = self._template.encode(CALL_MARK)
+        logits = await cache.read(prompt, due, self._opening(request, prompt))
+        if softmax(logits)[mark[0]] < _CALL_ABOVE:
+            return None
+        room = self._prompts.context - len(prompt) - len(mark)
+        return (
+            await self._call_writer.write(cache, prompt + mark, request.allowed_tools, room, due)
+        ).call
+
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
@@ -127,47 +131,31 @@ class EmbeddedChat:
         room = self._prompts.context - len(prompt)
         reply = _Progress(self._context.cache, prompt, min(request.max_tokens or room, room))
         cached = reply.cache.shared_with(prompt)
-        tools = _callable_tools(request)
-        if not (request.must_call or await self._chooses_tool(request, tools, due)):
-            async with aclosing(self._speak(request, reply, tools, due)) as parts:
-                async for part in parts:
-                    yield part
-            if not reply.opened_call:
-                count = len(reply.written)
-                yield Usage(len(prompt), count, cached, hit_limit=count >= reply.limit)
-                return
-        cache, start, between = self._call_site(request, reply)
-        limit = reply.limit - len(reply.written)
-        written = await self._call_writer.write(cache, start, tools, limit, due, between)
-        if written.call:
-            yield with_numbers_as_said(written.call, request)
-        yield Usage(len(prompt), len(reply.written) + written.tokens, cached, not written.call)
-
-    async def _chooses_tool(self, request: ChatRequest, tools: list[Tool], due: Due) -> bool:
-        callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
-        if not (self._prompts.style is ToolStyle.ASKED and tools and callers_turn):
-            return False
-        question = self._template.for_reply(tool_choice.question(request))
-        logits = await self._choice_cache.read(question, due)
-        return tool_choice.wants_call(logits, self._template, tools)
-
-    def _call_site(self, request: ChatRequest, reply: _Progress) -> tuple[KvCache, list[int], str]:
-        """Where a call is written: the cache, the tokens before the name, and the text after it."""
-        if self._prompts.style is ToolStyle.ASKED:
-            return self._choice_cache, self._template.for_reply(tool_choice.question(request)), ""
-        so_far = reply.prompt + reply.written
-        if self._prompts.style is ToolStyle.ADAPTED:
-            return reply.cache, so_far + self._template.encode(CALL_MARK), ""
-        return reply.cache, so_far + self._template.encode(_FORCED_OPENING), _FORCED_MIDDLE
+        if request.must_call:
+            adapted = self._prompts.style is ToolStyle.ADAPTED
+            opening, middle = (CALL_MARK, "") if adapted else (_FORCED_OPENING, _FORCED_MIDDLE)
+            start = prompt + self._template.encode(opening)
+            written = await self._call_writer.write(
+                reply.cache, start, request.allowed_tools, reply.limit, due, middle
+            )
+            if written.call:
+                yield written.call
+            yield Usage(len(prompt), written.tokens, cached, hit_limit=not written.call)
+            return
+        async with aclosing(self._speak(request, reply, due)) as parts:
+            async for part in parts:
+                yield part
+        count = len(reply.written)
+        yield Usage(len(prompt), count, cached, hit_limit=count >= reply.limit)
 
     async def _speak(
-        self, request: ChatRequest, reply: _Progress, tools: list[Tool], due: Due
+        self, request: ChatRequest, reply: _Progress, due: Due
     ) -> AsyncGenerator[str | ToolCall]:
         """The text, and then any calls that the model wrote in its template's own format."""
         markup = ToolMarkup(request.tools if self._prompts.style is ToolStyle.TEMPLATE else ())
         unopened = self._template.decode(reply.prompt[-4:]).rstrip().endswith(OPENING_TAG)
         reasoning = ReasoningFilter(unopened, under_way=bool(request.opening))
-        async with aclosing(self._decode(request, reply, bool(tools), due)) as pieces:
+        async with aclosing(self._decode(request, reply, due)) as pieces:
             async for text in pieces:
                 if speech := markup.push(reasoning.push(text)):
                     yield speech
@@ -181,7 +169,7 @@ class EmbeddedChat:
             raise StageError("the model wrote a tool call that cannot be read")
 
     async def _decode(
-        self, request: ChatRequest, reply: _Progress, may_call: bool, due: Due
+        self, request: ChatRequest, reply: _Progress, due: Due
     ) -> AsyncGenerator[str]:
         template = self._template
         adapted = self._prompts.style is ToolStyle.ADAPTED
@@ -189,19 +177,12 @@ class EmbeddedChat:
         # Only the adapted model sees its tools' names, and yet writes no call in this stream.
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
-        mark = template.encode(CALL_MARK)[0]
         written = reply.written
         opening = self._opening(request, reply.prompt)
         shown = 0
         while len(written) < reply.limit:
             guess = guessing.next_tokens(reply.prompt, written, opening)
             logits = await reply.cache.read(reply.prompt + written, due, guess)
-            if adapted and template.decode((written or reply.prompt)[-1:]).endswith("\n"):
-                if may_call and softmax(logits)[mark] > _CALL_ABOVE:
-                    reply.opened_call = True
-                    return
-                logits = logits.copy()
-                logits[mark] = np.min(logits)
             token = sampler.choose(logits, written)
             if token in template.stop_tokens:
                 return
@@ -215,16 +196,6 @@ class EmbeddedChat:
             if not text.endswith("\ufffd"):
                 shown = len(written)
                 yield text
-
-
-def _callable_tools(request: ChatRequest) -> list[Tool]:
-    """A small model that has just been given a result is not let call that tool again at once."""
-    just_called: set[str] = set()
-    for message in reversed(request.messages):
-        if message.role == "user" or request.must_call:
-            break
-        just_called.update(call.name for call in message.calls)
-    return [tool for tool in request.allowed_tools if tool.name not in just_called]
 
 
 def _last_text(request: ChatRequest) -> str:

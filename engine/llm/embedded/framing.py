@@ -24,8 +24,8 @@ class ToolStyle(Enum):
     """The model's own template shows tools, and it writes calls in its own format."""
     ADAPTED = auto()
     """The default model, whose adapter was trained on this file's format."""
-    ASKED = auto()
-    """Any other model. A separate pass chooses the tool, and the reply sees only results."""
+    PLAIN = auto()
+    """Any other model. It sees what the tools can do, and their results."""
 
 
 def framed(request: ChatRequest, style: ToolStyle, for_reply: bool = True) -> ChatRequest:
@@ -33,7 +33,7 @@ def framed(request: ChatRequest, style: ToolStyle, for_reply: bool = True) -> Ch
     request = history.shaped(request, for_reply)
     if style is ToolStyle.ADAPTED:
         return _for_adapted_model(request, for_reply)
-    if style is ToolStyle.ASKED:
+    if style is ToolStyle.PLAIN:
         return _for_plain_model(request, for_reply)
     return request
 

@@ -7,7 +7,6 @@ from antiphon.engine.compute import Compute, at_once
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
-from antiphon.engine.llm.embedded import tool_choice
 from antiphon.engine.llm.embedded.call_writer import CallWriter
 from antiphon.engine.llm.embedded.chat import EmbeddedChat
 from antiphon.engine.llm.embedded.completeness import Completeness, prompt_for
@@ -38,7 +37,7 @@ class EmbeddedModel:
         piece: int = CPU_PIECE,
         adapted: bool = False,
     ) -> None:
-        style = ToolStyle.TEMPLATE if template.supports_tools else ToolStyle.ASKED
+        style = ToolStyle.TEMPLATE if template.supports_tools else ToolStyle.PLAIN
         self.prompts = Prompts(template, ToolStyle.ADAPTED if adapted else style, runtime.context)
         self.temperature: float | None = None
         """For requests that name none."""
@@ -48,16 +47,17 @@ class EmbeddedModel:
         self._preambles = Preambles(int(runtime.context * _PREAMBLE_LIMIT))
         self._own_instructions = self._new_cache()
         self._scoring_setting = self._new_cache()
-        self._choice_examples = self._new_cache()
 
-    async def warm_up(self, instructions: str, chooses_tools: bool = True) -> None:
+    @property
+    def has_tool_format(self) -> bool:
+        """Without one, the model writes a call only when `tool_choice` demands it."""
+        return self.prompts.style is ToolStyle.TEMPLATE
+
+    async def warm_up(self, instructions: str) -> None:
         """Reads what every call would otherwise read for itself."""
         await self.warm_up_scoring()
         prompt = self.prompts.for_open_turn(ChatRequest(instructions))
         await self._own_instructions.read(prompt[: self._runtime.context], at_once)
-        if chooses_tools and self.prompts.style is ToolStyle.ASKED:
-            examples = self.prompts.template.for_open_turn(tool_choice.question(None))
-            await self._choice_examples.read(examples, at_once)
 
     async def warm_up_scoring(self) -> None:
         await self._scoring_setting.read(prompt_for(self.prompts.template, ""), at_once)
@@ -95,7 +95,6 @@ class EmbeddedModel:
             self._reader,
             context,
             self.new_completeness(),
-            self._new_cache(self._choice_examples),
             self._call_writer,
             self.temperature,
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from antiphon.engine.llm.embedded.framing import CALL_MARK
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.runtime.logits import Logits, softmax
 
@@ -44,6 +45,8 @@ class Sampler:
         # Without its underscore, "next_tide" goes on as "next tide".
         stems = {name.partition("_")[0] + "_" for name in tool_names if "_" in name}
         self._identifiers = [template.encode(lead + stem) for stem in stems for lead in ("", " ")]
+        # The adapted model would open a call with this, but the forms choose its calls.
+        self._call_mark = template.encode(CALL_MARK)[:1] if adapted else []
         self._random = np.random.default_rng()
 
     def choose(self, logits: Logits, written: Sequence[int]) -> int:
@@ -53,6 +56,7 @@ class Sampler:
         scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
         scores[_completing(self._excuses, written)] -= 2 * _DISCOURAGED
         scores[_completing(self._identifiers, written)] = -np.inf
+        scores[self._call_mark] = -np.inf
         if not written:
             scores[self._stale_opening] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':

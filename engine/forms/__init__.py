@@ -1,0 +1,1 @@
+"""Keeps each tool's form: what the caller has asked for, and the values that they have given."""

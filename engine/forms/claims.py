@@ -1,0 +1,85 @@
+"""Tells whether a sentence of the model's claims something that no tool's result bears out."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from antiphon.engine.forms import requests, wording
+from antiphon.engine.forms.reader import questions
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+
+_SURE = 0.9
+"""With nothing under way a claim is unlikely, and to silence a true sentence is a fault too."""
+_UNRELATED = 0.05
+_DONE = r"booked|reserved|confirmed|sent|set|transferred|cancell?ed|added|placed|paid|scheduled"
+# The commonest claims are caught by their form, whatever the reader makes of them.
+_PLAIN_CLAIM = re.compile(
+    rf"\b(I|we)('ve| have)?( now| just| already| successfully)? ({_DONE})\b"
+    rf"|\byour [\w :]{{1,50}} (is|are|has been|have been)( now| all| successfully)? ({_DONE})\b"
+    r"|\b(I'm|I am) (now )?(transferring|connecting|putting) you"
+    rf"|^\W*(all )?(done|{_DONE})\W*$",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How things really stand, for one reply."""
+
+    call: Transcript
+    truth: str
+    """What is said in place of a false claim."""
+    under_way: bool
+    """An action has been asked for and is not done, so the model is apt to say that it is."""
+
+    @classmethod
+    async def of(cls, call: Transcript) -> Self:
+        last = call.lines[call.latest] if call.latest >= 0 else None
+        if any(line.message.pending for line in call.lines):
+            return cls(call, wording.STILL_WAITING, True)
+        if last and last.call and await _is_action(call, last):
+            worked = await call.succeeded(last)
+            return cls(call, wording.DONE if worked else wording.FAILED, not worked)
+        form = await requests.open_request(call)
+        if form and await call.acts(form):
+            return cls(call, wording.NOT_YET, True)
+        return cls(call, wording.NOT_YET if call.forms else wording.CANNOT, False)
+
+    async def is_false(self, sentence: str) -> bool:
+        if sentence.endswith("?") or not await self._is_claim(sentence):
+            return False
+        if self.under_way:
+            return True
+        for line in reversed(self.call.lines):
+            if line.call and not await self.call.succeeded(line):
+                return True
+            if line.call and await self._bears_out(line, sentence):
+                return False
+        return True
+
+    async def _is_claim(self, sentence: str) -> bool:
+        if _PLAIN_CLAIM.search(sentence):
+            return True
+        if len(sentence.split()) < 2:
+            return False
+        chance = (await self.call.read(questions.CLAIMS, sentence)).yes
+        return chance > (LIKELY if self.under_way else _SURE)
+
+    async def _bears_out(self, result: Line, sentence: str) -> bool:
+        """A booking's result bears out "it is booked", but not "I have sent you a text"."""
+        assert result.call
+        call = self.call
+        if await _is_action(call, result):
+            form = call.forms.get(result.call.name)
+            title = form.title if form else questions.titled(result.call.name)
+            return (await call.read(questions.reports(title), sentence)).yes > _UNRELATED
+        # A look-up may report what somebody else has done, such as an order that has been sent.
+        claimed = set(re.findall(rf"\b({_DONE})\b", sentence.lower()))
+        if not claimed or claimed & set(re.findall(_DONE, result.text.lower())):
+            return True
+        return (await call.read(questions.CLAIMS, result.text[:300])).yes > LIKELY
+
+
+async def _is_action(call: Transcript, result: Line) -> bool:
+    form = call.forms.get(result.call.name) if result.call else None
+    return form is None or await call.acts(form)

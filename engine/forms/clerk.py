@@ -1,0 +1,210 @@
+"""The clerk stands between a session and its chat model, and keeps the tools' forms.
+
+What it does depends on how far the model can be left to itself:
+
+| The model | Who chooses the tool and its values | What the clerk enforces |
+|---|---|---|
+| An endpoint or a plugin | The model | Consent |
+| Embedded, with a tool format | The model | Also a source for each value, and no false claim |
+| Embedded, with none | The forms (`planning.py`) | The same |
+
+In every case the reply is a `Move`, and a call reaches the client only through `moves.release`.
+"""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from typing import Protocol, runtime_checkable
+
+from antiphon.engine.compute import Due
+from antiphon.engine.forms import answers, checking, filling, planning, requests, wording
+from antiphon.engine.forms.claims import Standing
+from antiphon.engine.forms.moves import Move
+from antiphon.engine.forms.reader.reading import Reader
+from antiphon.engine.forms.slots import Form, Shape, form_of
+from antiphon.engine.forms.speech_filter import SpeechFilter
+from antiphon.engine.forms.transcript import Notes, Transcript, parsed_arguments
+from antiphon.engine.llm.base import (
+    Chat,
+    ChatModel,
+    ChatRequest,
+    PromptLimit,
+    Suggester,
+    Tool,
+    ToolCall,
+    Usage,
+)
+
+Parts = AsyncGenerator[str | ToolCall | Usage]
+
+_MOST_PROPOSALS = 8
+_MOST_READ_AHEAD = 6
+"""With more tools than this, a form is filled in only once it is asked for."""
+
+
+@runtime_checkable
+class Embedded(Protocol):
+    """A chat model that runs in this process."""
+
+    @property
+    def has_tool_format(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Clerk:
+    """A `ChatModel` around another."""
+
+    model: ChatModel
+    reader: Reader
+    zone: tzinfo | None = None
+    """None stands for this machine's."""
+
+    @property
+    def supports_tools(self) -> bool:
+        return self.model.supports_tools
+
+    def check_fits(self, request: ChatRequest) -> None:
+        for tool in request.tools:
+            form_of(tool)
+        if isinstance(self.model, PromptLimit):
+            self.model.check_fits(request)
+
+    def open(self) -> "ClerkChat":
+        return ClerkChat(self, self.model.open())
+
+
+class ClerkChat:
+    """Every decision comes from the request's history. What is kept here only saves work."""
+
+    def __init__(self, clerk: Clerk, chat: Chat) -> None:
+        self._chat = chat
+        self._zone = clerk.zone
+        self._embedded = isinstance(clerk.model, Embedded)
+        self._leads = isinstance(clerk.model, Embedded) and not clerk.model.has_tool_format
+        self._notes = Notes(clerk.reader)
+        self._tools: tuple[Tool, ...] = ()
+        self._forms: dict[str, Form] = {}
+        self._proposals: dict[str, ToolCall] = {}
+        """The call behind each recent read-back, by its text."""
+
+    async def prepare(self, request: ChatRequest, due: Due) -> None:
+        call = self._transcript(request, due)
+        if self._leads and call.speaker_at(call.latest) != "caller":
+            for form in call.allowed[:_MOST_READ_AHEAD]:
+                await call.needs_consent(form)
+                await filling.fill(call, form)
+            await requests.open_request(call)
+        await self._chat.prepare(self._for_model(call), due)
+
+    async def completeness(self, request: ChatRequest, due: Due) -> float | None:
+        return await self._chat.completeness(self._for_model(self._transcript(request, due)), due)
+
+    async def generate(self, request: ChatRequest, due: Due) -> Parts:
+        call = self._transcript(request, due)
+        guarded = self._embedded or any(tool.confirm for tool in request.tools)
+        if request.aside:
+            # Nobody hears this reply, so it can get no consent, and nobody can be asked for a value.
+            usable = tuple(tool for tool in request.tools if not tool.confirm)
+            request = replace(request, tools=usable)
+        parts = (
+            self._reply(call)
+            if guarded and not request.aside
+            else self._chat.generate(request, due)
+        )
+        async with aclosing(parts):
+            async for part in parts:
+                yield part
+
+    def _transcript(self, request: ChatRequest, due: Due) -> Transcript:
+        if request.tools is not self._tools:
+            self._forms = {tool.name: form_of(tool) for tool in request.tools}
+            self._tools = request.tools
+        now = datetime.now(self._zone)
+        return Transcript(request, self._forms, now, self._notes, due, self._embedded)
+
+    def _for_model(self, call: Transcript) -> ChatRequest:
+        """A model that the forms lead sees past calls' values as they are said."""
+        request = call.request
+        if not (self._leads and request.tools):
+            return request
+        messages = (
+            replace(each, calls=tuple(_as_spoken(call, made) for made in each.calls))
+            if each.calls
+            else each
+            for each in request.messages
+        )
+        choice = "auto" if request.must_call else request.tool_choice
+        return replace(request, messages=tuple(messages), tool_choice=choice)
+
+    async def _first_move(self, call: Transcript) -> Move:
+        if call.request.opening:
+            return planning.TALK
+        if self._leads:
+            move = await planning.plan(call, self._proposals)
+            if isinstance(self._chat, Suggester) and await checking.wants_suggestion(call, move):
+                suggested = await self._chat.suggest(self._for_model(call), call.due)
+                return await checking.taken_up(call, suggested) or move
+            return move
+        if agreed := await planning.on_remembered_consent(call, self._proposals):
+            return agreed
+        if self._embedded and call.speaker_at(call.latest) == "caller":
+            if number := await answers.repeated(call, call.lines[call.latest], None, {}):
+                return Move(say=number)
+        return planning.TALK
+
+    async def _reply(self, call: Transcript) -> Parts:
+        move = await self._first_move(call)
+        usage = Usage()
+        written: list[ToolCall] = []
+        said = ""
+        if move.talk or move.write:
+            async with aclosing(self._from_model(call, move)) as parts:
+                async for part in parts:
+                    if isinstance(part, ToolCall):
+                        written.append(part)
+                    elif isinstance(part, Usage):
+                        usage = part
+                    elif part:
+                        said = part
+                        yield part
+            if move.write or not self._leads:
+                move = await checking.review(call, written)
+        if move.proposal:
+            self._proposals[move.say] = move.proposal
+            if len(self._proposals) > _MOST_PROPOSALS:
+                del self._proposals[next(iter(self._proposals))]
+        if move.say and not said.endswith(move.say):
+            yield (" " if said[-1:].strip() else "") + move.say
+        for made in move.calls:
+            yield made
+        yield usage
+
+    async def _from_model(self, call: Transcript, move: Move) -> Parts:
+        request = self._for_model(call)
+        if move.write:
+            request = replace(request, tool_choice=move.write.name)
+        speech = None
+        if self._embedded and call.language == "en":
+            speech = SpeechFilter(await Standing.of(call), move.say.endswith("?"))
+        async with aclosing(self._chat.generate(request, call.due)) as parts:
+            async for part in parts:
+                if speech:
+                    is_text = isinstance(part, str)
+                    yield await speech.push(part if isinstance(part, str) else "", not is_text)
+                    # A model with a tool format may follow its claim with the call itself.
+                    if speech.stopped and self._leads:
+                        return
+                if not (speech and isinstance(part, str)):
+                    yield part
+
+
+def _as_spoken(call: Transcript, made: ToolCall) -> ToolCall:
+    """Shown "14:15", a small model may tell the caller "14 hours"."""
+    slots = call.forms[made.name].slots if made.name in call.forms else ()
+    arguments = parsed_arguments(made)
+    for slot in slots:
+        if slot.shape in (Shape.DATE, Shape.TIME) and slot.name in arguments and not slot.part:
+            arguments[slot.name] = wording.spoken(slot, arguments[slot.name], call.today)
+    return replace(made, arguments=json.dumps(arguments, ensure_ascii=False))

@@ -1,0 +1,170 @@
+"""Reads the history for `engine/consent`, which decides whether a confirmed tool may be called."""
+
+from dataclasses import replace
+from typing import Any
+
+from antiphon.engine import consent
+from antiphon.engine.forms import filling, tracing, wording
+from antiphon.engine.forms.arguments import Value, values_in
+from antiphon.engine.forms.candidates import find_words, plain
+from antiphon.engine.forms.reader import questions
+from antiphon.engine.forms.slots import TRUTHS, Form, Shape
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+from antiphon.engine.language.lexicon import lexicon_for
+from antiphon.engine.language.words import before_the_question, is_question, words_of
+
+_SURE = 0.85
+"""A doubtful yes costs one more question, and a wrong one costs a booking."""
+
+
+async def permits(call: Transcript, form: Form, arguments: dict[str, Any]) -> bool:
+    """Whether this call may go to the client now."""
+    if not await call.needs_consent(form):
+        return True
+    values = values_in(form, arguments)
+    turns = await _turns(call, form, values)
+    needed = frozenset(map(str, range(len(values))))
+    if not form.tool.confirm:
+        # Only the instructions ask for consent, so a yes to a question with any value will do.
+        needed &= turns[-2].states if len(turns) > 1 and turns[-2].states else needed
+    return consent.consented(needed, turns)
+
+
+async def unheard(call: Transcript, form: Form, arguments: dict[str, Any]) -> set[str]:
+    """The names of the arguments that the caller has yet to hear."""
+    values = values_in(form, arguments)
+    turns = await _turns(call, form, values)
+    numbers = consent.unheard(frozenset(map(str, range(len(values)))), turns)
+    return {values[int(number)].slot.name for number in numbers}
+
+
+async def reads_back(call: Transcript, form: Form, arguments: dict[str, Any]) -> bool:
+    """Whether one of the agent's last two messages both said a value and asked to go ahead."""
+    values = values_in(form, arguments)
+    for line in [each for each in call.lines if each.speaker == "agent"][-2:]:
+        said = [await _states(call, line, value) for value in values]
+        if any(said) and await asks_for(call, line, form):
+            return True
+    return False
+
+
+async def agrees(call: Transcript, line: Line) -> bool:
+    if call.language == "en":
+        return (await call.about(line, questions.AGREES)).yes > _SURE
+    # The reader knows only English, so elsewhere the answer must be nothing but a yes.
+    words = lexicon_for(call.language)
+    yeses = {w for phrase in words.clear_answers + words.weak_answers for w in words_of(phrase)}
+    polite = {w for phrase in words.courtesies for w in words_of(phrase)} - {words.no, "no"}
+    said = set(words_of(line.text))
+    return bool(said & yeses - set(words.stop_phrases)) and said <= yeses | polite
+
+
+async def asks_for(call: Transcript, line: Line, form: Form) -> bool:
+    """Whether the agent's message asks to go ahead with this tool, and with no other."""
+    if line.message.cut and not is_question(line.text):
+        return False
+    if wording.is_read_back(line.text, call.language):
+        return any(wording.opening(form, call.language) + mark in line.text for mark in ":.")
+    if call.language != "en" or not await call.seeks_consent(line):
+        return False
+    chances = {
+        name: (await call.about(line, questions.wants("agent", each.title))).yes
+        for name, each in call.forms.items()
+    }
+    # A read-back may be only a list of values, and then it names no tool at all.
+    return max(chances.values()) - chances[form.name] < LIKELY
+
+
+async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[consent.Turn]:
+    """A turn names a value by its place in `values`."""
+    history = await filling.history_of(call, form)
+    turns = []
+    for at, line in enumerate(call.lines):
+        if line.speaker == "tool":
+            if line.call and line.call.name == form.name:
+                # A second booking needs a whole read-back of its own. A retry does not.
+                failed = not (line.message.pending or await call.succeeded(line))
+                spent = frozenset(map(str, range(0 if failed else len(values))))
+                turns.append(consent.Turn("tool", contradicts=spent))
+            continue
+        entries = {key: entry for key, entry in history[at].items() if entry.at == at}
+        states = {n for n, value in enumerate(values) if await _states(call, line, value)}
+        if at == call.latest - 1 and (ending := call.lines[at + 1].message.unheard.strip()):
+            # The caller has answered over this line, so they knew only the start of it.
+            heard = line.text.removesuffix(ending).rstrip()
+            for_good = f"{heard}. {lexicon_for(call.language).go_ahead}"
+            own = wording.is_read_back(line.text, call.language)
+            start = replace(line, text=for_good if own else heard)
+            states = {n for n in states if await _states(call, start, values[n])}
+        contradicts = await _contradicted(call, line, values, states, entries)
+        # Only the last exchange can be the consent, so no other is judged.
+        near_end = at >= call.latest - 2
+        turns.append(
+            consent.Turn(
+                line.speaker,
+                frozenset(map(str, states)),
+                frozenset(map(str, contradicts)),
+                asks=near_end and line.speaker == "agent" and await asks_for(call, line, form),
+                agrees=near_end
+                and line.speaker == "caller"
+                and await agrees(call, line)
+                and not _adds_a_value(values, entries),
+                early=before_the_question(line.before, line.message.unheard),
+            )
+        )
+    return turns
+
+
+async def _states(call: Transcript, line: Line, value: Value) -> bool:
+    if tracing.says(line.text, value, call.today, call.language):
+        return True
+    is_flag = value.slot.shape is Shape.FLAG and line.speaker == "agent"
+    if not (is_flag and value.slot.is_named_in(line.text)):
+        return False
+    if wording.is_read_back(line.text, call.language):
+        return False
+    reading = await call.about(line, questions.sets("agent", value.slot.title))
+    return (reading.yes if TRUTHS.get(str(value.value).lower()) else reading.no) > LIKELY
+
+
+async def _contradicted(
+    call: Transcript, line: Line, values: list[Value], states: set[int], entries: filling.Entries
+) -> set[int]:
+    """Either witness is enough: the form, or a date, time or number that the call does not have."""
+    found = set()
+    meanings = [tracing.meanings_of(value, call.today) for value in values]
+    for number, value in enumerate(values):
+        entry = entries.get(value.slot.key)
+        if entry and not (line.speaker == "agent" and number in states):
+            same = meanings[number] & set(map(plain, entry.values)) or entry.has(value.value)
+            if not (
+                same or any(tracing.says(str(each), value, call.today) for each in entry.values)
+            ):
+                found.add(number)
+        if number in states or not meanings[number]:
+            continue
+        strays = [
+            each
+            for each in tracing.mentioned(line.text, value, call.today)
+            if not any(
+                other_meanings & set(map(plain, same_words.values))
+                for other, other_meanings in zip(values, meanings, strict=True)
+                for same_words in tracing.mentioned(line.text, other, call.today)
+                if same_words.overlaps(each)
+            )
+            if not any(_within_text(line.text, each.start, other) for other in values)
+        ]
+        if strays and (line.speaker == "caller" or await call.holds(line, questions.SEEKS_CONSENT)):
+            found.add(number)
+    return found
+
+
+def _within_text(text: str, place: int, value: Value) -> bool:
+    """Whether this place is inside a value, as the 12 of "12 Mill Lane" is."""
+    found = find_words(value.value, text) if isinstance(value.value, str) else None
+    return found is not None and found.start <= place < found.end
+
+
+def _adds_a_value(values: list[Value], entries: filling.Entries) -> bool:
+    """ "Yes, and with a high chair" agrees to a call that has not been proposed."""
+    return bool(entries.keys() - {value.slot.key for value in values})

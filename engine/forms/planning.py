@@ -1,0 +1,293 @@
+"""Chooses the next move from the forms, for a chat model that cannot be left to call tools itself.
+
+After the caller has spoken, the first of these that applies decides the reply:
+
+1. They ask for a person, and there is a tool for that.
+2. They say yes to a read-back (`on_consent`, which serves every model).
+3. They ask to hear a detail again, or ask for a field of a tool's result.
+4. They ask for several things at once.
+5. They give up, or only acknowledge while a tool is still at work.
+6. They ask for a look-up, or their words complete one.
+7. They ask for an action, or add to one that is open.
+
+Otherwise the chat model talks, and the open form's next question follows its words.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from antiphon.engine.forms import answers, filling, gate, moves, requests, results, wording
+from antiphon.engine.forms.arguments import arguments_of, missing, tool_call
+from antiphon.engine.forms.candidates import candidates
+from antiphon.engine.forms.filling import Entries, Entry, Source
+from antiphon.engine.forms.moves import Move
+from antiphon.engine.forms.reader import questions
+from antiphon.engine.forms.schemas import fits
+from antiphon.engine.forms.slots import Form, Shape
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, parsed_arguments
+from antiphon.engine.llm.base import ToolCall
+from antiphon.engine.llm.tool_markup import new_call_id
+
+TALK = Move(talk=True)
+_MOST_REPEATS = 3
+
+
+async def plan(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move:
+    if call.request.must_call:
+        return await _forced(call, proposals)
+    speaker = call.speaker_at(call.latest)
+    if speaker == "tool":
+        return await _after_result(call)
+    if speaker != "caller":
+        return TALK
+    line = call.lines[call.latest]
+    asked = await requests.requests_in(call, line)
+    if person := next((each.form for each in asked if each.form.hands_over), None):
+        return await _advance(call, person)
+    return (
+        await on_remembered_consent(call, proposals)
+        or await on_consent(call)
+        or await _answer(call, line, asked)
+        or await _several(call, asked)
+        or await _proceed(call, line, asked[0].form if asked else None)
+    )
+
+
+async def on_remembered_consent(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move | None:
+    """A yes to the server's own read-back makes the very call that was read."""
+    before = call.lines[call.latest].before if call.speaker_at(call.latest) == "caller" else ""
+    for text, made in proposals.items():
+        form = call.forms.get(made.name)
+        if before.endswith(text) and form and form in call.allowed:
+            if await gate.permits(call, form, parsed_arguments(made)):
+                return Move(calls=(replace(made, call_id=new_call_id()),))
+    return None
+
+
+async def on_consent(call: Transcript) -> Move | None:
+    """A yes to a read-back in anyone's words makes the call that the form holds."""
+    at = call.latest
+    if (call.speaker_at(at - 1), call.speaker_at(at)) != ("agent", "caller"):
+        return None
+    if not await gate.agrees(call, call.lines[at]):
+        return None
+    form = await requests.proposed(call, call.lines[at - 1])
+    form = form and await requests.fullest(call, form)
+    if form is None or not form.is_flat or missing(form, entries := await _filled(call, form)):
+        return None
+    arguments = arguments_of(form, entries, call.now.tzinfo)
+    # A detail that the agent or a result brought up is left out, unless it has been read back.
+    for name in await gate.unheard(call, form, arguments):
+        slots = (slot for slot in form.slots if slot.name == name and slot.key in entries)
+        if any(not s.required and entries[s.key].source is not Source.CALLER for s in slots):
+            entries = {key: entry for key, entry in entries.items() if key != name}
+    move = await moves.advance(call, form, entries)
+    if move.calls and await call.needs_consent(form):
+        arguments = parsed_arguments(move.calls[0])
+        # "Would you like to book?" opens the booking. It is not yet a read-back.
+        if arguments and not await gate.reads_back(call, form, arguments):
+            return moves.read_back(call, form, move.calls[0], arguments)
+    return move
+
+
+async def _filled(call: Transcript, form: Form) -> Entries:
+    """The form as a call would use it."""
+    entries = await filling.fill(call, form)
+    acts = await call.acts(form)
+    if form.hands_over or not acts:
+        entries = entries | await _request_as_prose(call, form, entries)
+    if not acts or await call.needs_consent(form) or _is_pending(call, form):
+        return entries
+    # "Set another timer" must not take the last one's length, but "now off" keeps the room.
+    return {} if _is_spent(call, form, entries) else entries
+
+
+async def _request_as_prose(call: Transcript, form: Form, entries: Entries) -> Entries:
+    """The caller's own request serves as a search's query, or as the reason for a transfer."""
+    slots = [slot for slot in form.slots if slot.shape is Shape.PROSE and slot.required]
+    for at, line in reversed(list(enumerate(call.lines)) if slots else []):
+        asked = await requests.requests_in(call, line) if line.speaker == "caller" else []
+        if form in (each.form for each in asked):
+            return {
+                slot.key: Entry((line.text,), at, Source.CALLER)
+                for slot in slots
+                if slot.key not in entries or entries[slot.key].at < at
+                if fits(line.text, slot.schema)
+            }
+    return {}
+
+
+def _is_spent(call: Transcript, form: Form, entries: Entries) -> bool:
+    """Whether the tool has been called, and no value has been given since."""
+    called_at = call.last_call(form)
+    return called_at >= 0 and all(entry.at <= called_at for entry in entries.values())
+
+
+def _is_pending(call: Transcript, form: Form) -> bool:
+    return any(
+        each.message.pending and each.call and each.call.name == form.name for each in call.lines
+    )
+
+
+async def _advance(call: Transcript, form: Form) -> Move:
+    return await moves.advance(call, form, await _filled(call, form))
+
+
+async def _changed(call: Transcript, form: Form) -> set[str]:
+    """The keys of the slots to which the caller's last words gave a new value."""
+    history = [{}, *await filling.history_of(call, form)]
+    old, new = history[call.latest], history[call.latest + 1]
+    return {key for key, entry in new.items() if key not in old or entry.values != old[key].values}
+
+
+async def _forced(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move:
+    """The client demands a call. It still gets a question in place of a made-up value."""
+    last = next((line for line in reversed(call.lines) if line.speaker == "caller"), None)
+    form = call.allowed[0]
+    if last and len(call.allowed) > 1:
+        form = (
+            await requests.open_request(call)
+            or (await requests.likeliest(call, last.text, last.before))[1]
+        )
+    return await on_remembered_consent(call, proposals) or await _advance(call, form)
+
+
+async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -> Move | None:
+    """Something that the server knows exactly, and that a small model would garble."""
+    form = await requests.open_request(call)
+    entries = await filling.fill(call, form) if form else {}
+    wanted = asked[0].form if asked else None
+    said = await answers.repeated(call, line, form, entries)
+    # "Anything on Friday?" is a new search, and no question about the last one's date.
+    changed = await _changed(call, form) if form else set()
+    news = [s for s in form.slots if s.key in changed and s.shape is not Shape.FLAG] if form else []
+    if not (said or news or (wanted and await call.acts(wanted))):
+        said = await answers.from_result(call, line, wanted)
+    if not said:
+        return None
+    follow = await _follow_up(call)
+    return replace(follow, talk=False, say=f"{said} {follow.say}".strip())
+
+
+async def _several(call: Transcript, asked: list[requests.Request]) -> Move | None:
+    """The calls that are ready are made together. The other requests stay open."""
+    calls: dict[tuple[str, str], ToolCall] = {}
+    for form, words in asked if len(asked) > 1 else ():
+        move = await _advance(call.with_last_words(words), form)
+        calls |= {(each.name, each.arguments): each for each in move.calls}
+    return Move(calls=tuple(calls.values())) if calls else None
+
+
+async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
+    form = wanted or await requests.open_request(call)
+    acting = form if form and await call.acts(form) else None
+    changed = await _changed(call, form) if form else set()
+    if not wanted and not changed and await requests.gives_up(call, line):
+        was_open = line.before.endswith("?") and not await requests.leaves(call, line)
+        return Move(say=wording.DROPPED) if was_open else TALK
+    if lookup := await _lookup_due(call, line, form, wanted):
+        return lookup
+    if any(each.message.pending for each in call.lines) and not changed:
+        if (wanted and _is_pending(call, wanted)) or not (wanted or answers.asks_something(line)):
+            return Move(say=wording.STILL_WAITING)
+    if form and (wanted or changed or await _answers_for(call, line, form)):
+        return await _advance(call, await requests.fullest(call, form))
+    if acting and (refusal := await _on_refusal(call, line, acting)):
+        return refusal
+    follow = await _follow_up(call)
+    if follow.say and line.before.endswith(follow.say) and not answers.asks_something(line):
+        # The words were meant as an answer, so the chat model has nothing to say to them.
+        return replace(follow, talk=False, say=f"{wording.NOT_UNDERSTOOD} {follow.say}")
+    return follow
+
+
+async def _answers_for(call: Transcript, line: Line, form: Form) -> bool:
+    """Whether the caller answers a question with one of this form's values, be it new or not."""
+    entries = await filling.fill(call, form)
+    return "?" in line.before and any(entry.at == call.latest for entry in entries.values())
+
+
+async def _lookup_due(
+    call: Transcript, line: Line, form: Form | None, wanted: Form | None
+) -> Move | None:
+    """A look-up that these words complete, such as a search for free times before a booking."""
+    if form and not await call.acts(form):
+        if wanted or await _changed(call, form):
+            return None
+    answers_question = line.before.endswith("?")
+    for lookup in call.allowed:
+        needed = {slot.key for slot in lookup.slots if slot.required}
+        related = needed & {slot.key for slot in form.slots} if form else answers_question
+        # "I'd like to see a comedy" may be taken for the action, but only the search can start.
+        related = related or await call.holds(line, questions.wants("caller", lookup.title))
+        if not (needed and related) or await call.acts(lookup):
+            continue
+        if needed & await _changed(call, lookup):
+            if (move := await _advance(call, lookup)).calls:
+                return move
+    return None
+
+
+async def _on_refusal(call: Transcript, line: Line, form: Form) -> Move | None:
+    """After "no", or "the name is wrong", with no new value."""
+    asked_what = line.before.endswith(wording.WHAT_TO_CHANGE)
+    refused = call.speaker_at(call.latest - 1) == "agent" and (
+        await gate.asks_for(call, call.lines[call.latest - 1], form)
+        and (await call.about(line, questions.AGREES)).no > LIKELY
+    )
+    if not (asked_what or refused):
+        return None
+    if slot := next((slot for slot in form.slots if slot.is_named_in(line.text)), None):
+        return Move(say=wording.question(slot))
+    return Move(say=wording.WHAT_TO_CHANGE) if refused else None
+
+
+async def _follow_up(call: Transcript) -> Move:
+    """The chat model talks, and then the open form gets its next question or its read-back."""
+    form = await requests.open_request(call)
+    if form is None:
+        return TALK
+    entries = await _filled(call, form)
+    move = Move()
+    if slot := missing(form, entries):
+        move = moves.ask(call, slot, entries)
+    elif form.is_flat and await call.needs_consent(form):
+        arguments = arguments_of(form, entries, call.now.tzinfo)
+        move = moves.read_back(call, form, tool_call(form, arguments), arguments)
+    # A question that has been passed over again and again is dropped.
+    said = [line.text for line in call.lines if line.speaker == "agent"][-_MOST_REPEATS:]
+    ignored = sum(text.endswith(move.say) for text in said) == _MOST_REPEATS
+    return TALK if ignored or _is_spent(call, form, entries) else replace(move, talk=True)
+
+
+async def _after_result(call: Transcript) -> Move:
+    result = call.lines[call.latest]
+    assert result.call
+    form = call.forms.get(result.call.name)
+    if not await call.succeeded(result):
+        return TALK
+    if form and await call.acts(form):
+        # The caller may have added a question to their yes.
+        asked = (
+            call.lines[call.latest - 1] if call.speaker_at(call.latest - 1) == "caller" else None
+        )
+        fact = await answers.from_result(call, asked, None) if asked else ""
+        follow = await _follow_up(call)
+        return replace(follow, say=f"{fact} {follow.say}".strip())
+    action = await requests.open_request(call)
+    if action is None or not await call.acts(action) or await _offers_a_choice(call, action):
+        return TALK
+    move = await _advance(call, action)
+    return move if move.calls or move.write else replace(move, talk=True)
+
+
+async def _offers_a_choice(call: Transcript, form: Form) -> bool:
+    """Whether the latest result lists several things, or other times than the one asked for."""
+    result = call.lines[call.latest]
+    entries = await filling.fill(call, form)
+    return len(result.records) > 2 or any(
+        any(not each.doubtful for each in candidates(slot, result.text[:2000], call.today))
+        and not results.mention(call, call.latest + 1, slot, entries[slot.key].values)
+        for slot in form.slots
+        if slot.shape is Shape.TIME and slot.key in entries
+    )

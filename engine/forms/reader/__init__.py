@@ -1,0 +1,1 @@
+"""A small model that answers questions about one message of a call."""

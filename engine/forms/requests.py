@@ -1,0 +1,151 @@
+"""Tells which tools the caller is asking for, and which request is still open."""
+
+import re
+from typing import NamedTuple
+
+from antiphon.engine.forms import filling, gate, matching, wording
+from antiphon.engine.forms.filling import Source
+from antiphon.engine.forms.reader import questions
+from antiphon.engine.forms.reader.questions import words_of
+from antiphon.engine.forms.slots import Form
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+
+_JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
+_MOST_PARTS = 3
+_LONGEST_GOODBYE = 8
+_POSSIBLE = 0.05
+_PLAUSIBLE = 0.25
+_CHANGE_OF_SUBJECT = 0.9
+"""How sure the reader must be of a request, in what should have been an answer to a question."""
+
+
+class Request(NamedTuple):
+    form: Form
+    words: str
+
+
+async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Form]:
+    scored = [
+        ((await call.read(questions.wants("caller", form.title), text, before)).yes, form)
+        for form in call.allowed
+    ]
+    return max(scored, key=lambda each: each[0])
+
+
+async def requests_in(call: Transcript, line: Line) -> list[Request]:
+    """One, or several for "turn off the lights and lock the door"."""
+    if not call.allowed:
+        return []
+    chance, form = await likeliest(call, line.text, line.before)
+    if chance < _POSSIBLE or not await _means_it(call, line, form, chance):
+        return []
+    parts = _JOINT.split(line.text)
+    found = []
+    for part in parts if 1 < len(parts) <= _MOST_PARTS else ():
+        chance, its_form = await likeliest(call, part, "")
+        if chance > _CHANGE_OF_SUBJECT:
+            found.append(Request(its_form, part))
+        elif found and not await call.acts(form) and len(part.split()) <= 3:
+            # "The weather in Paris and in Rome."
+            found.append(Request(found[-1].form, f"{found[0].words.rsplit(maxsplit=1)[0]} {part}"))
+    return found if len(found) > 1 else [Request(form, line.text)]
+
+
+async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> bool:
+    """The bar for a request depends on what else the words could be."""
+    if not form.hangs_up and await leaves(call, line):
+        return False
+    if form.hands_over:
+        return chance > LIKELY
+    at = call.lines.index(line)
+    if any(matching.was_asked(slot, line) for each in call.allowed for slot in each.slots):
+        return chance > _CHANGE_OF_SUBJECT and not await gives_up(call, line)
+    is_reply = bool(line.before) and await call.seeks_consent(call.lines[at - 1])
+    if chance > LIKELY and not is_reply:
+        return True
+    given = len(await filling.given(call, form, at, {}))
+    if is_reply:
+        # "No, cancel that" drops what was proposed. It does not ask for a tool that cancels.
+        return chance > LIKELY and (given > 0 or not await _refuses(call, line))
+    # Words that are not clearly a request are one if they also hold the tool's values.
+    is_harmless = not await call.acts(form) or await call.needs_consent(form)
+    return given > (0 if chance > _PLAUSIBLE else 1) and (is_harmless or chance > _PLAUSIBLE)
+
+
+async def _refuses(call: Transcript, line: Line) -> bool:
+    return (await call.about(line, questions.AGREES)).no > LIKELY or await gives_up(call, line)
+
+
+async def leaves(call: Transcript, line: Line) -> bool:
+    """Whether the words are a goodbye and little else."""
+    is_short = len(line.text.split()) <= _LONGEST_GOODBYE
+    return is_short and (await call.about(line, questions.LEAVES)).yes > _CHANGE_OF_SUBJECT
+
+
+async def proposed(call: Transcript, line: Line) -> Form | None:
+    """The acting tool that the agent's message asks to go ahead with."""
+    scored = [
+        ((await call.about(line, questions.wants("agent", form.title))).yes, form)
+        for form in call.allowed
+        if await call.acts(form) and await gate.asks_for(call, line, form)
+    ]
+    named = max(scored, key=lambda each: each[0], default=None)
+    if named is None or named[0] > LIKELY or wording.is_read_back(line.text, call.language):
+        return named and named[1]
+    # A mere list of values is for the tool that takes most of them.
+    at = call.lines.index(line)
+    counts = [(len(await filling.given(call, form, at, {})), form) for _, form in scored]
+    count, form = max(counts, key=lambda each: each[0])
+    return form if count else None
+
+
+async def open_request(call: Transcript) -> Form | None:
+    """The tool that the call is now about. An action stays open until it is done or dropped."""
+    done: set[str] = set()
+    looked_up = None
+    for at in reversed(range(len(call.lines))):
+        line = call.lines[at]
+        if line.call and (form := call.forms.get(line.call.name)):
+            if not await call.acts(form):
+                looked_up = looked_up or form
+            elif line.message.pending or await call.succeeded(line):
+                done.add(form.name)
+            elif not done:
+                return form
+        elif line.speaker == "agent" and not done and at >= call.latest - 5:
+            offered = await proposed(call, line)
+            if offered and await filling.given(call, offered, at, {}):
+                return offered
+        elif line.speaker == "caller":
+            asked = [request.form for request in await requests_in(call, line)]
+            if waiting := [form for form in asked if form.name not in done]:
+                return waiting[0] if not done or len(asked) > 1 else looked_up
+            if asked or await gives_up(call, line):
+                break
+    return looked_up
+
+
+async def fullest(call: Transcript, form: Form) -> Form:
+    """The tool itself, or a wider one of the same verb if its further values have been given, as
+    a return date makes a single trip a round one."""
+    own = {slot.key for slot in form.slots if slot.required}
+    for other in call.allowed:
+        needed = {slot.key for slot in other.slots if slot.required}
+        same_verb = words_of(form.name).split()[:1] == words_of(other.name).split()[:1]
+        if own and own < needed and same_verb:
+            entries = await filling.fill(call, other)
+            further = [entries.get(key) for key in needed - own]
+            since = max(call.last_call(form), call.last_call(other))
+            if all(each and each.source is not Source.TOOL for each in further):
+                if any(each and each.at > since for each in further):
+                    return other
+    return form
+
+
+async def gives_up(call: Transcript, line: Line) -> bool:
+    """A second no, to the question of what to change, ends the request too."""
+    if line.before.endswith(wording.WHAT_TO_CHANGE) and re.match(
+        r"(no|nothing)\b\W*(thank|$)", line.text, re.I
+    ):
+        return True
+    return await call.holds(line, questions.DROPS) or await leaves(call, line)

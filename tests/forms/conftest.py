@@ -1,0 +1,13 @@
+import pytest
+
+from antiphon.engine.forms.reader.runtime import OnnxReader
+from antiphon.engine.runtime.hub import default_cache_dir
+from antiphon.engine.settings import READER
+from tests.doubles.virtual_time import InlineCompute
+
+
+@pytest.fixture(scope="session")
+async def reader():
+    loaded = OnnxReader(READER, default_cache_dir(), InlineCompute())
+    await loaded.load()
+    return loaded

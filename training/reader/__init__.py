@@ -1,0 +1,1 @@
+"""Trains the reader, which tells the forms what each message of a call means."""
