@@ -61,9 +61,10 @@ TOOLS = [
     ),
     Tool(
         "book_appointment",
-        "Book the appointment, once the caller has said yes to the time.",
+        "Book the appointment.",
         strings(day="The day of the week", phone="The caller's phone number"),
         book_appointment,
+        confirm=True,
     ),
     Tool("end_call", "Hang up, when the caller says goodbye.", strings(), end_call),
 ]

@@ -1,4 +1,4 @@
-"""Turns a form's entries into a call's arguments, and a call's arguments back into single values."""
+"""Turns a form's entries into a call's arguments, and arguments back into single values."""
 
 import json
 import re

@@ -26,6 +26,7 @@ KINDS = {
 }
 """The shapes that code works out, and the mentions that each is made from, best first."""
 WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
+_MOST_SEARCHED = 6000
 _SHORTEST_PHONE = 7
 _DATE_FORMAT = re.compile(r"(YYYY|DD|MM)([-/.])(DD|MM)\2(YYYY|DD)", re.I)
 
@@ -164,6 +165,9 @@ def find_all(value: Any, text: str) -> Iterator[Candidate]:
                 break
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def _words(text: str) -> list[tuple[str, int, int]]:
-    return [(plain(found[0]), *found.span()) for found in re.finditer(r"[^\W_]+|&", text)]
+    return [
+        (plain(found[0]), *found.span())
+        for found in re.finditer(r"[^\W_]+|&", text[:_MOST_SEARCHED])
+    ]

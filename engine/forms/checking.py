@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from antiphon.engine.errors import StageError
-from antiphon.engine.forms import filling, moves, planning, requests, results, tracing
+from antiphon.engine.forms import answers, filling, moves, planning, requests, results, tracing
 from antiphon.engine.forms.arguments import (
     Value,
     arguments_of,
@@ -54,8 +54,10 @@ async def review(call: Transcript, written: list[ToolCall]) -> Move:
 
 
 async def wants_suggestion(call: Transcript, move: Move) -> bool:
-    """The chat model knows more of the world than the reader: that "have you any lavender?" asks
-    for a plant, say. It is consulted when the forms have found no request, or one with no values."""
+    """Whether to consult the chat model: the forms have found no request, or one with no values.
+
+    It knows more of the world than the reader does, such as that lavender is a plant.
+    """
     if call.speaker_at(call.latest) != "caller" or not call.allowed or move.calls or move.write:
         return False
     form = await requests.open_request(call)
@@ -74,6 +76,8 @@ async def taken_up(call: Transcript, suggested: ToolCall | None) -> Move | None:
     values = values_in(form, parsed_arguments(suggested))
     chance = (await call.about(line, questions.wants("caller", form.title))).yes
     is_fresh = any(tracing.says(line.text, value, call.today) for value in values)
+    if not (form.slots or form.hands_over or form.hangs_up):
+        is_fresh = answers.asks_something(line)
     if await requests.gives_up(call, line) or not (is_fresh or chance > _CONCEIVABLE):
         return None
     move = await _traced(call, form, suggested)
@@ -112,23 +116,21 @@ async def _traced(call: Transcript, form: Form, written: ToolCall) -> Move:
         if _NOWHERE not in places and not (own and own.source is Source.CALLER and own.at > at):
             entries[slot.key] = Entry((value,), at, Source.CALLER)
     unwritten = (s for s in form.slots if s.required and s.key not in entries)
-    if slot := missing(form, entries) or next(unwritten, None):
-        return moves.ask(call, slot, entries)
+    if gap := missing(form, entries) or next(unwritten, None):
+        return moves.ask(call, gap, entries)
     arguments = arguments_of(form, entries, call.now.tzinfo)
-    if not form.slots:
-        # The schema names no arguments of its own, so each is checked as it comes.
-        leaves = {name: values_in(form, {name: value}) for name, value in proposed.items()}
-        traced = (
-            n for n, found in leaves.items() if _NOWHERE not in [_source(call, v) for v in found]
-        )
-        arguments = {name: proposed[name] for name in traced if "properties" not in form.schema}
+    if "properties" not in form.schema:
+        # The schema names no arguments of its own, so each is traced as it comes.
+        for name, value in proposed.items():
+            if _NOWHERE not in [_source(call, leaf) for leaf in values_in(form, {name: value})]:
+                arguments[name] = value
     if not fits(arguments, form.schema):
         raise StageError(f"the call does not hold arguments that fit the schema of {form.name}")
     return await moves.release(call, form, tool_call(form, arguments), arguments)
 
 
 def _in_format(call: Transcript, slot: Slot, value: Any) -> Any:
-    """The value as the schema wants it, or None. A model may write "7 pm" for 19:00, or "4" for 4."""
+    """The value as the schema wants it, or None. A model may write "7 pm" for 19:00."""
     if value is None or value == "":
         return None
     if slot.part:

@@ -10,6 +10,7 @@ from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 
 _SURE = 0.9
 """With nothing under way a claim is unlikely, and to silence a true sentence is a fault too."""
+_MOST_NOTES = 3
 _UNRELATED = 0.05
 _DONE = r"booked|reserved|confirmed|sent|set|transferred|cancell?ed|added|placed|paid|scheduled"
 # The commonest claims are caught by their form, whatever the reader makes of them.
@@ -48,6 +49,9 @@ class Standing:
     async def is_false(self, sentence: str) -> bool:
         if sentence.endswith("?") or not await self._is_claim(sentence):
             return False
+        for note in self.call.news[-_MOST_NOTES:]:
+            if _shares_a_verb(sentence, note) or await self._is_claim(note[:300]):
+                return False
         if self.under_way:
             return True
         for line in reversed(self.call.lines):
@@ -74,10 +78,16 @@ class Standing:
             title = form.title if form else questions.titled(result.call.name)
             return (await call.read(questions.reports(title), sentence)).yes > _UNRELATED
         # A look-up may report what somebody else has done, such as an order that has been sent.
-        claimed = set(re.findall(rf"\b({_DONE})\b", sentence.lower()))
-        if not claimed or claimed & set(re.findall(_DONE, result.text.lower())):
+        if not re.search(rf"\b({_DONE})\b", sentence, re.I) or _shares_a_verb(
+            sentence, result.text
+        ):
             return True
         return (await call.read(questions.CLAIMS, result.text[:300])).yes > LIKELY
+
+
+def _shares_a_verb(sentence: str, source: str) -> bool:
+    said, told = (set(re.findall(rf"\b({_DONE})\b", each.lower())) for each in (sentence, source))
+    return bool(said & told)
 
 
 async def _is_action(call: Transcript, result: Line) -> bool:

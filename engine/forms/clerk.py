@@ -23,7 +23,7 @@ from antiphon.engine.forms import answers, checking, filling, planning, requests
 from antiphon.engine.forms.claims import Standing
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.reader.reading import Reader
-from antiphon.engine.forms.slots import Form, Shape, form_of
+from antiphon.engine.forms.slots import Form, Shape, forms_of
 from antiphon.engine.forms.speech_filter import SpeechFilter
 from antiphon.engine.forms.transcript import Notes, Transcript, parsed_arguments
 from antiphon.engine.llm.base import (
@@ -66,8 +66,7 @@ class Clerk:
         return self.model.supports_tools
 
     def check_fits(self, request: ChatRequest) -> None:
-        for tool in request.tools:
-            form_of(tool)
+        forms_of(request.tools)
         if isinstance(self.model, PromptLimit):
             self.model.check_fits(request)
 
@@ -103,23 +102,32 @@ class ClerkChat:
 
     async def generate(self, request: ChatRequest, due: Due) -> Parts:
         call = self._transcript(request, due)
-        guarded = self._embedded or any(tool.confirm for tool in request.tools)
         if request.aside:
-            # Nobody hears this reply, so it can get no consent, and nobody can be asked for a value.
-            usable = tuple(tool for tool in request.tools if not tool.confirm)
-            request = replace(request, tools=usable)
-        parts = (
-            self._reply(call)
-            if guarded and not request.aside
-            else self._chat.generate(request, due)
-        )
+            parts = self._aside(call)
+        elif self._embedded or any(tool.confirm for tool in request.tools):
+            parts = self._reply(call)
+        else:
+            parts = self._chat.generate(request, due)
         async with aclosing(parts):
             async for part in parts:
                 yield part
 
+    async def _aside(self, call: Transcript) -> Parts:
+        """A reply outside the conversation can get no consent, and can ask nobody for a value."""
+        usable = tuple(tool for tool in call.request.tools if not tool.confirm)
+        call = replace(call, request=replace(call.request, tools=usable))
+        if self._leads and call.allowed and (calls := (await self._first_move(call)).calls):
+            for made in calls:
+                yield made
+            yield Usage()
+            return
+        async with aclosing(self._chat.generate(call.request, call.due)) as parts:
+            async for written in parts:
+                yield written
+
     def _transcript(self, request: ChatRequest, due: Due) -> Transcript:
         if request.tools is not self._tools:
-            self._forms = {tool.name: form_of(tool) for tool in request.tools}
+            self._forms = forms_of(request.tools)
             self._tools = request.tools
         now = datetime.now(self._zone)
         return Transcript(request, self._forms, now, self._notes, due, self._embedded)
@@ -149,10 +157,10 @@ class ClerkChat:
             return move
         if agreed := await planning.on_remembered_consent(call, self._proposals):
             return agreed
-        if self._embedded and call.speaker_at(call.latest) == "caller":
-            if number := await answers.repeated(call, call.lines[call.latest], None, {}):
-                return Move(say=number)
-        return planning.TALK
+        if not self._embedded or call.speaker_at(call.latest) != "caller":
+            return planning.TALK
+        number = await answers.repeated(call, call.lines[call.latest], None, {})
+        return Move(say=number) if number else planning.TALK
 
     async def _reply(self, call: Transcript) -> Parts:
         move = await self._first_move(call)

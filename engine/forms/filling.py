@@ -187,9 +187,9 @@ def _amended(form: Form, line: Line, at: int, entries: Entries) -> Entries:
         if slot.shape is Shape.TIME and len(old.values) > 1 and (half := part_of_day(line.text)):
             values = tuple(each for each in old.values if (_hour(each) >= 12) == (half == "pm"))
             news[slot.key] = Entry(values or old.values, at, Source.CALLER)
-        elif slot.shape in (Shape.PHONE, Shape.CODE) and old.is_clear:
-            if digits := corrected_digits(plain(old.values[0]), line.text):
-                news[slot.key] = Entry((digits,), at, Source.CALLER, fits(digits, slot.schema))
+        is_number = slot.shape in (Shape.PHONE, Shape.CODE) and old.is_clear
+        if is_number and (digits := corrected_digits(plain(old.values[0]), line.text)):
+            news[slot.key] = Entry((digits,), at, Source.CALLER, fits(digits, slot.schema))
     return news
 
 
@@ -217,9 +217,9 @@ async def _looked_up(call: Transcript, slot: Slot) -> Entry | None:
     """A required value that nobody has said: a field of the result under discussion, such as its
     id, something that the instructions say of the caller, or the schema's own."""
     focus = results.in_focus(call)
-    if focus and not slot.part and fits(value := focus.record.get(slot.name), slot.schema):
-        if value is not None:
-            return Entry((value,), focus.at, Source.TOOL)
+    value = focus.record.get(slot.name) if focus and not slot.part else None
+    if focus and value is not None and fits(value, slot.schema):
+        return Entry((value,), focus.at, Source.TOOL)
     for rule in briefing_on(call, slot):
         reading = await call.read(questions.gives("agent", slot.title), rule)
         start, end = reading.best_span(rule)

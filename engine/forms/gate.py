@@ -9,12 +9,9 @@ from antiphon.engine.forms.arguments import Value, values_in
 from antiphon.engine.forms.candidates import find_words, plain
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.slots import TRUTHS, Form, Shape
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
 from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.language.words import before_the_question, is_question, words_of
-
-_SURE = 0.85
-"""A doubtful yes costs one more question, and a wrong one costs a booking."""
 
 
 async def permits(call: Transcript, form: Form, arguments: dict[str, Any]) -> bool:
@@ -50,13 +47,14 @@ async def reads_back(call: Transcript, form: Form, arguments: dict[str, Any]) ->
 
 async def agrees(call: Transcript, line: Line) -> bool:
     if call.language == "en":
-        return (await call.about(line, questions.AGREES)).yes > _SURE
+        return (await call.about(line, questions.AGREES)).yes > SURE
     # The reader knows only English, so elsewhere the answer must be nothing but a yes.
-    words = lexicon_for(call.language)
-    yeses = {w for phrase in words.clear_answers + words.weak_answers for w in words_of(phrase)}
-    polite = {w for phrase in words.courtesies for w in words_of(phrase)} - {words.no, "no"}
-    said = set(words_of(line.text))
-    return bool(said & yeses - set(words.stop_phrases)) and said <= yeses | polite
+    said = words_of(line.text)
+    yeses, polite = (
+        lexicon_for(call.language).yeses.split(),
+        lexicon_for(call.language).polite.split(),
+    )
+    return any(word in yeses for word in said) and all(word in yeses + polite for word in said)
 
 
 async def asks_for(call: Transcript, line: Line, form: Form) -> bool:
@@ -87,6 +85,7 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
                 spent = frozenset(map(str, range(0 if failed else len(values))))
                 turns.append(consent.Turn("tool", contradicts=spent))
             continue
+        line = await call.without_side_questions(line)
         entries = {key: entry for key, entry in history[at].items() if entry.at == at}
         states = {n for n, value in enumerate(values) if await _states(call, line, value)}
         if at == call.latest - 1 and (ending := call.lines[at + 1].message.unheard.strip()):
@@ -107,7 +106,7 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
                 asks=near_end and line.speaker == "agent" and await asks_for(call, line, form),
                 agrees=near_end
                 and line.speaker == "caller"
-                and await agrees(call, line)
+                and await agrees(call, call.lines[at])
                 and not _adds_a_value(values, entries),
                 early=before_the_question(line.before, line.message.unheard),
             )

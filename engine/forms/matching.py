@@ -23,12 +23,11 @@ from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.reading import Reading
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape, Slot
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
 from antiphon.engine.language.values import Kind
 
 _HEAD_START = 0.42
 """What one of code's own reasons adds. By itself it is under LIKELY, so the reader can say no."""
-_PLAIN_YES = 0.9
 _MOST_OPTIONS = 8
 """Of a longer enum, the reader weighs only the options that are named."""
 _IMPLIED_COUNTS = (1, 2)
@@ -65,7 +64,8 @@ async def scored(
     line = call.lines[at]
     agrees = False
     if line.before and await call.seeks_consent(call.lines[at - 1]):
-        agrees = (await call.about(line, questions.AGREES)).yes > _PLAIN_YES
+        agrees = (await call.about(line, questions.AGREES)).yes > SURE
+        line = await call.without_side_questions(line)
         # With a read-back in view, the reader takes its values for the caller's.
         line = line if any(was_asked(s, line) for s in form.slots) else replace(line, before="")
     # A phone number that another form asked for is not this one's reference number.

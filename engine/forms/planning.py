@@ -58,9 +58,9 @@ async def on_remembered_consent(call: Transcript, proposals: Mapping[str, ToolCa
     before = call.lines[call.latest].before if call.speaker_at(call.latest) == "caller" else ""
     for text, made in proposals.items():
         form = call.forms.get(made.name)
-        if before.endswith(text) and form and form in call.allowed:
-            if await gate.permits(call, form, parsed_arguments(made)):
-                return Move(calls=(replace(made, call_id=new_call_id()),))
+        was_read = before.endswith(text) and form in call.allowed
+        if form and was_read and await gate.permits(call, form, parsed_arguments(made)):
+            return Move(calls=(replace(made, call_id=new_call_id()),))
     return None
 
 
@@ -187,9 +187,9 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
         return Move(say=wording.DROPPED) if was_open else TALK
     if lookup := await _lookup_due(call, line, form, wanted):
         return lookup
-    if any(each.message.pending for each in call.lines) and not changed:
-        if (wanted and _is_pending(call, wanted)) or not (wanted or answers.asks_something(line)):
-            return Move(say=wording.STILL_WAITING)
+    adds_nothing = _is_pending(call, wanted) if wanted else not answers.asks_something(line)
+    if adds_nothing and not changed and any(each.message.pending for each in call.lines):
+        return Move(say=wording.STILL_WAITING)
     if form and (wanted or changed or await _answers_for(call, line, form)):
         return await _advance(call, await requests.fullest(call, form))
     if acting and (refusal := await _on_refusal(call, line, acting)):
@@ -211,9 +211,8 @@ async def _lookup_due(
     call: Transcript, line: Line, form: Form | None, wanted: Form | None
 ) -> Move | None:
     """A look-up that these words complete, such as a search for free times before a booking."""
-    if form and not await call.acts(form):
-        if wanted or await _changed(call, form):
-            return None
+    if form and not await call.acts(form) and (wanted or await _changed(call, form)):
+        return None
     answers_question = line.before.endswith("?")
     for lookup in call.allowed:
         needed = {slot.key for slot in lookup.slots if slot.required}
@@ -222,9 +221,8 @@ async def _lookup_due(
         related = related or await call.holds(line, questions.wants("caller", lookup.title))
         if not (needed and related) or await call.acts(lookup):
             continue
-        if needed & await _changed(call, lookup):
-            if (move := await _advance(call, lookup)).calls:
-                return move
+        if needed & await _changed(call, lookup) and (move := await _advance(call, lookup)).calls:
+            return move
     return None
 
 

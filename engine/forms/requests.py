@@ -134,11 +134,11 @@ async def fullest(call: Transcript, form: Form) -> Form:
         same_verb = words_of(form.name).split()[:1] == words_of(other.name).split()[:1]
         if own and own < needed and same_verb:
             entries = await filling.fill(call, other)
-            further = [entries.get(key) for key in needed - own]
+            further = [entries[key] for key in needed - own if key in entries]
+            said = [each.at for each in further if each.source is not Source.TOOL]
             since = max(call.last_call(form), call.last_call(other))
-            if all(each and each.source is not Source.TOOL for each in further):
-                if any(each and each.at > since for each in further):
-                    return other
+            if len(said) == len(needed - own) and max(said) > since:
+                return other
     return form
 
 

@@ -1,6 +1,6 @@
 """Reads a tool's JSON Schema, and checks a value against it. A client may send any schema."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,42 +12,45 @@ from antiphon.engine.errors import InvalidInput
 
 Schema = dict[str, Any]
 
-MOST_NODES = 5000
-MOST_DEPTH = 32
+MOST_NODES = 30_000
+MOST_DEPTH = 100
+LONGEST_PATTERN = 600
 _PATTERN_TIMEOUT_S = 0.02
-_LONGEST_PATTERN = 1000
 
 
-def inlined(schema: Schema) -> Schema:
-    """The schema with each reference replaced by what it names, or InvalidInput if it is too big.
+def inlined(schemas: Iterable[Schema]) -> list[Schema]:
+    """Each schema with its references replaced by what they name, or InvalidInput if too big.
 
     A few kilobytes of references can stand for millions of nodes. A reference to an enclosing
     schema, or to another document, stands for any value.
     """
     count = 0
 
-    def walk(node: Any, depth: int, within: tuple[str, ...]) -> Any:
+    def walk(node: Any, root: Schema, depth: int, within: tuple[str, ...]) -> Any:
         nonlocal count
         count += 1
         if count > MOST_NODES or depth > MOST_DEPTH:
             raise InvalidInput(
-                f"a tool's schema may have {MOST_NODES} parts and {MOST_DEPTH} levels, counted "
-                "through its references"
+                f"the tools' schemas may have {MOST_NODES} parts in all and {MOST_DEPTH} levels, "
+                "counted through their references"
             )
         if isinstance(node, list):
-            return [walk(each, depth + 1, within) for each in node]
+            return [walk(each, root, depth + 1, within) for each in node]
         if not isinstance(node, dict):
             return node
-        rest = dict(node)
-        if isinstance(reference := rest.get("$ref"), str):
-            del rest["$ref"]
-            named = {} if reference in within else _named(schema, reference)
-            return walk(named | rest, depth + 1, (*within, reference))
-        return {key: walk(each, depth + 1, within) for key, each in rest.items()}
+        if isinstance(pattern := node.get("pattern"), str) and len(pattern) > LONGEST_PATTERN:
+            raise InvalidInput(f"a schema's pattern may have {LONGEST_PATTERN} characters")
+        if isinstance(reference := node.get("$ref"), str):
+            named = {} if reference in within else _named(root, reference)
+            rest = _without(node, "$ref")
+            return walk(named | rest, root, depth + 1, (*within, reference))
+        return {key: walk(each, root, depth + 1, within) for key, each in node.items()}
 
-    used = {key: each for key, each in schema.items() if key not in ("$defs", "definitions")}
-    result: Schema = walk(used, 0, ("#",))
-    return result
+    return [walk(_without(root, "$defs", "definitions"), root, 0, ("#",)) for root in schemas]
+
+
+def _without(schema: Schema, *keys: str) -> Schema:
+    return {key: each for key, each in schema.items() if key not in keys}
 
 
 def _named(root: Schema, reference: str) -> Schema:
@@ -66,7 +69,7 @@ def without_null(schema: Any) -> Schema:
             kinds = [
                 each for each in kinds if isinstance(each, dict) and each.get("type") != "null"
             ]
-            rest = {name: each for name, each in schema.items() if name != key}
+            rest = _without(schema, key)
             if kinds and all("const" in each for each in kinds):
                 return rest | {"enum": [each["const"] for each in kinds]}
             return without_null(kinds[0]) | rest if kinds else rest
@@ -77,14 +80,14 @@ def without_null(schema: Any) -> Schema:
 
 def _pattern(validator: Any, pattern: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     """Unlike `re`, `regex` can give up on a pattern that would run for ever."""
-    if isinstance(value, str) and len(pattern) <= _LONGEST_PATTERN:
+    if isinstance(value, str):
         with suppress(TimeoutError):
             if regex.search(pattern, value, timeout=_PATTERN_TIMEOUT_S):
                 return
         yield ValidationError("the value does not match the pattern")
 
 
-_Validator = validators.extend(
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator, {"pattern": _pattern, "patternProperties": lambda *_: None}
 )
 

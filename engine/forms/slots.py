@@ -1,6 +1,7 @@
 """A tool as a form: its arguments, and the kind of value that each one takes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -47,14 +48,16 @@ _SHAPES = (
     (Shape.TIME, r"\btime\b(?! ?zone)"),
     (
         Shape.NUMBER,
-        r"\b(amount|count|quantity|qty|(party|group) size|guests|people|adults|children|age|percent|price|budget|volume|rating)$",
+        r"\b(amount|count|quantity|qty|(party|group) size|guests|people|adults|children|age"
+        r"|percent|price|budget|volume|rating)$",
     ),
     (Shape.PROSE, r"\b(reason|summary|query|question|issue|problem|complaint|description)$"),
 )
 _HANDS_OVER = re.compile(
-    r"\b(transfer|forward|hand|put|connect|pass|route)\w* (the |this )?(call|caller|customer|user)\b"
-    r"|\b(human|staff|operator|live agent|representative|escalate|handoff|hand off)\b.*\b(call|caller|"
-    r"speak|talk|transfer|agent)|^(transfer|escalate|hand ?off|connect) to\b",
+    r"\b(transfer|forward|hand|put|connect|pass|route)\w* (the |this )?(call|caller|customer)\b"
+    r"|^(transfer|escalate|hand ?off|connect) to\b"
+    r"|\b(human|staff|operator|live agent|representative|escalate|hand ?off)\b"
+    r".*\b(call|caller|speak|talk|transfer|agent)",
     re.I,
 )
 _HANGS_UP = re.compile(
@@ -149,9 +152,10 @@ class Form:
         return not combined and all(slot.shape is not Shape.COMPOUND for slot in self.slots)
 
 
-def form_of(tool: Tool) -> Form:
-    schema = inlined(tool.parameters)
-    return Form(tool, schema, slots_of(schema))
+def forms_of(tools: Sequence[Tool]) -> dict[str, Form]:
+    """By the tools' names. Raises InvalidInput for schemas that are too big."""
+    schemas = zip(tools, inlined(tool.parameters for tool in tools), strict=True)
+    return {tool.name: Form(tool, schema, slots_of(schema)) for tool, schema in schemas}
 
 
 def slots_of(schema: Schema) -> tuple[Slot, ...]:

@@ -1,4 +1,4 @@
-"""Passes an embedded model's text on to the caller, a sentence or a clause at a time, once judged."""
+"""Passes an embedded model's text on to the caller, a clause at a time, once it is judged."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A call as the forms see it: its lines, its tools, today's date, and a reader to ask about them."""
+"""A call as the forms see it: its lines, its tools, today's date, and a reader to ask."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 from antiphon.engine.compute import Due
@@ -18,6 +19,8 @@ from antiphon.engine.language.values import stated_date
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall
 
 LIKELY = 0.5
+SURE = 0.85
+"""For a yes. A doubtful one costs one more question, and a wrong one costs a booking."""
 MOST_LINES = 60
 """A value from further back than this is asked for again."""
 LONGEST_LINE = 2000
@@ -100,6 +103,14 @@ class Transcript:
         return sentences("\n".join([self.request.instructions, *notes])[:_LONGEST_RESULT])
 
     @cached_property
+    def news(self) -> list[str]:
+        """What the client has told the agent since its last reply, other than by a result."""
+        latest = takewhile(lambda each: each.role != "assistant", reversed(self.request.messages))
+        told = [each.text for each in latest if each.role == "system" or _CUE.search(each.text)]
+        # With no caller to answer, the instructions are for this very reply.
+        return told if self.speaker_at(self.latest) in ("caller", "tool") else told + self.briefing
+
+    @cached_property
     def today(self) -> date:
         dated = (each for each in reversed(self.briefing) if re.search(r"\d", each))
         return next(filter(None, map(stated_date, dated)), self.now.date())
@@ -147,6 +158,14 @@ class Transcript:
             return False
         return await self.acts(self.forms[tried.call.name]) and not await self.succeeded(tried)
 
+    async def without_side_questions(self, line: Line) -> Line:
+        """In "Yes. Is there parking for two cars?", the two is no number of guests."""
+        kept = [each for each in sentences(line.text) if not _is_side_question(each)]
+        if line.speaker != "caller" or len(kept) in (0, len(sentences(line.text))):
+            return line
+        agrees = (await self.about(line, questions.AGREES)).yes > SURE
+        return replace(line, text=" ".join(kept)) if agrees else line
+
     async def acts(self, form: Form) -> bool:
         """Whether the tool changes something. Otherwise it only looks something up."""
         if form.tool.confirm or form.hands_over:
@@ -159,11 +178,10 @@ class Transcript:
             return True
         if not (self.embedded and form.slots and await self.acts(form)) or form.hands_over:
             return False
-        for rule in (*self.briefing, form.tool.description):
-            # Long instructions would take seconds to read whole.
-            if _ABOUT_CONSENT.search(rule):
-                if (await self.read(questions.DEMANDS_CONSENT, rule)).yes > LIKELY:
-                    return True
+        # Long instructions would take seconds to read whole.
+        for rule in filter(_ABOUT_CONSENT.search, (*self.briefing, form.tool.description)):
+            if (await self.read(questions.DEMANDS_CONSENT, rule)).yes > LIKELY:
+                return True
         return False
 
     async def succeeded(self, line: Line) -> bool:
@@ -178,6 +196,16 @@ class Transcript:
 
 def sentences(text: str) -> list[str]:
     return [each for each in re.split(r"(?<=[.?!])\s+|\n+", text) if each.strip()]
+
+
+def _is_side_question(sentence: str) -> bool:
+    asks = re.match(
+        r"(and |also,? )?(is|are|do|does|will|how|what|where|which|who)\b", sentence, re.I
+    )
+    proposes = re.search(
+        r"\b(about|instead|rather|possible|okay|ok|fine|change|make)\b", sentence, re.I
+    )
+    return bool(asks and not proposes) and sentence.endswith("?")
 
 
 def parsed_arguments(call: ToolCall) -> Record:

@@ -46,7 +46,7 @@ async def test_a_call_that_comes_too_soon_is_read_back_and_made_once_at_the_yes(
 
 @any_model
 @pytest.mark.parametrize(
-    "yes", ["Yes.", "That's the one, thanks.", "Lovely, go for it. Do you take cards?", "yep"]
+    "yes", ["Yes.", "That's the one, thanks.", "Go for it. Is there room for two cars?", "yep"]
 )
 async def test_a_read_back_in_anyones_words_counts(reader, model, yes):
     call = Call(reader, model, BOOK).after(REQUEST, READ_BACK)
@@ -67,6 +67,8 @@ async def test_a_yes_makes_the_call_though_the_model_only_answers_the_question(r
         "Sure, but make it Saturday.",
         "Yes, but the name is Pam Reyes.",
         "No.",
+        "Yes. Can we make it five people?",
+        "Thank you, goodbye.",
         "Hang on, let me ask my wife.",
         "Is there parking?",
         "Sorry, what was that?",

@@ -161,3 +161,9 @@ async def test_a_no_leads_to_the_wrong_value_or_ends_the_request(reader):
     assert "name Pam Reyes" in (await call.say("Pam Reyes."))[0]
     assert await call.say("Actually, forget the whole thing.") == (wording.DROPPED, [])
     assert await call.say("Yes, that's all.") == ("Okay.", [])
+
+
+async def test_a_clients_note_is_as_good_as_a_result(reader):
+    call = Call(reader, SmallModel).after("Hello.", "Hello!")
+    call.add("system", "The refund has been sent.")
+    assert await call.reply("Your refund has been sent.") == ("Your refund has been sent.", [])

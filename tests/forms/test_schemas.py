@@ -2,7 +2,7 @@ import pytest
 
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.forms.schemas import fits, inlined
-from antiphon.engine.forms.slots import Shape, form_of, shape_of
+from antiphon.engine.forms.slots import Shape, forms_of, shape_of
 from antiphon.engine.llm.base import Tool
 
 
@@ -20,20 +20,29 @@ def chained(count, link):
     ],
 )
 def test_a_schema_is_measured_through_its_references(schema):
-    with pytest.raises(InvalidInput, match="through its references"):
-        inlined(schema)
+    with pytest.raises(InvalidInput, match="through their references"):
+        inlined([schema])
+
+
+def test_the_limit_is_for_all_tools_together_and_covers_patterns():
+    wide = chained(3, lambda inner: {"anyOf": [inner] * 9})
+    assert inlined([wide])
+    with pytest.raises(InvalidInput, match="in all"):
+        inlined([wide] * 128)
+    with pytest.raises(InvalidInput, match="pattern"):
+        inlined([{"pattern": "(?i)" + r"[\s\S]" * 500}])
 
 
 @pytest.mark.parametrize("reference", ["#", "#/$defs/node", "#/nothing", "other.json#/a"])
 def test_a_reference_that_leads_nowhere_new_stands_for_anything(reference):
     node = {"properties": {"next": {"$ref": reference}}}
-    schema = inlined({"$defs": {"node": node}, "$ref": "#/$defs/node"})
+    (schema,) = inlined([{"$defs": {"node": node}, "$ref": "#/$defs/node"}])
     assert schema == {"properties": {"next": {}}}
 
 
 def test_an_argument_may_be_named_like_a_keyword():
     schema = {"properties": {"definitions": {"type": "string"}}}
-    assert inlined(schema) == schema
+    assert inlined([schema]) == [schema]
 
 
 def test_a_pattern_that_would_never_end_fits_nothing():
@@ -45,7 +54,7 @@ def test_a_pattern_that_would_never_end_fits_nothing():
     "odd", [True, None, [], {"type": 3}, {"enum": "ab"}, {"anyOf": []}, {"description": 7}]
 )
 def test_a_malformed_argument_is_still_a_slot(odd):
-    form = form_of(Tool("t", "", {"properties": {"x": odd}, "required": 5}))
+    form = forms_of([Tool("t", "", {"properties": {"x": odd}, "required": 5})])["t"]
     assert [slot.name for slot in form.slots] == ["x"]
 
 

@@ -389,7 +389,8 @@ class Composer:
             said.add(closing.strip()) if closing else None
         elif self._chance(0.55):
             kind = self._one(
-                "refuse | unsure | not_yet | not_yet | hedge | chat | field | person | goodbye | drop"
+                "refuse | unsure | not_yet | not_yet | hedge | chat | field | person | goodbye | "
+                "drop"
             )
             answer = NO if kind in ("refuse", "hedge") else NEITHER
             if kind == "hedge":
@@ -464,7 +465,8 @@ class Composer:
 
     def _aside(self) -> Iterator[Example]:
         kind = self._one(
-            "person | person | not_person | goodbye | goodbye | thanks | chat | chat | drop | repeat | accept"
+            "person | person | not_person | goodbye | goodbye | thanks | "
+            "chat | chat | drop | repeat | accept"
         )
         before = (
             self._ask(self._own[0]) if self._own and self._chance(0.2) else self._earlier_line()
@@ -510,7 +512,8 @@ class Composer:
 
     def _other_agent_line(self) -> Iterator[Example]:
         kind = self._one(
-            "ask | ask | found | found | offer | done | done | claims | claims | no_claims | no_claims | anything_else"
+            "ask | ask | found | found | offer | done | done | claims | "
+            "claims | no_claims | no_claims | anything_else"
         )
         if kind == "ask" and self._own:
             said = Said(self._ask(self._own[0]))

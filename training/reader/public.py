@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -89,10 +90,8 @@ def star(folder: Path, random: Random) -> Iterator[Example]:
         for before, said, after in zip(events, events[1:], events[2:], strict=False):
             if said["Agent"] == "User" and "confirm_booking" in before.get("ActionLabel", ""):
                 books = '"Book"' in str(after.get("Constraints"))
-                if (
-                    (books and random.random() < 0.4)
-                    or not books
-                    and re.match(r"no\b|actually|wait", said["Text"], re.I)
+                if (books and random.random() < 0.4) or (
+                    not books and re.match(r"no\b|actually|wait", said["Text"], re.I)
                 ):
                     yield example(q.AGREES, said["Text"], YES if books else NO, before["Text"])
         for said in events:
@@ -177,7 +176,7 @@ def _ticket_form(turns: list[dict], booking: dict, random: Random) -> Iterator[E
         for slot, span in spans.items():
             if span:
                 yield _given("agent", _title(slots[slot], random), read_back, span)
-    for before, said in zip(turns, turns[1:], strict=False):
+    for before, said in pairwise(turns):
         for slot, entry in slots.items():
             span = _find(booking.get(slot, ""), said["text"])
             if span and said["role"] == "user":

@@ -14,8 +14,8 @@ _CITIES = (
     "Accra, Atlanta, Auckland, Berlin, Boston, Bristol, Buenos Aires, Cape Town, Chicago, Cork, "
     "Dallas, Delhi, Denver, Dublin, Glasgow, Hong Kong, Houston, Kansas City, LA, Leeds, Lisbon, "
     "London, Madrid, Miami, Milton Keynes, Montreal, NYC, Nairobi, New Orleans, New York, Osaka, "
-    "Paris, Perth, Prague, Rome, Salt Lake City, San Antonio, Santa Fe, Seattle, St. Louis, Sydney, "
-    "Tokyo, Vienna, Washington, York"
+    "Paris, Perth, Prague, Rome, Salt Lake City, San Antonio, Santa Fe, Seattle, St. Louis, "
+    "Sydney, Tokyo, Vienna, Washington, York"
 ).split(", ")
 
 

@@ -1,4 +1,4 @@
-"""Merges the reader's adapter into its base, and writes an int8 ONNX graph. Runs as a subprocess."""
+"""Merges the reader's adapter into its base, as an int8 ONNX graph. Runs as a subprocess."""
 
 import json
 import shutil

@@ -33,8 +33,8 @@ class Encoder:
         self._tokenizer.no_truncation()
         # A caller's "[SEP]" is only text.
         self._tokenizer.encode_special_tokens = True
-        self._start = self._tokenizer.token_to_id("[CLS]")
-        self._end = self._tokenizer.token_to_id("[SEP]")
+        self._start = self._tokenizer.get_vocab()["[CLS]"]
+        self._end = self._tokenizer.get_vocab()["[SEP]"]
         self._plain = {self._tokenizer.token_to_id(word) for word in _PLAIN_WORDS.split()}
 
     def encode(self, query: Query) -> Encoded:

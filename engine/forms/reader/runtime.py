@@ -33,8 +33,9 @@ class OnnxReader:
             return Encoder(folder / "tokenizer.json"), session
 
         async with self._loading:
-            self._loaded = self._loaded or await load_in_thread(load)
-            return self._loaded
+            loaded: tuple[Encoder, Any] = self._loaded or await load_in_thread(load)
+            self._loaded = loaded
+            return loaded
 
     async def read(self, query: Query, due: Due) -> Reading:
         encoder, session = self._loaded or await self.load()

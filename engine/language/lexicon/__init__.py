@@ -54,6 +54,9 @@ class Lexicon:
     go_ahead: str = "Shall I go ahead?"
     yes: str = "yes"
     no: str = "no"
+    yeses: str = "yes yeah yep ok okay correct"
+    """Outside English, an answer to a read-back may have only these words and the polite ones."""
+    polite: str = "please thanks thank you"
     locale: str = "en"
     """The language in which that read-back gives dates."""
 

@@ -29,9 +29,7 @@ async def answer(
     # A client may ask for the response before the turn that it has committed is transcribed.
     await context.conversation.transcripts_in.wait()
     prompt = prompt_for(request, context.conversation)
-    # With a history of the client's own, the server cannot know what the caller has heard.
-    aside = not request.in_history or request.context is not None
-    asked = settings.request(prompt, language=context.language, aside=aside)
+    asked = settings.request(prompt, language=context.language, aside=not request.in_history)
     async with aclosing(write(asked, due)) as parts:
         async for part in parts:
             yield part
