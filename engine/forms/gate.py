@@ -1,5 +1,6 @@
 """Reads the history for `engine/consent`, which decides whether a confirmed tool may be called."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -87,6 +88,8 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
             continue
         line = await call.without_side_questions(line)
         entries = {key: entry for key, entry in history[at].items() if entry.at == at}
+        # In another language the reader's values are noise, and a whole read-back is needed anyway.
+        entries = entries if call.language == "en" else {}
         states = {n for n, value in enumerate(values) if await _states(call, line, value)}
         if at == call.latest - 1 and (ending := call.lines[at + 1].message.unheard.strip()):
             # The caller has answered over this line, so they knew only the start of it.
@@ -98,12 +101,13 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
         contradicts = await _contradicted(call, line, values, states, entries)
         # Only the last exchange can be the consent, so no other is judged.
         near_end = at >= call.latest - 2
+        may_ask = line.speaker == "agent" and bool(states or re.search(r"\?|confirm\b", line.text))
         turns.append(
             consent.Turn(
                 line.speaker,
                 frozenset(map(str, states)),
                 frozenset(map(str, contradicts)),
-                asks=near_end and line.speaker == "agent" and await asks_for(call, line, form),
+                asks=near_end and may_ask and await asks_for(call, line, form),
                 agrees=near_end
                 and line.speaker == "caller"
                 and await agrees(call, call.lines[at])
@@ -140,7 +144,7 @@ async def _contradicted(
                 same or any(tracing.says(str(each), value, call.today) for each in entry.values)
             ):
                 found.add(number)
-        if number in states or not meanings[number]:
+        if (number in states and line.speaker == "agent") or not meanings[number]:
             continue
         strays = [
             each

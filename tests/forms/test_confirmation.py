@@ -160,7 +160,7 @@ events = st.tuples(
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=500, deadline=None, derandomize=True)
 @given(st.lists(events, max_size=10), st.integers(0, 5))
 async def test_no_order_of_events_lets_an_unheard_value_through(happenings, seed):
     call = Call(ErraticReader(seed), Endpoint, TABLE)
