@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from antiphon.realtime.openai.client_events import ClientEvent, Name, WireItem
+from antiphon.realtime.calls.agent import Name
+from antiphon.realtime.openai.client_events import ClientEvent, WireItem
 from antiphon.realtime.openai.errors import WireError
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -13,13 +13,14 @@ import anyio
 
 from antiphon.engine.session import outputs
 from antiphon.engine.session.history.items import Item, new_id
+from antiphon.realtime.calls.agent import FunctionTool
 from antiphon.realtime.openai.dialect import Event
 
-DELEGATE_TOOL = {
-    "name": "ask_application",
-    "description": "Hands the caller's request to the application. Use it only to take an action "
+DELEGATE_TOOL = FunctionTool(
+    name="ask_application",
+    description="Hands the caller's request to the application. Use it only to take an action "
     "or to look up live or private data, and never for small talk or general knowledge.",
-}
+)
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from antiphon.realtime.live import client_events
 from antiphon.realtime.live.delegations import Continuation, Request
 from antiphon.realtime.live.peer import LivePeer, error_event
 from antiphon.realtime.live.session import LiveSession, ignored_in
-from antiphon.realtime.openai.audio_formats import audio_format, from_base64
+from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.client_events import ClientEvent, event_id_of, read_frame
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.items import parse_item
 
@@ -82,7 +82,7 @@ class Inbound:
                 if answer := await self._handle(event, event_id_of(fields)):
                     self._peer.send(answer, event_id_of(fields))
             except Refused as refusal:
-                self._report(WireError.refused(refusal, Dialect()), fields)
+                self._report(WireError.refused(refusal), fields)
             except WireError as error:
                 self._report(error, fields)
         await self._call.keep_pace(frame, weight)
@@ -121,8 +121,7 @@ class Inbound:
         return None
 
     async def _append_audio(self, data: bytes) -> None:
-        spec = self._peer.state.spec
-        input_format = audio_format(spec.input_audio_format, spec.input_rate)
+        input_format = self._peer.audio_format
         if self._muted:
             # Silence of the same length, so that a turn can end and the timestamps stay true.
             data = encode(silence(1), input_format.encoding)[:1] * len(data)
@@ -158,11 +157,8 @@ class Inbound:
 
     async def _configure(self, session: LiveSession, appended_instructions: list[str]) -> None:
         state = self._peer.state
-        fields = session.realtime_fields(state, self._call.settings)
-        if self._has_application is False:
-            fields["tools"] = []
-        fields["instructions"] = "\n\n".join([fields["instructions"], *appended_instructions])
-        await state.update(fields)
+        can_delegate = state.supports_tools and self._has_application is not False
+        await state.adopt(session.agent(self._call.settings, can_delegate, appended_instructions))
         await self._call.submit(commands.Configure(state.config()))
         self._peer.session = session
         self._appended_instructions = appended_instructions

@@ -14,6 +14,7 @@ from antiphon.realtime.http.socket import close_code
 from antiphon.realtime.live.delegations import Delegations
 from antiphon.realtime.live.output_stream import OutputStream
 from antiphon.realtime.live.session import LiveSession
+from antiphon.realtime.openai.audio_formats import audio_format, canonical_format
 from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.state import SessionState
@@ -48,8 +49,9 @@ class LivePeer:
         self.anyone_has_spoken = False
         self._started_at = anyio.current_time()
         self._expires_at = round(time.time() + (max_call_s or _NO_EXPIRY_S))
-        spec = state.spec
-        self._output = OutputStream(spec.output_audio_format, spec.output_rate, self._started_at)
+        name = canonical_format(session.audio.format.type)
+        self.audio_format = audio_format(name, session.audio.format.rate)
+        self._output = OutputStream(name, self.audio_format.rate, self._started_at)
         self._input = _InputTranscript()
 
     @property

@@ -19,7 +19,7 @@ from antiphon.realtime.live.inbound import Inbound
 from antiphon.realtime.live.peer import LivePeer, error_event
 from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.client_events import event_id_of, read_frame
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Event
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.journal import serialized
 from antiphon.realtime.openai.session.state import SessionState
@@ -76,8 +76,8 @@ async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
         message = f"a Live session opens with session.start, not {event.type}"
         raise WireError("session_not_started", message, "type")
     session = LiveSession.parse(event.session)
-    state = SessionState(new_id("live"), switchboard.stages, Dialect(), switchboard.settings)
-    await state.update(session.realtime_fields(state, switchboard.settings))
+    state = SessionState(new_id("live"), switchboard.stages, switchboard.settings)
+    await state.adopt(session.agent(switchboard.settings, state.supports_tools))
     state.warn_once(ignored_in(event.session))
     return LivePeer(session, state, switchboard.settings.max_call_s)
 

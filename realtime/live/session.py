@@ -1,16 +1,15 @@
-"""A Live session object, and the Realtime session fields that do the same."""
+"""A Live session object, and the agent that it describes."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from antiphon.realtime.calls.agent import AgentSpec, FunctionTool, Name, Text
 from antiphon.realtime.live.client_events import validated
 from antiphon.realtime.live.delegations import DELEGATE_TOOL
-from antiphon.realtime.openai.client_events import Name, Text
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.misspellings import ignored_fields
-from antiphon.realtime.openai.session.spec import FunctionTool
-from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
 
 _CAN_CHANGE = {"delegation", "triggers"}
@@ -144,31 +143,30 @@ class LiveSession(BaseModel):
             del fields["delegation"]["responses"]
         return fields
 
-    def realtime_fields(self, state: SessionState, settings: ServerSettings) -> dict[str, Any]:
+    def agent(
+        self, settings: ServerSettings, can_delegate: bool, appended: Sequence[str] = ()
+    ) -> AgentSpec:
         """One model both talks and calls the tools, so it gets both sets of instructions."""
-        audio_format = self.audio.format.model_dump()
+        prompts = [self.instructions or settings.instructions]
+        tools = [DELEGATE_TOOL] if can_delegate else []
+        if self.delegation.type == "responses":
+            # The back end's `tool_choice` and token limit must not bind the talk, as in a greeting.
+            prompts.append(self.delegation.responses.instructions or "")
+            tools = self.delegation.responses.allowed_tools()
         delay_ms = self.delegation.acknowledgement_delay_ms
-        own_timeout = (
-            settings.tool_timeout_s != ServerSettings.model_fields["tool_timeout_s"].default
-        )
-        fields: dict[str, Any] = {
+        usual_timeout_s = ServerSettings.model_fields["tool_timeout_s"].default
+        own_timeout = settings.tool_timeout_s != usual_timeout_s
+        voice = self.audio.output.voice
+        fields = {
+            "instructions": "\n\n".join(filter(None, (*prompts, *appended))),
+            "tools": tools,
+            "voice": voice.id if isinstance(voice, _CustomVoice) else voice,
+            "turn_detection": {"type": "semantic_vad", "eagerness": self.speech_eagerness},
             "holding_phrase": settings.holding_phrase or _ACKNOWLEDGEMENT,
             "holding_after_ms": delay_ms and min(delay_ms, _LONGEST_DELAY_MS),
             "tool_timeout_s": None if own_timeout else _DELEGATION_TIMEOUT_S,
-            "instructions": self.instructions or state.defaults.instructions,
-            "turn_detection": {"eagerness": self.speech_eagerness},
-            "audio": {
-                "input": {"format": audio_format},
-                "output": {"format": audio_format, **self.audio.output.model_dump()},
-            },
         }
-        if self.delegation.type == "client":
-            return fields | {"tools": [DELEGATE_TOOL] if state.supports_tools else []}
-        # The back end's `tool_choice` and token limit must not bind the talk, such as a greeting.
-        responses = self.delegation.responses
-        tools = [tool.model_dump() for tool in responses.allowed_tools()]
-        prompts = filter(None, (fields["instructions"], responses.instructions))
-        return fields | {"tools": tools, "instructions": "\n\n".join(prompts)}
+        return validated(AgentSpec, _without_nulls(fields, depth=2), "session")
 
 
 def ignored_in(fields: dict[str, Any]) -> list[str]:

@@ -7,12 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from antiphon.realtime.calls.agent import Name, Text
 from antiphon.realtime.http.json_input import TooManyValues, read_json
 from antiphon.realtime.openai.errors import WireError
 
-MAX_TEXT = 65_536
-Text = Annotated[str, Field(max_length=MAX_TEXT)]
-Name = Annotated[str, Field(max_length=256)]
 Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
 SampleRate = Annotated[int, Field(ge=8_000, le=192_000)]
 

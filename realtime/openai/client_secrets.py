@@ -96,7 +96,7 @@ async def _issue(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The secret with its expiry, and the session that it would open."""
     app = request.app.state
-    state = SessionState(new_id("sess"), app.stages, dialect, app.settings)
+    state = SessionState(new_id("sess"), app.stages, app.settings)
     try:
         await state.update(fields)
     except WireError as error:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE
+
 Event = dict[str, Any]
 
 _BETA_PREFIXES = {
@@ -30,6 +32,11 @@ class Dialect:
     @property
     def resumable(self) -> bool:
         return self.duplex and self.carries_audio
+
+    @property
+    def session_defaults(self) -> dict[str, Any]:
+        kind = "transcription" if self.transcription else "realtime"
+        return {"type": kind, "input_rate": INPUT_RATE if self.duplex else OUTPUT_RATE}
 
     @classmethod
     def choose(cls, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> "Dialect":

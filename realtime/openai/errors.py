@@ -9,7 +9,7 @@ from antiphon.engine.session.commands import Cause, Refused
 from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.calls.switchboard import NotAdmitted
 from antiphon.realtime.http.socket import POLICY_VIOLATION, TRY_LATER
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Event
 
 
 class _Codes(NamedTuple):
@@ -50,12 +50,12 @@ class WireError(Exception):
         return POLICY_VIOLATION if self.kind == "invalid_request_error" else TRY_LATER
 
     @classmethod
-    def refused(cls, refusal: Refused, dialect: Dialect, event_type: str = "") -> "WireError":
+    def refused(cls, refusal: Refused, duplex: bool = False, event_type: str = "") -> "WireError":
         codes = _CODES[refusal.cause]
-        code = codes.duplex if dialect.duplex else codes.openai
+        code = codes.duplex if duplex else codes.openai
         if refusal.cause is Cause.UNKNOWN_ITEM and event_type == "playback.ack":
             code = "playback_item_not_found"
-        elif event_type == "conversation.item.retrieve" and not dialect.duplex:
+        elif event_type == "conversation.item.retrieve" and not duplex:
             code = "item_retrieve_invalid_item_id"
         return cls(code, str(refusal))
 

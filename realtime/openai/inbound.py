@@ -58,7 +58,9 @@ class Inbound:
                 await self.handle(event)
                 obeyed = True
             except Refused as refusal:
-                self._report(WireError.refused(refusal, self._dialect, fields["type"]), fields)
+                self._report(
+                    WireError.refused(refusal, self._dialect.duplex, fields["type"]), fields
+                )
             except WireError as error:
                 self._report(error, fields)
         await self._call.keep_pace(frame, weight)

@@ -70,7 +70,9 @@ class _Opening:
         switchboard = self._switchboard
         patch = update.session if update else {}
         session_id = self._session_id(self._query.get("session_id") or patch.get("session_id"))
-        state = SessionState(session_id, switchboard.stages, self._dialect, switchboard.settings)
+        state = SessionState(
+            session_id, switchboard.stages, switchboard.settings, **self._dialect.session_defaults
+        )
         await state.update({"model": self._query.get("model"), **self._preset})
         await state.update(patch)
         peer = RealtimePeer(state, self._dialect)

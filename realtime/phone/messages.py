@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from antiphon.engine.audio.pcm import Encoding
-from antiphon.realtime.openai.client_events import Name, read_frame
+from antiphon.realtime.calls.agent import Name
+from antiphon.realtime.openai.client_events import read_frame
 from antiphon.realtime.openai.errors import WireError
 
 RATE = 8_000

@@ -8,11 +8,11 @@ from starlette.websockets import WebSocketDisconnect
 
 from antiphon.engine.session.commands import Refused, Respond
 from antiphon.engine.session.history.items import new_id
+from antiphon.realtime.calls.agent import AgentSpec, TurnTaking
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import PLAY_OUT_S, NotAdmitted, Switchboard
 from antiphon.realtime.http.outbox import Outbox
 from antiphon.realtime.http.socket import Socket, close_code
-from antiphon.realtime.openai.dialect import Dialect
 from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.media_peer import Clients, MediaPeer
 from antiphon.realtime.openai.session.state import SessionState
@@ -29,7 +29,7 @@ _AGENT_TIMEOUT_S = 3
 _AGENT_RECOVERY_S = 1
 _POLL_S = 0.1
 # The usual lead, and the 60 ms that resampling to 8 kHz holds back.
-_LEAD_MS = 240
+_TURN_TAKING = TurnTaking(lead_ms=240)
 
 
 async def serve_stream(
@@ -57,10 +57,10 @@ async def _serve_call(
     socket: Socket, carrier: str, start: Start, switchboard: Switchboard, agents: Agents
 ) -> None:
     settings = switchboard.settings
-    state = SessionState(new_id("call"), switchboard.stages, Dialect(), settings)
-    await state.update(
-        {"instructions": settings.phone_instructions, "turn_taking": {"lead_ms": _LEAD_MS}}
-    )
+    state = SessionState(new_id("call"), switchboard.stages, settings)
+    own = settings.phone_instructions
+    instructions = settings.instructions if own is None else own
+    await state.adopt(AgentSpec(instructions=instructions, turn_taking=_TURN_TAKING))
     outbox = Outbox()
     playout = PhonePlayout(outbox, start.stream_sid)
     peer = MediaPeer(state, playout, Clients())

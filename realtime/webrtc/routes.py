@@ -36,7 +36,7 @@ async def _describe(request: Request) -> Response:
 
 async def _create_call(request: Request) -> Response:
     switchboard: Switchboard = request.app.state.switchboard
-    state = SessionState(new_id("rtc"), switchboard.stages, Dialect(), switchboard.settings)
+    state = SessionState(new_id("rtc"), switchboard.stages, switchboard.settings)
     try:
         await _load_webrtc()
         from antiphon.realtime.webrtc.connection import open_call

@@ -9,6 +9,8 @@ import anyio
 from antiphon.engine.audio.pcm import PcmDecoder, encode
 from tests.doubles.caller import Caller, serving
 
+AGENTS = "/v1/phone/calls"
+INCOMING = "realtime.call.incoming"
 STARTS = {
     "twilio": {
         "streamSid": "MZ1",

@@ -10,10 +10,7 @@ from antiphon.realtime.calls.resequencer import Resequencer
 from tests.doubles.caller import DONE, TRANSCRIBED, serving
 from tests.doubles.stages import COUNT, Script, ScriptedLlm, replying, tones
 from tests.doubles.virtual_time import InlineCompute, on_virtual_time
-from tests.phone.carrier import Carrier, calling, dialling
-
-AGENTS = "/v1/phone/calls"
-INCOMING = "realtime.call.incoming"
+from tests.phone.carrier import AGENTS, INCOMING, Carrier, calling, dialling
 
 
 @pytest.mark.parametrize(("carrier", "address"), [("twilio", "MZ1"), ("telnyx", None)])

@@ -8,8 +8,8 @@ import pytest
 import soundfile
 from websockets.frames import Frame, Opcode
 
+from antiphon.realtime.calls.agent import MAX_TEXT
 from antiphon.realtime.http import uvicorn_protocol
-from antiphon.realtime.openai.client_events import MAX_TEXT
 from tests.doubles.caller import DONE, DUPLEX, GA, TRANSCRIBED, pcm, user_text
 from tests.doubles.stages import Script, ToneAsr, replying
 from tests.wire.sockets import calling, data_url, eventually, serving, turn

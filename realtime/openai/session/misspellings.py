@@ -5,8 +5,9 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
+from antiphon.realtime.calls.agent import Transcription, TurnDetection
 from antiphon.realtime.openai.session.shapes import SPELLINGS, value_at
-from antiphon.realtime.openai.session.spec import SessionSpec, Transcription, TurnDetection
+from antiphon.realtime.openai.session.spec import SessionSpec
 
 # Stock clients send these, or send back what they were shown, and mean no mistake by it.
 _IGNORED = """id object capabilities warnings expires_at client_secret ref_audio reasoning

@@ -9,7 +9,7 @@ import anyio
 from pydantic import ValidationError
 
 from antiphon.engine.audio.files import read_audio
-from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples
+from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm.base import PromptLimit
@@ -17,6 +17,7 @@ from antiphon.engine.stages import Stages
 from antiphon.engine.tts.casting import is_known_voice
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
+from antiphon.realtime.calls.agent import AgentSpec
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.errors import WireError
@@ -32,20 +33,16 @@ _MOST_LOGGED = 64
 
 
 class SessionState:
-    """Owns the session's current fields, and the reference recording decoded from them."""
+    """The agent that is in force on one call, in the shape in which Realtime clients see it."""
 
     def __init__(
-        self, session_id: str, stages: Stages, dialect: Dialect, settings: ServerSettings
+        self, session_id: str, stages: Stages, settings: ServerSettings, **defaults: Any
     ) -> None:
         self.session_id = session_id
         self._stages = stages
         self._languages = settings.language
-        self.defaults = SessionSpec(
-            type="transcription" if dialect.transcription else "realtime",
-            instructions=settings.instructions,
-            input_rate=INPUT_RATE if dialect.duplex else OUTPUT_RATE,
-        )
-        self.spec = self.defaults
+        self._defaults = SessionSpec(instructions=settings.instructions, **defaults)
+        self.spec = self._defaults
         self.ref_audio: Samples | None = None
         self._warnings: list[str] = []
         """About the latest update. They are no error events, which some clients take as fatal."""
@@ -68,7 +65,12 @@ class SessionState:
     async def update(self, fields: dict[str, Any]) -> None:
         """Several clients may steer one call. Each update builds on the result of the last."""
         async with self._updating:
-            await self._update(fields)
+            await self._apply(self._merged(fields, self._defaults, "session"), fields)
+
+    async def adopt(self, agent: AgentSpec) -> None:
+        """Replaces the whole agent, for a protocol that has its own way to describe one."""
+        async with self._updating:
+            await self._apply(self.spec.model_copy(update=dict(agent)), {})
 
     def warn_once(self, warnings: Iterable[str]) -> None:
         """Clients send the same fields in every update, so the log has each once in a call."""
@@ -77,8 +79,7 @@ class SessionState:
                 self._logged.add(warning)
                 log.warning("%s", warning)
 
-    async def _update(self, fields: dict[str, Any]) -> None:
-        spec = self._merged(fields, self.defaults, "session")
+    async def _apply(self, spec: SessionSpec, fields: dict[str, Any]) -> None:
         ref_audio = self.ref_audio
         try:
             self._stages.recognizer.check(spec.session_config(None, self._languages).transcription)
