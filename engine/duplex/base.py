@@ -86,6 +86,14 @@ class SideWriter(Protocol):
         """Like `reply`, but it may run beside any other reply, and leaves no trace."""
 
 
+@runtime_checkable
+class LazyHistory(Protocol):
+    """Optional for a DuplexSession, in place of `remember`. Not part of the public interface."""
+
+    def remember_lazily(self, history: Callable[[], tuple[Message, ...]]) -> None:
+        """`history` builds the messages as they are now. Any thread may call it, at any time."""
+
+
 class DuplexModel(Protocol):
     @property
     def capabilities(self) -> Capabilities: ...

@@ -1,7 +1,7 @@
 """The default duplex model: a cascade of ASR and a chat LLM behind a native-duplex interface."""
 
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -61,7 +61,7 @@ class CascadeSession:
         self._jobs = jobs
         self._chat = model.llm.open()
         self._taker = TurnTaker(config, answers=True)
-        self._history: tuple[Message, ...] = ()
+        self._history: Callable[[], tuple[Message, ...]] = tuple
         # The KV cache serves one job at a time: a prefill, the weighing of a pause, or a reply.
         self._job: Job | None = None
         self._prefilled: str | None = ""
@@ -83,6 +83,9 @@ class CascadeSession:
         self._prefilled = None
 
     def remember(self, history: tuple[Message, ...]) -> None:
+        self.remember_lazily(lambda: history)
+
+    def remember_lazily(self, history: Callable[[], tuple[Message, ...]]) -> None:
         self._history = history
         self._prefilled = None
 
@@ -120,7 +123,7 @@ class CascadeSession:
         due = due_in(self._jobs.clock, CALLER_WAITS_S)
         audio = heard.recent_audio()
         return Situation(
-            audio, heard.text, heard.settled, heard.language, floor, self._history, due
+            audio, heard.text, heard.settled, heard.language, floor, self._history(), due
         )
 
     def _weigh_pause(self, heard: Heard, unit: Unit) -> None:
@@ -176,8 +179,6 @@ class CascadeSession:
         if words == self._prefilled or config.transcribe_only:
             return
         self._prefilled = words
-        messages = with_user_turn(self._history, words) if words else self._history
-        request = config.reply.request(messages)
         clock = self._jobs.clock
         in_a_burst = clock.now() - self._prefill_asked_at < _SETTLING_S
         self._prefill_asked_at = clock.now()
@@ -185,6 +186,8 @@ class CascadeSession:
         async def prepare() -> None:
             if in_a_burst:
                 await anyio.sleep(_SETTLING_S)
+            history = await self._model.compute.run_light(self._history)
+            request = config.reply.request(with_user_turn(history, words) if words else history)
             await self._chat.prepare(request, when_idle(clock))
 
         self._cancel_job()

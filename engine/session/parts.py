@@ -40,7 +40,7 @@ class Parts:
         report = partial(_report, stages, emit)
         self.jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, report, self.share)
         self.model = stages.duplex.open(self.jobs, config)
-        self.context = Context(stages, config, Conversation(self.model.remember), self.jobs, emit)
+        self.context = Context(stages, config, Conversation(self.model), self.jobs, emit)
         self.emit = emit
         self.echo = EchoCanceller(config.echo_cancellation)
         self.front_end = FrontEnd(stages.vad.open(), self.echo)

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
@@ -25,8 +25,7 @@ _PLACEHOLDER = re.compile(r'": "[{<]')
 _CANDIDATES = 8
 
 
-@dataclass(frozen=True)
-class WrittenCall:
+class WrittenCall(NamedTuple):
     call: ToolCall | None
     """None if the tokens ran out before the call was whole."""
     tokens: int

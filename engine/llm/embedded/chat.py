@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from antiphon.engine.compute import Due
 from antiphon.engine.compute.load import Shedding, shedding
@@ -12,9 +12,9 @@ from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.embedded import guessing
 from antiphon.engine.llm.embedded.call_writer import CallWriter
 from antiphon.engine.llm.embedded.completeness import Completeness
-from antiphon.engine.llm.embedded.context import Context, Prompts
+from antiphon.engine.llm.embedded.context import Context, Prompt
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
+from antiphon.engine.llm.embedded.kv_cache import Reader
 from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
@@ -26,16 +26,6 @@ _CALL_ABOVE = 0.5
 # A model that was trained on any tool format can fill in this one.
 _FORCED_OPENING = '<tool_call>\n{"name": "'
 _FORCED_MIDDLE = '", "arguments":'
-
-
-@dataclass
-class _Progress:
-    """How far one reply has got."""
-
-    cache: KvCache
-    prompt: list[int]
-    limit: int
-    written: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,15 +42,14 @@ class _Draft:
 class EmbeddedChat:
     def __init__(
         self,
-        prompts: Prompts,
         reader: Reader,
         context: Context,
         completeness: Completeness,
         call_writer: CallWriter,
         temperature: float | None,
     ) -> None:
-        self._prompts = prompts
-        self._template = prompts.template
+        self._template = context.prompts.template
+        self._style = context.prompts.style
         self._reader = reader
         self._context = context
         self._completeness = completeness
@@ -70,92 +59,57 @@ class EmbeddedChat:
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         await self._completeness.read_ahead(request, due)
-        request = self._context.fitted(request)
-        await self._context.read_ahead(request, due)
-        if self._answers_caller(request) and shedding() < Shedding.GUESSES:
-            await self._write_ahead(request, lambda: due() + GUESSES_AFTER_S)
+        prompt = await self._context.fit(request)
+        await self._context.read_ahead(prompt, due)
+        if self._answers_caller(prompt.request) and shedding() < Shedding.GUESSES:
+            # Nobody hears this reply. Its first tokens become the guess for the real one.
+            limit = min(guessing.OPENING_TOKENS, self._room(prompt))
+            async for _ in self._decode(prompt, [], limit, lambda: due() + GUESSES_AFTER_S):
+                pass
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
-        """A reply is likely to be wanted next, so its prompt goes into the same pass."""
-        fitted = self._context.fitted(request)
-        prompt = self._prompts.for_reply(fitted)
-        cache = self._context.cache
+        """Scores the pause. A reply is likely next, so the same pass prefills its prompt."""
+        fitted, tokens, cache = prompt = await self._context.fit(request)
         scoring = self._completeness.of(request, due)
-        if not (self._answers_caller(fitted) and cache.lacks(prompt) <= self._reader.piece):
+        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self._reader.piece):
             return await scoring
-        opening = self._opening(fitted, prompt)
-        score, _ = await asyncio.gather(scoring, cache.read(prompt, due, opening))
+        score, _ = await asyncio.gather(scoring, cache.read(tokens, due, self._opening(prompt)))
         return score
-
-    def _answers_caller(self, request: ChatRequest) -> bool:
-        callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
-        return self._reader.checks_guesses and callers_turn and not request.must_call
-
-    async def _write_ahead(self, request: ChatRequest, due: Due) -> None:
-        """Drafts the opening of a reply to the words so far, to serve as the real one's guess."""
-        prompt = self._prompts.for_reply(request)
-        limit = min(guessing.OPENING_TOKENS, self._prompts.context - len(prompt))
-        reply = _Progress(self._context.cache, prompt, limit)
-        async for _ in self._decode(request, reply, due):
-            pass
-
-    def _opening(self, request: ChatRequest, prompt: list[int]) -> list[int]:
-        """A guess at how the reply to `request` begins."""
-        draft = self._draft
-        if request.opening or draft.after != request.messages[:-1]:
-            return []
-        if draft.heard == _last_text(request):
-            return list(draft.tokens)
-        return guessing.carried_on(draft.tokens, self._template.encode(draft.heard[-80:]), prompt)
 
     async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
         """The call with which the adapted model would answer the caller, if it would make one."""
-        if self._prompts.style is not ToolStyle.ADAPTED:
+        if self._style is not ToolStyle.ADAPTED:
             return None
-        request = self._context.fitted(request)
-        prompt, cache = self._prompts.for_reply(request), self._context.cache
+        request, tokens, cache = prompt = await self._context.fit(request)
         mark = self._template.encode(CALL_MARK)
-        logits = await cache.read(prompt, due, self._opening(request, prompt))
+        logits = await cache.read(tokens, due, self._opening(prompt))
         if softmax(logits)[mark[0]] < _CALL_ABOVE:
             return None
-        room = self._prompts.context - len(prompt) - len(mark)
-        return (
-            await self._call_writer.write(cache, prompt + mark, request.allowed_tools, room, due)
-        ).call
+        tools, room = request.allowed_tools, self._room(prompt) - len(mark)
+        return (await self._call_writer.write(cache, tokens + mark, tools, room, due)).call
 
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
-        request = self._context.fitted(request)
-        prompt = self._prompts.for_reply(request)
-        room = self._prompts.context - len(prompt)
-        reply = _Progress(self._context.cache, prompt, min(request.max_tokens or room, room))
-        cached = reply.cache.shared_with(prompt)
+        """The text, and then any tool calls that the model wrote in its template's own format."""
+        request, tokens, cache = prompt = await self._context.fit(request)
+        limit = min(request.max_tokens or self._room(prompt), self._room(prompt))
+        cached = cache.shared_with(tokens)
         if request.must_call:
-            adapted = self._prompts.style is ToolStyle.ADAPTED
+            adapted = self._style is ToolStyle.ADAPTED
             opening, middle = (CALL_MARK, "") if adapted else (_FORCED_OPENING, _FORCED_MIDDLE)
-            start = prompt + self._template.encode(opening)
-            written = await self._call_writer.write(
-                reply.cache, start, request.allowed_tools, reply.limit, due, middle
-            )
-            if written.call:
-                yield written.call
-            yield Usage(len(prompt), written.tokens, cached, hit_limit=not written.call)
+            start = tokens + self._template.encode(opening)
+            tools = request.allowed_tools
+            call, count = await self._call_writer.write(cache, start, tools, limit, due, middle)
+            if call:
+                yield call
+            yield Usage(len(tokens), count, cached, hit_limit=not call)
             return
-        async with aclosing(self._speak(request, reply, due)) as parts:
-            async for part in parts:
-                yield part
-        count = len(reply.written)
-        yield Usage(len(prompt), count, cached, hit_limit=count >= reply.limit)
-
-    async def _speak(
-        self, request: ChatRequest, reply: _Progress, due: Due
-    ) -> AsyncGenerator[str | ToolCall]:
-        """The text, and then any calls that the model wrote in its template's own format."""
-        markup = ToolMarkup(request.tools if self._prompts.style is ToolStyle.TEMPLATE else ())
-        unopened = self._template.decode(reply.prompt[-4:]).rstrip().endswith(OPENING_TAG)
+        markup = ToolMarkup(request.tools if self._style is ToolStyle.TEMPLATE else ())
+        unopened = self._template.decode(tokens[-4:]).rstrip().endswith(OPENING_TAG)
         reasoning = ReasoningFilter(unopened, under_way=bool(request.opening))
-        async with aclosing(self._decode(request, reply, due)) as pieces:
+        written: list[int] = []
+        async with aclosing(self._decode(prompt, written, limit, due)) as pieces:
             async for text in pieces:
                 if speech := markup.push(reasoning.push(text)):
                     yield speech
@@ -165,25 +119,26 @@ class EmbeddedChat:
         for part in markup.finish():
             if isinstance(part, str) or part.name in allowed:
                 yield part
-        if markup.broken and len(reply.written) < reply.limit:
+        if markup.broken and len(written) < limit:
             raise StageError("the model wrote a tool call that cannot be read")
+        yield Usage(len(tokens), len(written), cached, hit_limit=len(written) >= limit)
 
     async def _decode(
-        self, request: ChatRequest, reply: _Progress, due: Due
+        self, prompt: Prompt, written: list[int], limit: int, due: Due
     ) -> AsyncGenerator[str]:
+        """Samples up to `limit` tokens into `written`, and yields their text."""
+        request, tokens, cache = prompt
         template = self._template
-        adapted = self._prompts.style is ToolStyle.ADAPTED
+        adapted = self._style is ToolStyle.ADAPTED
         temperature = self._temperature if request.temperature is None else request.temperature
-        # Only the adapted model sees its tools' names, and yet writes no call in this stream.
+        # The adapted model sees its tools' names but calls none here, so it might speak them.
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
-        written = reply.written
-        opening = self._opening(request, reply.prompt)
+        opening = self._opening(prompt)
         shown = 0
-        while len(written) < reply.limit:
-            guess = guessing.next_tokens(reply.prompt, written, opening)
-            logits = await reply.cache.read(reply.prompt + written, due, guess)
-            token = sampler.choose(logits, written)
+        while len(written) < limit:
+            guess = guessing.next_tokens(tokens, written, opening)
+            token = sampler.choose(await cache.read(tokens + written, due, guess), written)
             if token in template.stop_tokens:
                 return
             written.append(token)
@@ -191,11 +146,28 @@ class EmbeddedChat:
                 known = opening if written == opening[: len(written)] else written
                 self._draft = _Draft(request.messages[:-1], _last_text(request), tuple(known))
             # Decoded after one earlier token, since spaces and split characters depend on it.
-            lead = (reply.prompt[-1:] + written)[shown:]
+            lead = (tokens[-1:] + written)[shown:]
             text = template.decode(lead)[len(template.decode(lead[:1])) :]
             if not text.endswith("\ufffd"):
                 shown = len(written)
                 yield text
+
+    def _opening(self, prompt: Prompt) -> list[int]:
+        """A guess at the reply's first tokens, from the last reply to the same turn."""
+        request, tokens, _ = prompt
+        draft = self._draft
+        if request.opening or draft.after != request.messages[:-1]:
+            return []
+        if draft.heard == _last_text(request):
+            return list(draft.tokens)
+        return guessing.carried_on(draft.tokens, self._template.encode(draft.heard[-80:]), tokens)
+
+    def _answers_caller(self, request: ChatRequest) -> bool:
+        callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
+        return self._reader.checks_guesses and callers_turn and not request.must_call
+
+    def _room(self, prompt: Prompt) -> int:
+        return self._context.prompts.context - len(prompt.tokens)
 
 
 def _last_text(request: ChatRequest) -> str:

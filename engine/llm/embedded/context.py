@@ -1,9 +1,10 @@
 """Keeps one conversation within the model's context, and its KV cache ready for the next reply."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-from antiphon.engine.compute import Due
+from antiphon.engine.compute import Compute, Due
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
 from antiphon.engine.llm.embedded.framing import ToolStyle, framed
@@ -19,83 +20,122 @@ _TIDY_TO = 0.35
 _TIDY_ABOVE = 0.72
 _LONGEST_TOKENS = 6
 """Characters in a token, on average, in the wordiest of ordinary text."""
+_CACHED_CONTEXTS = 4
+"""The token cache is emptied when it holds this many times the model's context."""
 
 
-@dataclass(frozen=True)
 class Prompts:
-    """Turns requests into tokens for one model."""
+    """Turns one conversation's requests into tokens, and tokenizes each message only once.
 
-    template: ChatTemplate
-    style: ToolStyle
-    context: int
+    Rendering a long history takes milliseconds, so call these methods off the event loop.
+    """
+
+    def __init__(self, template: ChatTemplate, style: ToolStyle, context: int) -> None:
+        self.template = template
+        self.style = style
+        self.context = context
+        self._tokens: dict[str, list[int]] = {}
 
     def for_reply(self, request: ChatRequest) -> list[int]:
-        return self.template.for_reply(framed(request, self.style))
+        return self.template.for_reply(framed(request, self.style), self._encode)
 
     def for_open_turn(self, request: ChatRequest) -> list[int]:
-        return self.template.for_open_turn(framed(request, self.style, for_reply=False))
+        request = framed(request, self.style, for_reply=False)
+        return self.template.for_open_turn(request, self._encode)
+
+    def sized(self, request: ChatRequest) -> tuple[int, list[int]]:
+        """The prompt's size and tokens. One that plainly cannot fit gets an estimate and none."""
+        at_least = sum(map(len, window.texts(request))) // _LONGEST_TOKENS
+        tokens = [] if at_least > self.context else self.for_reply(request)
+        return len(tokens) or at_least, tokens
 
     def measure(self, request: ChatRequest) -> int:
-        # Tokenizing holds up the event loop, so what plainly cannot fit is only estimated.
-        at_least = sum(map(len, window.texts(request))) // _LONGEST_TOKENS
-        return at_least if at_least > self.context else len(self.for_reply(request))
+        return self.sized(request)[0]
+
+    def _encode(self, text: str) -> list[int]:
+        # A cancelled job's thread may still be in here, so no entry is ever removed in place.
+        known = self._tokens
+        if sum(map(len, list(known.values()))) > _CACHED_CONTEXTS * self.context:
+            known = self._tokens = {}
+        tokens: list[int] = []
+        for part in self.template.split(text):
+            if part not in known:
+                known[part] = self.template.encode(part)
+            tokens += known[part]
+        return tokens
 
 
-@dataclass(frozen=True)
-class _Successor:
-    """A shorter history that is being read, to take over when it is ready."""
+class Prompt(NamedTuple):
+    """The part of a request that fits the context, its tokens, and the cache to run them in."""
+
+    request: ChatRequest
+    tokens: list[int]
+    cache: KvCache
+
+
+class _Successor(NamedTuple):
+    """A shorter history that is being prefilled, to take over when it is ready."""
 
     first_key: str | None
     cache: KvCache
 
 
 class Context:
-    """Owns a conversation's KV cache, and the choice of the oldest message that is still in it."""
+    """Drops a conversation's oldest turns as it grows, without making a reply wait for a prefill.
+
+    Prompts are built in threads, but only the event loop changes the fields here.
+    """
 
     def __init__(
-        self, prompts: Prompts, new_cache: Callable[[], KvCache], preambles: Preambles
+        self,
+        prompts: Prompts,
+        new_cache: Callable[[], KvCache],
+        preambles: Preambles,
+        compute: Compute,
     ) -> None:
-        self._prompts = prompts
+        self.prompts = prompts
         self._new_cache = new_cache
         self._preambles = preambles
-        self.cache = new_cache()
+        self._in_thread = compute.run_light
+        self._limit = int(prompts.context * _PROMPT_LIMIT)
+        self._cache = new_cache()
         self._first_key: str | None = None
         self._successor: _Successor | None = None
         self._preamble: ChatRequest | None = None
         self._preamble_tokens: list[int] = []
 
-    def fitted(self, request: ChatRequest) -> ChatRequest:
-        """The part of the request that fits, with `cache` set up to read it."""
-        measure = self._prompts.measure
+    async def fit(self, request: ChatRequest) -> Prompt:
         kept = window.starting_at(request, self._first_key)
-        limit = self._limit()
-        if measure(kept) > limit:
+        size, tokens = await self._in_thread(partial(self.prompts.sized, kept))
+        if size > self._limit:
             if self._successor:
                 self._adopt(self._successor)
-                return self.fitted(request)
-            self._first_key = window.first_key_within(kept, self._size(kept, _TIDY_TO), measure)
-            kept = window.squeezed(window.starting_at(kept, self._first_key), limit, measure)
-        if window.preamble(kept) != self._preamble:
-            self._preamble = window.preamble(kept)
-            self._preamble_tokens = self._prompts.for_open_turn(self._preamble)
-        self._lend_preamble(self.cache)
-        return kept
+                return await self.fit(request)
+            self._first_key, kept, tokens = await self._in_thread(partial(self._shortened, kept))
+        if (preamble := window.preamble(kept)) != self._preamble:
+            encode = partial(self.prompts.for_open_turn, preamble)
+            self._preamble, self._preamble_tokens = preamble, await self._in_thread(encode)
+        self._lend_preamble(self._cache)
+        return Prompt(kept, tokens, self._cache)
 
-    async def read_ahead(self, request: ChatRequest, due: Due) -> None:
-        """Prefills a fitted request, and then does the housekeeping that can wait."""
-        prompt = self._prompts.for_open_turn(request)
+    async def read_ahead(self, prompt: Prompt, due: Due) -> None:
+        """Prefills the prompt, and then a shorter history if the context is filling up."""
+        request, _, cache = prompt
         preamble = self._preamble_tokens
-        await self.cache.include(prompt, due)
-        await self._preambles.keep(preamble, self.cache, due)
-        if self._successor is None and len(prompt) > self._size(request, _TIDY_ABOVE):
-            budget = self._size(request, _TIDY_TO)
-            key = window.first_key_within(request, budget, self._prompts.measure)
+        tokens = await self._in_thread(partial(self.prompts.for_open_turn, request))
+        await cache.include(tokens, due)
+        await self._preambles.keep(preamble, cache, due)
+        if not self._successor and len(tokens) > await self._in_thread(
+            partial(self._size, request, _TIDY_ABOVE)
+        ):
+            key = await self._in_thread(partial(self._shorter_start, request))
             if window.starting_at(request, key) != request:
                 self._successor = _Successor(key, self._new_cache())
                 self._lend_preamble(self._successor.cache)
         if successor := self._successor:
             shorter = window.starting_at(request, successor.first_key)
-            await successor.cache.include(self._prompts.for_open_turn(shorter), due)
+            tokens = await self._in_thread(partial(self.prompts.for_open_turn, shorter))
+            await successor.cache.include(tokens, due)
             if self._successor is successor:
                 self._adopt(successor)
 
@@ -103,14 +143,20 @@ class Context:
         cache.preamble = self._preambles.find(self._preamble_tokens) or cache.preamble
 
     def _adopt(self, successor: _Successor) -> None:
-        self._first_key = successor.first_key
-        self.cache = successor.cache
+        self._first_key, self._cache = successor
         self._successor = None
 
-    def _limit(self) -> int:
-        return int(self._prompts.context * _PROMPT_LIMIT)
+    # In a thread.
+
+    def _shortened(self, request: ChatRequest) -> tuple[str | None, ChatRequest, list[int]]:
+        key = self._shorter_start(request)
+        kept = window.squeezed(window.starting_at(request, key), self._limit, self.prompts.measure)
+        return key, kept, self.prompts.for_reply(kept)
+
+    def _shorter_start(self, request: ChatRequest) -> str | None:
+        return window.first_key_within(request, self._size(request, _TIDY_TO), self.prompts.measure)
 
     def _size(self, request: ChatRequest, share: float) -> int:
         """The size of a prompt whose history fills this share of its room."""
-        fixed = self._prompts.measure(window.preamble(request))
-        return fixed + int((self._limit() - fixed) * share)
+        fixed = self.prompts.measure(window.preamble(request))
+        return fixed + int((self._limit - fixed) * share)

@@ -1,6 +1,7 @@
 """A chat model that runs in this process, and what its conversations share."""
 
 import time
+from functools import partial
 from statistics import median
 
 from antiphon.engine.compute import Compute, at_once
@@ -38,7 +39,8 @@ class EmbeddedModel:
         adapted: bool = False,
     ) -> None:
         style = ToolStyle.TEMPLATE if template.supports_tools else ToolStyle.PLAIN
-        self.prompts = Prompts(template, ToolStyle.ADAPTED if adapted else style, runtime.context)
+        self._style = ToolStyle.ADAPTED if adapted else style
+        self._template = template
         self.temperature: float | None = None
         """For requests that name none."""
         self._runtime = runtime
@@ -51,20 +53,20 @@ class EmbeddedModel:
     @property
     def has_tool_format(self) -> bool:
         """Without one, the model writes a call only when `tool_choice` demands it."""
-        return self.prompts.style is ToolStyle.TEMPLATE
+        return self._style is ToolStyle.TEMPLATE
 
     async def warm_up(self, instructions: str) -> None:
         """Reads what every call would otherwise read for itself."""
         await self.warm_up_scoring()
-        prompt = self.prompts.for_open_turn(ChatRequest(instructions))
+        prompt = self._new_prompts().for_open_turn(ChatRequest(instructions))
         await self._own_instructions.read(prompt[: self._runtime.context], at_once)
 
     async def warm_up_scoring(self) -> None:
-        await self._scoring_setting.read(prompt_for(self.prompts.template, ""), at_once)
+        await self._scoring_setting.read(prompt_for(self._template, ""), at_once)
 
     async def seconds_per_token(self) -> float:
         cache = self._new_cache(self._scoring_setting)
-        tokens = prompt_for(self.prompts.template, "")
+        tokens = prompt_for(self._template, "")
         times = []
         for token in tokens[:_TIMED_TOKENS]:
             tokens = [*tokens, token]
@@ -74,7 +76,7 @@ class EmbeddedModel:
         return median(times)
 
     def check_fits(self, request: ChatRequest) -> None:
-        size = self.prompts.measure(window.preamble(request))
+        size = self._new_prompts().measure(window.preamble(request))
         limit = int(self._runtime.context * _PREAMBLE_LIMIT)
         if size > limit:
             raise InvalidInput(
@@ -84,20 +86,18 @@ class EmbeddedModel:
             )
 
     def new_completeness(self) -> Completeness:
-        return Completeness(self.prompts.template, self._new_cache(self._scoring_setting))
+        return Completeness(self._template, self._new_cache(self._scoring_setting))
 
     def open(self) -> EmbeddedChat:
-        context = Context(
-            self.prompts, lambda: self._new_cache(self._own_instructions), self._preambles
-        )
+        new_cache = partial(self._new_cache, self._own_instructions)
+        context = Context(self._new_prompts(), new_cache, self._preambles, self._reader.compute)
+        completeness = self.new_completeness()
         return EmbeddedChat(
-            self.prompts,
-            self._reader,
-            context,
-            self.new_completeness(),
-            self._call_writer,
-            self.temperature,
+            self._reader, context, completeness, self._call_writer, self.temperature
         )
+
+    def _new_prompts(self) -> Prompts:
+        return Prompts(self._template, self._style, self._runtime.context)
 
     def _new_cache(self, preamble: KvCache | None = None) -> KvCache:
         return KvCache(self._reader, preamble)

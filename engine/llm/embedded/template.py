@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,6 +21,8 @@ from antiphon.engine.llm.tool_markup import ToolMarkup
 _BREAK, _HERE = "\ufdd0", "\ufdd1"
 _CALL_TAG = "<tool_call>"
 
+Encode = Callable[[str], list[int]]
+
 
 class ChatTemplate:
     def __init__(self, folder: Path) -> None:
@@ -29,10 +31,11 @@ class ChatTemplate:
         self._names = {name: _text_of(config.get(name)) for name in ("bos_token", "eos_token")}
         self._source = _source(folder, config)
         self._template = _compile(self._source)
-        added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
-        markup = [re.escape(token) for token in added if len(token.strip()) > 1]
+        added = self._tokenizer.get_added_tokens_decoder()
+        markup = [re.escape(t.content) for t in added.values() if len(t.content.strip()) > 1]
         self._markup = re.compile("|".join(markup) or "(?!)")
         self.stop_tokens = self._stop_tokens(folder)
+        self._message_end = _before_any(added, self.stop_tokens)
         self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
         # Both are assumed for the probes that find them out.
         self._writes_calls = True
@@ -55,14 +58,19 @@ class ChatTemplate:
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
 
-    def for_reply(self, request: ChatRequest) -> list[int]:
-        """The whole prompt, up to the reply's next token."""
-        return self.encode(self._render(request, reply=True) + self._inert(request.opening))
+    def split(self, text: str) -> list[str]:
+        """Cuts a prompt where messages end. The parts' tokens add up to those of the whole."""
+        return self._message_end.split(text)
 
-    def for_open_turn(self, request: ChatRequest) -> list[int]:
+    def for_reply(self, request: ChatRequest, encode: Encode | None = None) -> list[int]:
+        """The whole prompt, up to the reply's next token."""
+        text = self._render(request, reply=True) + self._inert(request.opening)
+        return (encode or self.encode)(text)
+
+    def for_open_turn(self, request: ChatRequest, encode: Encode | None = None) -> list[int]:
         """The prompt up to the end of the user's words so far, which may be none."""
         text = self._render(request, reply=False, mark_user_end=True)
-        return self.encode(text.partition(_HERE)[0])
+        return (encode or self.encode)(text.partition(_HERE)[0])
 
     def _shows_tools(self) -> bool:
         """Whether the template lists tools, and writes a call in a form that can be read back."""
@@ -125,6 +133,18 @@ class ChatTemplate:
             listed = json.loads(path.read_text("utf-8")).get("eos_token_id")
             stops.update(listed if isinstance(listed, list) else [listed])
         return frozenset(token for token in stops if token is not None)
+
+
+def _before_any(added: dict[int, Any], tokens: frozenset[int]) -> re.Pattern[str]:
+    """Matches just before each of `tokens` at which the tokenizer itself always cuts the text."""
+    marks = [
+        re.escape(token.content)
+        for number, token in added.items()
+        if number in tokens
+        and not (token.lstrip or token.single_word or token.normalized)
+        and sum(token.content in other.content for other in added.values()) == 1
+    ]
+    return re.compile(f"(?={'|'.join(marks) or '(?!)'})")
 
 
 def _source(folder: Path, config: dict[str, Any]) -> str:

@@ -1,11 +1,13 @@
 """A session's items, and the prompt that they make."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby, takewhile
 
 import anyio
 
+from antiphon.engine.duplex.base import DuplexSession, LazyHistory
 from antiphon.engine.llm.base import Message, ToolCall, with_user_turn
 from antiphon.engine.session.commands import Cause, Refused
 from antiphon.engine.session.history.items import Item, heard_text
@@ -16,11 +18,15 @@ MOST_CHARACTERS = 500_000
 
 
 class Conversation:
-    """Owns the items, in order. `changed` is given the new prompt whenever that may differ."""
+    """Keeps a session's items in order, and tells the duplex model when they change.
 
-    def __init__(self, changed: Callable[[tuple[Message, ...]], None]) -> None:
+    The prompt is built from the items only when someone asks for it, and once for each change.
+    """
+
+    def __init__(self, model: DuplexSession) -> None:
         self._items: list[Item] = []
-        self._changed = changed
+        self._model = model
+        self._prompt = cache(partial(as_messages, ()))
         self.result_count = 0
         self.transcripts_in = anyio.Event()
         """Set while no turn awaits its transcript."""
@@ -88,19 +94,18 @@ class Conversation:
         size = sum(len(each.text) for each in self._items)
         while len(self._items) > MOST_ITEMS or (size > MOST_CHARACTERS and len(self._items) > 1):
             size -= len(self._items.pop(0).text)
-        self._notify()
+        self._changed()
         return previous_id
 
     def update(self, item: Item) -> Item:
         """Does nothing if the client has deleted the item meanwhile."""
         self._items = [item if each.id == item.id else each for each in self._items]
-        if item.status != "in_progress":
-            self._notify()
+        self._changed(tell_model=item.status != "in_progress")
         return item
 
     def delete(self, item_id: str) -> None:
         self._items.remove(self.get(item_id))
-        self._notify()
+        self._changed()
 
     def cut(self, item_id: str, heard_s: float) -> Item:
         """Keeps the words that were heard. A better figure that comes later can restore some."""
@@ -117,14 +122,20 @@ class Conversation:
 
     def messages(self, *more: Item) -> tuple[Message, ...]:
         """The prompt, as it would be with `more` items at the end."""
-        return as_messages([*self._items, *more])
+        return as_messages([*self._items, *more]) if more else self._prompt()
 
-    def _notify(self) -> None:
+    def _changed(self, tell_model: bool = True) -> None:
+        self._prompt = cache(partial(as_messages, tuple(self._items)))
+        if not tell_model:
+            return
         if not any(item.kind == "user" and item.status == "in_progress" for item in self._items):
             self.transcripts_in.set()
         elif self.transcripts_in.is_set():
             self.transcripts_in = anyio.Event()
-        self._changed(self.messages())
+        if isinstance(self._model, LazyHistory):
+            self._model.remember_lazily(self._prompt)
+        else:
+            self._model.remember(self._prompt())
 
 
 def as_messages(items: Sequence[Item]) -> tuple[Message, ...]:
