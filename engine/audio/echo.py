@@ -104,7 +104,6 @@ class EchoCanceller:
     def _place(self, audio: Samples, plays_at: float) -> None:
         if abs(plays_at - self._run_ends) > 0.001:
             self._write(self._resampler.flush())
-            self._resampler = Resampler(OUTPUT_RATE, INPUT_RATE)
             self._write_at = round((plays_at - self._origin) * INPUT_RATE)
         self._run_ends = plays_at + len(audio) / OUTPUT_RATE
         self._write(self._resampler.push(audio))

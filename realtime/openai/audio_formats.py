@@ -77,8 +77,6 @@ class DeltaEncoder:
     def encode(self, audio: Samples, flush: bool = False) -> str:
         """Base64, which is empty if there is nothing to send yet."""
         audio = self._resampler.push(audio, last=flush)
-        if flush:
-            self._resampler = Resampler(OUTPUT_RATE, self.format.rate)
         self.sent_ms += len(audio) * 1000 / self.format.rate
         data = encode(audio, self.format.encoding)
         if data and self.name == "wav":

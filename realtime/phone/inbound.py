@@ -5,17 +5,8 @@ import time
 from contextlib import suppress
 
 import anyio
-import numpy as np
-from av import AudioFrame, AudioResampler
 
-from antiphon.engine.audio.pcm import (
-    INPUT_RATE,
-    AudioFormat,
-    Encoding,
-    PcmDecoder,
-    Samples,
-    silence,
-)
+from antiphon.engine.audio.pcm import AudioFormat, Encoding, encode, silence
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
@@ -32,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _NEXT_KEY_S = 2.0
 _MOST_KEYS = 64
-_UPSAMPLED = AudioFormat("float32", INPUT_RATE)
 
 
 class Inbound:
@@ -44,8 +34,7 @@ class Inbound:
         self._call = call
         self._playout = playout
         self._clients = clients
-        self._decoder = PcmDecoder(encoding)
-        self._resampler = AudioResampler("flt", "mono", INPUT_RATE)
+        self._format = AudioFormat(encoding, messages.RATE)
         self._resequencer = Resequencer[messages.Media]()
         self._last_chunk: int | None = None
         self._loss = LossMeter(messages.RATE)
@@ -108,12 +97,5 @@ class Inbound:
         lost = self._loss.lost_before(round(media.timestamp * messages.RATE / 1000), len(data))
         gap = silence(0 if self._last_chunk == media.chunk - 1 else lost)
         self._last_chunk = media.chunk
-        audio = np.concatenate([gap, self._decoder.decode(data)])
-        if len(audio):
-            await self._call.submit(commands.AppendAudio(self._upsampled(audio), _UPSAMPLED))
-
-    def _upsampled(self, audio: Samples) -> bytes:
-        """The session's own resampler would hold 8 kHz audio back by 60 ms on average."""
-        frame = AudioFrame.from_ndarray(audio[np.newaxis], "flt", "mono")
-        frame.sample_rate = messages.RATE
-        return b"".join(each.to_ndarray().tobytes() for each in self._resampler.resample(frame))
+        if audio := encode(gap, self._format.encoding) + data:
+            await self._call.submit(commands.AppendAudio(audio, self._format))

@@ -49,7 +49,7 @@ class PhonePlayout(Playout):
 
     def clear(self, response_id: str) -> None:
         self._outbox.put({"event": "clear", **self._address})
-        self._resampler = Resampler(OUTPUT_RATE, RATE)
+        self._resampler.flush()
         self._unsent = b""
         self._frames_sent = 0
         # The carrier now returns these marks too, although their audio was never played.
@@ -65,7 +65,6 @@ class PhonePlayout(Playout):
     def _send_audio(self, audio: Samples, response_id: str, flush: bool) -> None:
         self._unsent += encode(self._resampler.push(audio, last=flush), "ulaw")
         if flush:
-            self._resampler = Resampler(OUTPUT_RATE, RATE)
             self._unsent += _QUIET * (-len(self._unsent) % _FRAME)
         while len(self._unsent) >= _FRAME:
             self._send("media", payload=base64.b64encode(self._unsent[:_FRAME]).decode())

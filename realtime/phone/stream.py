@@ -28,8 +28,8 @@ _START_TIMEOUT_S = 10
 _AGENT_TIMEOUT_S = 3
 _AGENT_RECOVERY_S = 1
 _POLL_S = 0.1
-# The usual lead, and the 60 ms that resampling to 8 kHz holds back.
-_TURN_TAKING = TurnTaking(lead_ms=240)
+# The usual lead, and the 20 ms for which audio may wait until it fills one of the carrier's frames.
+_TURN_TAKING = TurnTaking(lead_ms=200)
 
 
 async def serve_stream(

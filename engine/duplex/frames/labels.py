@@ -67,7 +67,7 @@ class _Conversation:
         self._tail = silence(2 * _MARGIN)
 
     async def step(self, unit: NativeInput) -> NativeOutput:
-        # A streaming resampler gives its output in bursts, and the model needs it frame for frame.
+        # A streaming resampler holds its last samples back, and the model needs whole frames.
         window = np.concatenate([self._tail, unit.audio])
         self._tail = window[-2 * _MARGIN :]
         margin = _MARGIN * OUTPUT_RATE // INPUT_RATE
