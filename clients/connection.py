@@ -23,12 +23,12 @@ _ENDINGS = ("session.closed", "session.expired", "session.replaced")
 
 
 class Connection:
-    """`opening` gives the events that set a new session up: its settings, then its history."""
+    """`setup_events` gives the events that set a new session up: its settings, then its history."""
 
     def __init__(
         self,
         url: str,
-        opening: Callable[[], list[Event]],
+        setup_events: Callable[[], list[Event]],
         *,
         api_key: str | None,
         timeout_s: float,
@@ -39,7 +39,7 @@ class Connection:
         self._url = duplex_url(url)
         if call_id is not None:
             self._url += ("&" if "?" in self._url else "?") + urlencode({"call_id": call_id})
-        self._opening = opening
+        self._setup_events = setup_events
         self._headers = authorization(api_key)
         self._timeout_s = timeout_s
         self._reconnect_s = reconnect_s
@@ -60,7 +60,7 @@ class Connection:
 
     async def open(self) -> list[Event]:
         """Starts a session, and returns the server's greeting."""
-        update, *items = self._opening()
+        update, *items = self._setup_events()
         if self._is_sideband and self._session_id:
             items = []  # The call has gone on meanwhile, and still has its history.
         socket, greeting = await self._handshake(update, "session.updated")

@@ -71,7 +71,7 @@ class DuplexClient:
         self._hanging_up = False
         self._asides: set[str] = set()
         """The responses that run beside the conversation."""
-        self._preamble_id: str | None = None
+        self._tool_response_id: str | None = None
         """The latest response, if it called a tool. Its speech may play on after it has ended."""
         _warn_of_misspelt_arguments(settings)
         self._toolbox = Toolbox(tools)
@@ -83,7 +83,7 @@ class DuplexClient:
             self._history.add({"id": new_id("item"), **item})
         self._connection = Connection(
             url,
-            self._opening,
+            self._setup_events,
             api_key=api_key,
             timeout_s=timeout_s,
             reconnect_s=reconnect_s,
@@ -220,9 +220,12 @@ class DuplexClient:
     async def cancel(self) -> None:
         """Stops the reply that is under way, if there is one."""
         if all(each.done or each.id in self._asides for each in self._responses.values()):
-            if self._preamble_id in self._responses:
-                request = {"type": "output_audio_buffer.clear", "response_id": self._preamble_id}
-                self._preamble_id = None
+            if self._tool_response_id in self._responses:
+                request = {
+                    "type": "output_audio_buffer.clear",
+                    "response_id": self._tool_response_id,
+                }
+                self._tool_response_id = None
                 await self._requests.make(request, "output_audio_buffer.cleared")
             return
         try:
@@ -300,9 +303,9 @@ class DuplexClient:
         elif kind == "response.created":
             self._begin_response(event["response"])
         elif kind == "response.function_call_arguments.done":
-            self._preamble_id = event.get("response_id")
+            self._tool_response_id = event.get("response_id")
             if self._toolbox.tools:
-                self._spawn(self._answer_call(event, self._toolbox.begin(event["call_id"])))
+                self._spawn(self._answer_tool_call(event, self._toolbox.begin(event["call_id"])))
         self._history.apply(event)
         aside = event.get("response", {}).get("id") in self._asides
         self._play(event, aside)
@@ -317,7 +320,7 @@ class DuplexClient:
         if (created.get("metadata") or {}).get("client_request", "").startswith("aside"):
             self._asides.add(response_id)
         else:
-            self._preamble_id = None
+            self._tool_response_id = None
         self._responses[response_id] = Response(response_id)
         self._unread.put(self._responses[response_id])
         for old in list(self._responses)[:-_RESPONSES_KEPT]:
@@ -346,18 +349,18 @@ class DuplexClient:
                 if self._connection.attached:
                     await self.acknowledge(response, self._speaker.played_ms(response.id))
 
-    async def _answer_call(self, event: Event, call: ToolCall) -> None:
-        result = await self._toolbox.run(event, call)
+    async def _answer_tool_call(self, event: Event, tool_call: ToolCall) -> None:
+        result = await self._toolbox.run(event, tool_call)
         try:
-            await self._add_item(result, call.reply)
+            await self._add_item(result, tool_call.reply)
         except ServerError as error:
             # The reply to calls that were made together waits for a result of each.
             log.error("the result of %r was refused: %r", event["name"], str(error))
-            await self._add_item(result | {"output": _REFUSED_RESULT}, call.reply)
-        if call.goodbye is not None:
-            await self.hang_up(call.goodbye)
+            await self._add_item(result | {"output": _REFUSED_RESULT}, tool_call.reply)
+        if tool_call.goodbye is not None:
+            await self.hang_up(tool_call.goodbye)
 
-    def _opening(self) -> list[Event]:
+    def _setup_events(self) -> list[Event]:
         self._abandon_responses("the session was lost")
         items = [{"type": "conversation.item.create", "item": item} for item in self.history]
         return [{"type": "session.update", "session": self._settings}, *items]

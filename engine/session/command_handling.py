@@ -7,7 +7,7 @@ from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import commands, outputs
 from antiphon.engine.session.commands import Cause, Command, Refused
 from antiphon.engine.session.hearing import caller_items
-from antiphon.engine.session.parts import Parts
+from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.session.speaking.queue import CLIENT_FIRST_S
 from antiphon.engine.turns.signals import Step
 from antiphon.engine.turns.table import Facts, on_commit
@@ -16,7 +16,7 @@ CarryOut = Callable[[Step], None]
 """Acts on the turn policy's decisions."""
 
 
-def obey(parts: Parts, command: Command, carry_out: CarryOut) -> None:
+def obey(parts: SessionParts, command: Command, carry_out: CarryOut) -> None:
     """Raises Refused. Audio does not come this way, since the front end must see it first."""
     match command:
         case commands.Configure(config):
@@ -42,8 +42,8 @@ def obey(parts: Parts, command: Command, carry_out: CarryOut) -> None:
         case commands.ClearOutput(response_id, confirm):
             parts.assistant.clear(response_id, confirm)
             parts.chain.clear()
-        case commands.ExtendWait(call_id):
-            parts.tools.extend(call_id)
+        case commands.ExtendWait(tool_call_id):
+            parts.tools.extend(tool_call_id)
         case commands.SetAttached(attached):
             parts.assistant.set_attached(attached)
             parts.share.attached = attached
@@ -51,7 +51,7 @@ def obey(parts: Parts, command: Command, carry_out: CarryOut) -> None:
             parts.queue.close(goodbye)
 
 
-def _configure(parts: Parts, config: SessionConfig) -> None:
+def _configure(parts: SessionParts, config: SessionConfig) -> None:
     parts.context.config = config
     parts.echo.enabled = config.echo_cancellation
     parts.front_end.reduce_noise = config.noise_reduction
@@ -63,7 +63,9 @@ def _configure(parts: Parts, config: SessionConfig) -> None:
         parts.queue.cancel_queued()
 
 
-def _commit(parts: Parts, respond: bool | None, may_repeat: bool, carry_out: CarryOut) -> None:
+def _commit(
+    parts: SessionParts, respond: bool | None, may_repeat: bool, carry_out: CarryOut
+) -> None:
     config = parts.context.config
     repeated = parts.input.commit(parts.listener.utterance is not None, may_repeat)
     parts.chain.input_ended()
@@ -88,7 +90,7 @@ def _commit(parts: Parts, respond: bool | None, may_repeat: bool, carry_out: Car
         parts.emit(outputs.Listening("not_asked", parts.assistant.replies_cut))
 
 
-def _clear_input(parts: Parts, unanswered: bool) -> None:
+def _clear_input(parts: SessionParts, unanswered: bool) -> None:
     if unanswered:
         parts.queue.decline()
         parts.queue.cancel_queued()
@@ -97,7 +99,7 @@ def _clear_input(parts: Parts, unanswered: bool) -> None:
     parts.input.clear()
 
 
-def _add_item(parts: Parts, command: commands.AddItem) -> None:
+def _add_item(parts: SessionParts, command: commands.AddItem) -> None:
     item = command.item
     # The client has been told these ids, though their items may not exist yet.
     unfinished = (parts.listener.utterance, parts.assistant.open, *parts.queue.side.open)
@@ -114,10 +116,10 @@ def _add_item(parts: Parts, command: commands.AddItem) -> None:
         delay_s = CLIENT_FIRST_S if command.client_may_ask else 0
         parts.queue.result_added(item.call_id, command.respond, delay_s)
     elif command.respond:
-        parts.queue.add_wish(CLIENT_FIRST_S)
+        parts.queue.add_pending_reply(CLIENT_FIRST_S)
 
 
-def _cancel(parts: Parts, response_id: str | None) -> None:
+def _cancel(parts: SessionParts, response_id: str | None) -> None:
     response = parts.assistant.open
     if response and response_id in (None, response.id):
         parts.assistant.stop("cancelled")

@@ -14,7 +14,7 @@ class Cause(Enum):
     ALREADY_RESPONDING = auto()
     UNKNOWN_ITEM = auto()
     DUPLICATE_ITEM = auto()
-    UNKNOWN_CALL = auto()
+    UNKNOWN_TOOL_CALL = auto()
     INVALID = auto()
 
 
@@ -117,7 +117,7 @@ class ClearOutput:
 class ExtendWait:
     """A tool is still at work, so the time that it is given starts again."""
 
-    call_id: str
+    tool_call_id: str
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from antiphon.engine.stages import Stages
 
 
 @dataclass
-class Context:
+class SessionContext:
     """The parts read `config` here each time, so an update reaches them all at once."""
 
     stages: Stages

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class _Start:
 class IdleTimer:
     """Owns the moment since which nothing has been going on in the call."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: SessionContext) -> None:
         self._context = context
         self._start: _Start | None = None
 

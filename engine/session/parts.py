@@ -10,7 +10,7 @@ from antiphon.engine.clock import Clock
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.jobs import Failure, Jobs
 from antiphon.engine.session import outputs
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.continuation import SilenceChain
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.hearing.front_end import FrontEnd
@@ -25,7 +25,7 @@ from antiphon.engine.session.speaking.tool_waits import ToolWaits
 from antiphon.engine.stages import Stages
 
 
-class Parts:
+class SessionParts:
     """Each part owns one matter. Only the session's task calls them, through the runner."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Parts:
         report = partial(_report, stages, emit)
         self.jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, report, self.share)
         self.model = stages.duplex.open(self.jobs, config)
-        self.context = Context(stages, config, Conversation(self.model), self.jobs, emit)
+        self.context = SessionContext(stages, config, Conversation(self.model), self.jobs, emit)
         self.emit = emit
         self.echo = EchoCanceller(config.echo_cancellation)
         self.front_end = FrontEnd(stages.vad.open(), self.echo)

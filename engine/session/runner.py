@@ -45,7 +45,7 @@ from antiphon.engine.session.commands import Command, Refused
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.history.items import Item
-from antiphon.engine.session.parts import Parts
+from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.stages import Stages
 from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
 
@@ -67,7 +67,7 @@ class Runner:
         clock: Clock,
         tasks: TaskGroup,
     ) -> None:
-        self._parts = Parts(stages, config, emit, clock, tasks)
+        self._parts = SessionParts(stages, config, emit, clock, tasks)
         self._submitting = anyio.Lock(fast_acquire=True)
         self._hung_up = False
         self._scope = anyio.CancelScope()
@@ -178,15 +178,15 @@ class Runner:
         parts.queue.side.advance()
         response = parts.assistant.open
         was_silent = response is not None and not response.playback.sent_s
-        calls = parts.assistant.advance()
+        tool_calls = parts.assistant.advance()
         if response is None:
             return
         now = parts.context.now()
         began = was_silent and response.playback.sent_s
         if began and (stages := parts.timer.first_audio(response, now)):
             parts.emit(outputs.TurnTiming(response.id, stages))
-        for call in calls:
-            parts.tools.called(call.call_id)
+        for tool_call in tool_calls:
+            parts.tools.called(tool_call.call_id)
             parts.timer.tool_called(response, now)
 
     def _take_transcripts(self) -> bool:
@@ -213,7 +213,7 @@ class Runner:
         caller_items.commit_silence(parts.context, start_s, position_s)
         # A model that reads no prompt would never see the cue, so the voice asks in its place.
         reads_prompt = parts.context.stages.duplex.capabilities.reads_prompt
-        parts.queue.add_wish(say=None if reads_prompt else _STILL_THERE)
+        parts.queue.add_pending_reply(say=None if reads_prompt else _STILL_THERE)
         return True
 
     # The duplex model.

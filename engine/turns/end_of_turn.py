@@ -30,7 +30,7 @@ class Pause(Enum):
     """The utterance was only a noise."""
 
 
-class Draft(Enum):
+class DraftState(Enum):
     """How far the reply to the open utterance has got."""
 
     NOT_WANTED = auto()
@@ -105,7 +105,7 @@ def judge_pause(
     wait_s: float | None,
     detection: TurnDetection,
     vocabulary: Vocabulary,
-    draft: Draft,
+    draft: DraftState,
 ) -> Pause:
     """`wait_s` is the judge's verdict on this pause, or None while that is being worked out."""
     if heard.speaking:
@@ -125,6 +125,6 @@ def judge_pause(
     wait = wait_s * scale if detection.semantic and wait_s is not None else limit
     worth_drafting = not detection.semantic or (wait_s or 0) < TUNING.unfinished_s
     # Until the reply is ready nothing is lost by listening on, and the caller may yet go on.
-    if heard.quiet_s >= wait + (TUNING.draft_grace_s if draft is Draft.NOT_READY else 0):
+    if heard.quiet_s >= wait + (TUNING.draft_grace_s if draft is DraftState.NOT_READY else 0):
         return Pause.OVER
-    return Pause.NEAR if draft is not Draft.NOT_WANTED and worth_drafting else Pause.OPEN
+    return Pause.NEAR if draft is not DraftState.NOT_WANTED and worth_drafting else Pause.OPEN

@@ -1,7 +1,7 @@
 """Runs the turn table on what each unit tells."""
 
 from antiphon.engine.config import SessionConfig
-from antiphon.engine.turns.end_of_turn import Draft, Pause, judge_pause
+from antiphon.engine.turns.end_of_turn import DraftState, Pause, judge_pause
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.overlap import Overlap, follow_verdict, is_going_on, judge_overlap
 from antiphon.engine.turns.signals import Floor, OnInterruption, Step, Unit
@@ -75,7 +75,7 @@ class TurnTaker:
             going_on=going_on,
         )
 
-    def _draft(self, floor: Floor) -> Draft:
+    def _draft(self, floor: Floor) -> DraftState:
         if floor.replying or not (self._answers and self.config.answers_turns and floor.may_draft):
-            return Draft.NOT_WANTED
-        return Draft.READY if floor.draft_ready else Draft.NOT_READY
+            return DraftState.NOT_WANTED
+        return DraftState.READY if floor.draft_ready else DraftState.NOT_READY

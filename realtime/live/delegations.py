@@ -44,7 +44,7 @@ class _Stream:
     delegation_id: str | None
     response_id: str
     items: int = 0
-    has_calls: bool = False
+    has_tool_calls: bool = False
 
 
 class Delegations:
@@ -52,24 +52,24 @@ class Delegations:
 
     def __init__(self, target: Literal["client", "responses"], model: str) -> None:
         self.target = target
-        self._open_calls: dict[str, str | None] = {}
+        self._open_tool_calls: dict[str, str | None] = {}
         """The delegation's id, by the id of each call that has no result yet."""
         self.latest_id: str | None = None
-        self.first_call: Item | None = None
+        self.first_tool_call: Item | None = None
         self.began = anyio.Event()
-        """Set once there is a `first_call`."""
+        """Set once there is a `first_tool_call`."""
         self._model = model
         self._response_id = ""
         self._stream: _Stream | None = None
 
-    def unanswered_calls(self) -> list[str]:
+    def unanswered_tool_calls(self) -> list[str]:
         """Those of the latest delegation. An older one must not hold it up."""
-        return [call for call, each in self._open_calls.items() if each == self.latest_id]
+        return [key for key, each in self._open_tool_calls.items() if each == self.latest_id]
 
-    def call_of(self, delegation_id: str | None) -> str | None:
+    def tool_call_of(self, delegation_id: str | None) -> str | None:
         """The call that a client delegation waits to have answered, if it still does."""
-        calls = (call for call, each in self._open_calls.items() if each == delegation_id)
-        return next(calls, None) if self.target == "client" else None
+        waiting = (key for key, each in self._open_tool_calls.items() if each == delegation_id)
+        return next(waiting, None) if self.target == "client" else None
 
     def events(self, output: outputs.Output, offset_ms: int) -> Iterator[Event]:
         match output:
@@ -79,14 +79,14 @@ class Delegations:
                     yield self._open_stream(tag.delegation_id)
                 elif isinstance(tag, Request):
                     yield from self._begin(offset_ms, tag.client_event_id)
-            case outputs.OutputDone(item=Item(kind="call") as call):
-                yield from self._of_call(call, offset_ms)
+            case outputs.OutputDone(item=Item(kind="call") as tool_call):
+                yield from self._of_tool_call(tool_call, offset_ms)
             case outputs.OutputDone(item=message) if self._stream:
                 content = [{"type": "output_text", "text": message.text, "annotations": []}]
                 fields = {"type": "message", "role": "assistant", "content": content}
                 yield self._item_done(self._stream, message, fields)
             case outputs.ItemDone(item=Item(kind="result") as result):
-                self._open_calls.pop(result.call_id, None)
+                self._open_tool_calls.pop(result.call_id, None)
             case outputs.ResponseDone() if self._stream:
                 yield self._last_event(self._stream, output)
                 self._stream = None
@@ -105,16 +105,20 @@ class Delegations:
         if self.target == "responses":
             yield self._open_stream(self.latest_id)
 
-    def _of_call(self, call: Item, offset_ms: int) -> Iterator[Event]:
+    def _of_tool_call(self, tool_call: Item, offset_ms: int) -> Iterator[Event]:
         if self._stream is None:
             yield from self._begin(offset_ms)
-        self.first_call = self.first_call or call
+        self.first_tool_call = self.first_tool_call or tool_call
         self.began.set()
-        self._open_calls[call.call_id] = self.latest_id
+        self._open_tool_calls[tool_call.call_id] = self.latest_id
         if self._stream:
-            self._stream.has_calls = True
-            fields = {"call_id": call.call_id, "name": call.name, "arguments": call.text}
-            yield self._item_done(self._stream, call, {"type": "function_call", **fields})
+            self._stream.has_tool_calls = True
+            fields = {
+                "call_id": tool_call.call_id,
+                "name": tool_call.name,
+                "arguments": tool_call.text,
+            }
+            yield self._item_done(self._stream, tool_call, {"type": "function_call", **fields})
 
     def _open_stream(self, delegation_id: str | None) -> Event:
         self._stream = _Stream(delegation_id, self._response_id)
@@ -130,7 +134,7 @@ class Delegations:
     def _last_event(self, stream: _Stream, done: outputs.ResponseDone) -> Event:
         # Clients throw away the calls of a response that has not completed, and report an error.
         # So a barge-in, which ends only the speech, does not count against it.
-        failure = None if stream.has_calls else done.failure
+        failure = None if stream.has_tool_calls else done.failure
         status = "failed" if failure else "completed"
         response = self._response(stream, status)
         response["usage"] = {

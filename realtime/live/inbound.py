@@ -56,16 +56,16 @@ class Inbound:
         delegations = self._peer.delegations
         await delegations.began.wait()
         await anyio.sleep(_ABSENT_AFTER_S)
-        if self._has_application is not None or not (call := delegations.first_call):
+        if self._has_application is not None or not (tool_call := delegations.first_tool_call):
             return
         log.warning("the client did not take up a delegation, so the model now answers by itself")
         self._has_application = False
         with self._call.handling_input(), suppress(WireError, Refused):
             await self._configure(self._peer.session, self._appended_instructions)
             # A result ends the wait and asks for a reply, which is written without the pair.
-            result = Item(new_id("item"), "result", call_id=call.call_id)
+            result = Item(new_id("item"), "result", call_id=tool_call.call_id)
             await self._call.submit(commands.AddItem(result, respond=True))
-            for item in (result, call):
+            for item in (result, tool_call):
                 await self._call.submit(commands.DeleteItem(item.id))
 
     async def receive(self, frame: str | bytes) -> None:
@@ -128,12 +128,12 @@ class Inbound:
         await self._call.submit(commands.AppendAudio(data, input_format))
 
     async def _append_context(self, event: client_events.AppendContext) -> None:
-        call_id = self._peer.delegations.call_of(event.delegation_id)
+        tool_call_id = self._peer.delegations.tool_call_of(event.delegation_id)
         if event.delegation_id and not self._has_application:
             self._has_application = True
             await self._configure(self._peer.session, self._appended_instructions)
-        if call_id:
-            await self._call.submit(commands.ExtendWait(call_id))
+        if tool_call_id:
+            await self._call.submit(commands.ExtendWait(tool_call_id))
         match event.type:
             case "session.instructions.append":
                 appended = [*self._appended_instructions, event.content]
@@ -144,8 +144,8 @@ class Inbound:
             case "session.thinking.append":
                 await self._add_note(event.content, respond=False)
             case "session.commentary.append":
-                if call_id:
-                    result = Item(new_id("item"), "result", event.content, call_id=call_id)
+                if tool_call_id:
+                    result = Item(new_id("item"), "result", event.content, call_id=tool_call_id)
                     await self._call.submit(commands.AddItem(result, respond=True))
                 else:
                     await self._add_note(_COMMENTARY.format(event.content), respond=True)
@@ -177,7 +177,7 @@ class Inbound:
 
     async def _respond(self, event_id: str | None) -> None:
         delegations = self._peer.delegations
-        if missing := delegations.unanswered_calls():
+        if missing := delegations.unanswered_tool_calls():
             message = f"these function calls have no output yet: {', '.join(missing)}"
             raise WireError("function_call_outputs_required", message)
         if self._results_sent:

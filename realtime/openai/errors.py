@@ -26,7 +26,7 @@ _CODES = {
     ),
     Cause.UNKNOWN_ITEM: _Codes("item_not_found", "item_not_found"),
     Cause.DUPLICATE_ITEM: _Codes("item_create_duplicate_item_id", "item_create_duplicate_item_id"),
-    Cause.UNKNOWN_CALL: _Codes("invalid_tool_call_id", "invalid_function_call_output"),
+    Cause.UNKNOWN_TOOL_CALL: _Codes("invalid_tool_call_id", "invalid_function_call_output"),
     Cause.INVALID: _Codes("invalid_value", "bad_event"),
 }
 _FIELD_CODES = {"turn_detection": "unsupported_turn_detection"} | dict.fromkeys(

@@ -30,8 +30,8 @@ def parse_item(wire: WireItem) -> Item:
 def render_item(item: Item, dialect: Dialect) -> dict[str, Any]:
     shown = {"id": item.id, "object": "realtime.item", "status": item.status}
     if item.kind == "call":
-        call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
-        return shown | {"type": "function_call"} | call
+        tool_call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
+        return shown | {"type": "function_call"} | tool_call
     if item.kind == "result":
         return shown | {
             "type": "function_call_output",

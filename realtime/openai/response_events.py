@@ -99,11 +99,11 @@ class ResponseEvents:
             yield self._part_event("response.output_text.done", text=item.text)
         yield self._part_event("response.content_part.done", part=self._part(item.text))
 
-    def _arguments(self, call: Item) -> Iterator[Event]:
+    def _arguments(self, item: Item) -> Iterator[Event]:
         kind = "response.function_call_arguments"
-        shared = self._place(call.id) | {"item_id": call.id, "call_id": call.call_id}
-        yield {"type": f"{kind}.delta", **shared, "delta": call.text}
-        yield {"type": f"{kind}.done", **shared, "name": call.name, "arguments": call.text}
+        shared = self._place(item.id) | {"item_id": item.id, "call_id": item.call_id}
+        yield {"type": f"{kind}.delta", **shared, "delta": item.text}
+        yield {"type": f"{kind}.done", **shared, "name": item.name, "arguments": item.text}
 
     def _audio_delta(self, data: str) -> Iterator[Event]:
         if not data:

@@ -27,10 +27,10 @@ _HOW_TO_OPEN = "a duplex call opens with session.update or session.resume"
 async def serve_socket(websocket: WebSocket) -> None:
     socket = await accept(websocket)
     with suppress(WebSocketDisconnect):
-        await _Opening(websocket, socket).serve()
+        await _NewSocket(websocket, socket).serve()
 
 
-class _Opening:
+class _NewSocket:
     """A socket that has no call yet. It either finds one, or closes with an error."""
 
     def __init__(self, websocket: WebSocket, socket: Socket) -> None:

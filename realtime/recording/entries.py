@@ -32,8 +32,8 @@ def entry_for(output: outputs.Output) -> Entry | None:
 def _of_item(item: Item) -> Entry:
     match item.kind:
         case "call":
-            call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
-            return {"type": "tool_call"} | call
+            tool_call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
+            return {"type": "tool_call"} | tool_call
         case "result":
             return {"type": "tool_result", "call_id": item.call_id, "output": item.text}
     message = {"role": item.kind, "text": item.text, "spoken": item.spoken, "status": item.status}

@@ -6,7 +6,13 @@ import pytest
 from antiphon.engine.asr.agreement import Agreement
 from antiphon.engine.config import Phrases, TurnDetection
 from antiphon.engine.language.words import words_of
-from antiphon.engine.turns.end_of_turn import Draft, Evidence, Pause, judge_pause, semantic_wait
+from antiphon.engine.turns.end_of_turn import (
+    DraftState,
+    Evidence,
+    Pause,
+    judge_pause,
+    semantic_wait,
+)
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.native_table import NativeFacts, native_rule
 from antiphon.engine.turns.overlap import Overlap, judge_overlap
@@ -98,24 +104,24 @@ SEMANTIC, FIXED = TurnDetection(), TurnDetection(semantic=False)
 @pytest.mark.parametrize(
     ("what", "wait_s", "detection", "draft", "pause"),
     [
-        (heard("hi", speaking=True), 0.25, SEMANTIC, Draft.READY, Pause.OPEN),
-        (heard("hi"), None, SEMANTIC, Draft.READY, Pause.OPEN),
-        (heard("hi"), 0.25, SEMANTIC, Draft.READY, Pause.OVER),
-        (heard("hi"), 0.25, SEMANTIC, Draft.NOT_WANTED, Pause.OVER),
-        (heard("hi"), 0.25, TurnDetection(eagerness="low"), Draft.READY, Pause.NEAR),
-        (heard("hi"), 0.45, TurnDetection(eagerness="high"), Draft.READY, Pause.OVER),
-        (heard("hi", quiet_s=0.8), 0.25, SEMANTIC, Draft.NOT_READY, Pause.NEAR),
-        (heard("hi", quiet_s=0.9), 0.25, SEMANTIC, Draft.NOT_READY, Pause.OVER),
-        (heard("hi"), 1.0, SEMANTIC, Draft.NOT_WANTED, Pause.OPEN),
-        (heard("a", quiet_s=1.9), 2.0, SEMANTIC, Draft.NOT_READY, Pause.OPEN),
-        (heard("hi", quiet_s=2.5, settled=False), None, SEMANTIC, Draft.READY, Pause.OPEN),
-        (heard("hi", quiet_s=2.7, settled=False), None, SEMANTIC, Draft.READY, Pause.OVER),
-        (heard("um", quiet_s=0.4), 2.0, SEMANTIC, Draft.READY, Pause.OPEN),
-        (heard("um", quiet_s=0.5), 2.0, SEMANTIC, Draft.READY, Pause.WORDLESS),
-        (heard("", quiet_s=0.6, failed=True), None, SEMANTIC, Draft.READY, Pause.OPEN),
-        (heard("", quiet_s=1.2, failed=True), None, SEMANTIC, Draft.READY, Pause.OVER),
-        (heard("a", quiet_s=0.4), None, FIXED, Draft.NOT_READY, Pause.NEAR),
-        (heard("a", quiet_s=0.5), None, FIXED, Draft.NOT_READY, Pause.OVER),
+        (heard("hi", speaking=True), 0.25, SEMANTIC, DraftState.READY, Pause.OPEN),
+        (heard("hi"), None, SEMANTIC, DraftState.READY, Pause.OPEN),
+        (heard("hi"), 0.25, SEMANTIC, DraftState.READY, Pause.OVER),
+        (heard("hi"), 0.25, SEMANTIC, DraftState.NOT_WANTED, Pause.OVER),
+        (heard("hi"), 0.25, TurnDetection(eagerness="low"), DraftState.READY, Pause.NEAR),
+        (heard("hi"), 0.45, TurnDetection(eagerness="high"), DraftState.READY, Pause.OVER),
+        (heard("hi", quiet_s=0.8), 0.25, SEMANTIC, DraftState.NOT_READY, Pause.NEAR),
+        (heard("hi", quiet_s=0.9), 0.25, SEMANTIC, DraftState.NOT_READY, Pause.OVER),
+        (heard("hi"), 1.0, SEMANTIC, DraftState.NOT_WANTED, Pause.OPEN),
+        (heard("a", quiet_s=1.9), 2.0, SEMANTIC, DraftState.NOT_READY, Pause.OPEN),
+        (heard("hi", quiet_s=2.5, settled=False), None, SEMANTIC, DraftState.READY, Pause.OPEN),
+        (heard("hi", quiet_s=2.7, settled=False), None, SEMANTIC, DraftState.READY, Pause.OVER),
+        (heard("um", quiet_s=0.4), 2.0, SEMANTIC, DraftState.READY, Pause.OPEN),
+        (heard("um", quiet_s=0.5), 2.0, SEMANTIC, DraftState.READY, Pause.WORDLESS),
+        (heard("", quiet_s=0.6, failed=True), None, SEMANTIC, DraftState.READY, Pause.OPEN),
+        (heard("", quiet_s=1.2, failed=True), None, SEMANTIC, DraftState.READY, Pause.OVER),
+        (heard("a", quiet_s=0.4), None, FIXED, DraftState.NOT_READY, Pause.NEAR),
+        (heard("a", quiet_s=0.5), None, FIXED, DraftState.NOT_READY, Pause.OVER),
     ],
 )
 def test_pause(what, wait_s, detection, draft, pause):

@@ -10,13 +10,13 @@ from antiphon.engine.asr.base import Recognition, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.compute.load import Shedding
+from antiphon.engine.compute.priority import caller_waits, when_idle
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.jobs import Failure, Job
 from antiphon.engine.language.words import words_of
 from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
 from antiphon.engine.session import outputs
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.hearing.attention import Attention
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.hearing.utterance import PAUSE, AsrRequest, Utterance
@@ -47,7 +47,7 @@ class _Running:
 class Listener:
     """Owns the open utterance, the closed ones that await a transcript, and the one ASR job."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: SessionContext) -> None:
         self.utterance: Utterance | None = None
         self.position_s = 0.0
         """How much audio the client has sent."""
@@ -227,8 +227,7 @@ class Listener:
             guess=request.span.hypothesis,
             expected_language=context.language,
         )
-        clock = context.jobs.clock
-        due = due_in(clock, CALLER_WAITS_S) if urgent else when_idle(clock)
+        due = caller_waits(context.jobs.clock.now) if urgent else when_idle
         utterance.asr_began_at = context.now()
 
         async def work() -> Recognition:

@@ -12,11 +12,11 @@ from antiphon.engine.language.words import is_question
 from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Cause, Refused, Respond
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.history.items import Item, Playhead, message_id
 from antiphon.engine.session.speaking import sources
 from antiphon.engine.session.speaking.drafts import Drafts
-from antiphon.engine.session.speaking.generation import Generation, Origin, Parts, Progress
+from antiphon.engine.session.speaking.generation import Generation, Origin, Progress, ReplyParts
 from antiphon.engine.session.speaking.remainder import Remainder
 from antiphon.engine.session.speaking.response import Response
 from antiphon.engine.turns.overlap import speech_since_question
@@ -33,7 +33,7 @@ class Assistant:
     It does not decide when to speak: only the `ReplyQueue` calls the methods that start a reply.
     """
 
-    def __init__(self, context: Context, model: DuplexSession, echo: EchoCanceller) -> None:
+    def __init__(self, context: SessionContext, model: DuplexSession, echo: EchoCanceller) -> None:
         self.drafts = Drafts(context, model)
         self.attached = True
         """Whether a client is there to hear."""
@@ -137,9 +137,9 @@ class Assistant:
         settings = context.config.reply
         request = settings.request(context.conversation.messages(), rest.text, context.language)
 
-        def source(due: Due) -> Parts:
+        def source(due: Due) -> ReplyParts:
             more = None if rest.written else self._model.reply(request, due)
-            return sources.given([rest.text, *rest.calls], more)
+            return sources.given([rest.text, *rest.tool_calls], more)
 
         origin = Origin.GIVEN_TEXT if rest.written else self._model_origin
         self._open(Generation(context, source, settings, origin), Respond())
@@ -181,22 +181,22 @@ class Assistant:
 
     def advance(self) -> list[ToolCall]:
         """Sends what is due. Returns the tool calls that have just entered the history."""
-        calls = []
+        tool_calls = []
         if self.drafts.current:
             self.drafts.current.ask_for_more()
         if response := self.open:
-            calls = response.advance()
+            tool_calls = response.advance()
             if response.done:
                 self._after_end(response)
             if not response.request.in_history:
-                calls = []
-            self._answers_speech = self._answers_speech and not calls
+                tool_calls = []
+            self._answers_speech = self._answers_speech and not tool_calls
         now = self._context.now()
         for played in [each for each in self._playing if each.done and each.playback.cursor <= now]:
             self._playing.remove(played)
             self._note_question(played, played.playback.sent_s)
         self._held_for_caller = self._held_for_caller and self.replying
-        return calls
+        return tool_calls
 
     def next_wake(self) -> float:
         times = (r.playback.cursor if r.done else r.playback.next_release() for r in self._playing)

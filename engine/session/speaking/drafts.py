@@ -6,14 +6,14 @@ from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import DuplexSession
 from antiphon.engine.llm.base import Message
 from antiphon.engine.session import outputs
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.speaking.generation import Generation, Origin
 
 
 class Drafts:
     """Owns the one draft that may exist, and the prompt that it answers."""
 
-    def __init__(self, context: Context, model: DuplexSession) -> None:
+    def __init__(self, context: SessionContext, model: DuplexSession) -> None:
         self.current: Generation | None = None
         self._context = context
         self._model = model

@@ -10,18 +10,25 @@ from functools import partial
 import anyio
 
 from antiphon.engine.compute import Due
+from antiphon.engine.compute.priority import (
+    Priority,
+    RankedDue,
+    Urgency,
+    ahead_of_playback,
+    caller_waits,
+    when_idle,
+)
 from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart
 from antiphon.engine.errors import StageError
 from antiphon.engine.jobs import Failure
 from antiphon.engine.llm.base import ToolCall, Usage
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, PLAYBACK_MARGIN_S, due_in, when_idle
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.speaking.playback import Playback
 from antiphon.engine.tts.speech import SpeechChunk
 
-Parts = AsyncGenerator[ReplyPart]
-Source = Callable[[Due], Parts]
+ReplyParts = AsyncGenerator[ReplyPart]
+Source = Callable[[Due], ReplyParts]
 _Written = asyncio.Queue[str | Exception | None]
 """Text on its way from the model to the voice. An error or None ends it."""
 
@@ -69,7 +76,7 @@ class Generation:
     """
 
     def __init__(
-        self, context: Context, source: Source, settings: ReplySettings, origin: Origin
+        self, context: SessionContext, source: Source, settings: ReplySettings, origin: Origin
     ) -> None:
         self.settings = settings
         self.origin = origin
@@ -77,7 +84,7 @@ class Generation:
         self.progress = Progress.VOICING if origin is Origin.GIVEN_TEXT else Progress.WRITING
         self.text = ""
         """All that the model has written, spoken yet or not."""
-        self.calls: list[ToolCall] = []
+        self.tool_calls: list[ToolCall] = []
         """Those that have not gone out yet."""
         self.usage = Usage()
         self.failure: Failure | None = None
@@ -89,7 +96,7 @@ class Generation:
         self._context = context
         self._stage = _STAGE_TO_BLAME.get(origin, "llm")
         self._published = False
-        self._first_due = due_in(context.jobs.clock, CALLER_WAITS_S)
+        self._first_due = caller_waits(context.jobs.clock.now)
         self._text_taken_at = self.began_at
         self._room = anyio.Event()
         self._tokens_wanted = anyio.Semaphore(0)
@@ -103,10 +110,10 @@ class Generation:
     def cancel(self) -> None:
         self._job.cancel()
 
-    def take_calls(self) -> list[ToolCall]:
-        calls = self.calls
-        self.calls = []
-        return calls
+    def take_tool_calls(self) -> list[ToolCall]:
+        tool_calls = self.tool_calls
+        self.tool_calls = []
+        return tool_calls
 
     def ask_for_more(self) -> None:
         if self.playback.queued_s < (_AHEAD_S if self._published else _DRAFT_AHEAD_S):
@@ -120,16 +127,19 @@ class Generation:
 
     # In the job.
 
-    def _due(self) -> float:
-        if self.origin is Origin.SIDE:
-            return when_idle(self._context.jobs.clock)()
-        if self.ready_at is None:
-            return self._first_due()
+    def _urgency(self) -> Urgency:
         now = self._context.now()
-        if not self.settings.spoken:
-            # Text is needed no faster than it could be read aloud. The rest fills spare time.
-            return max(now, self.ready_at + len(self.text) * _CHARACTER_S - PLAYBACK_MARGIN_S)
-        return now + self.playback.remaining_s(now) - PLAYBACK_MARGIN_S
+        if self.origin is Origin.SIDE:
+            return when_idle.urgency()
+        if self.ready_at is None:
+            priority, deadline = self._first_due.urgency()
+        elif self.settings.spoken:
+            priority, deadline = ahead_of_playback(now, self.playback.remaining_s(now))
+        else:
+            # Text is needed no faster than it could be read aloud, and has no audio to run dry.
+            unread_s = self.ready_at + len(self.text) * _CHARACTER_S - now
+            priority, deadline = max(ahead_of_playback(now, unread_s), (Priority.ANSWER, now))
+        return Urgency(priority if self._published else max(priority, Priority.DRAFT), deadline)
 
     async def _produce(self, source: Source) -> None:
         if not self.settings.spoken or self.origin in (Origin.NATIVE_MODEL, Origin.READY_MADE):
@@ -148,7 +158,7 @@ class Generation:
         try:
             async with (
                 aclosing(self._text_for_voice(written)) as text,
-                aclosing(speak(text, speech, self._due)) as chunks,
+                aclosing(speak(text, speech, RankedDue(self._urgency))) as chunks,
             ):
                 await self._pull(chunks)
         finally:
@@ -158,7 +168,7 @@ class Generation:
         """A model that ends without a word or a call has failed: the caller would hear nothing."""
         empty = self.origin in (Origin.LLM, Origin.SIDE)
         characters_left = _MOST_CHARACTERS
-        async with aclosing(source(self._due)) as parts:
+        async with aclosing(source(RankedDue(self._urgency))) as parts:
             async for part in parts:
                 if isinstance(part, str) and self.origin is not Origin.NATIVE_MODEL:
                     if len(part) > characters_left:
@@ -235,7 +245,7 @@ class Generation:
             case str():
                 self.text += part
             case ToolCall():
-                self.calls.append(part)
+                self.tool_calls.append(part)
             case Usage():
                 self.usage = part
             case SpeechChunk() if self.settings.spoken:
@@ -256,7 +266,7 @@ class Generation:
         self.progress = Progress.FINISHED
         self.ready_at = self.ready_at or self._context.now()
         if failure:
-            self.calls.clear()
+            self.tool_calls.clear()
             self._apologize()
         elif self.origin is not Origin.READY_MADE:
             health = self._context.stages.health

@@ -7,7 +7,7 @@ from antiphon.engine.duplex.base import DuplexSession, SideWriter
 from antiphon.engine.llm.base import Usage
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Cause, Refused, Respond
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.history.items import new_id
 from antiphon.engine.session.speaking.assistant import Assistant
 from antiphon.engine.session.speaking.side_responses import SideResponses
@@ -32,7 +32,7 @@ class ReplyQueue:
     wish together.
     """
 
-    def __init__(self, context: Context, model: DuplexSession, assistant: Assistant) -> None:
+    def __init__(self, context: SessionContext, model: DuplexSession, assistant: Assistant) -> None:
         self.side = SideResponses(context, model if isinstance(model, SideWriter) else None)
         self.closed = False
         """The call is ending: nothing starts but what is already queued."""
@@ -42,7 +42,7 @@ class ReplyQueue:
         self._turns: list[str] = []
         self._requests: deque[Respond] = deque()
         self._cancelled: list[Respond] = []
-        self._wish: Respond | None = None
+        self._pending_reply: Respond | None = None
         self._unspoken_results: set[str] = set()
         """The ids of the tool calls whose results want a reply and have not had it."""
         self._reply_on_go_on = False
@@ -54,12 +54,12 @@ class ReplyQueue:
 
     @property
     def waiting(self) -> bool:
-        return bool(self._turns or self._requests or self._wish or self._apology_due)
+        return bool(self._turns or self._requests or self._pending_reply or self._apology_due)
 
     @property
     def awaits_model(self) -> bool:
         """Whether one of the waiting replies is for the model to make."""
-        requests = (self._wish, *self._requests)
+        requests = (self._pending_reply, *self._requests)
         return bool(self._turns) or any(each and each.say is None for each in requests)
 
     @property
@@ -89,24 +89,24 @@ class ReplyQueue:
             self._turns.append(item_id)
             self._not_before = self._context.now() + delay_s
 
-    def add_wish(self, delay_s: float = 0.0, say: str | None = None) -> None:
+    def add_pending_reply(self, delay_s: float = 0.0, say: str | None = None) -> None:
         if self.may_reply:
-            self._wish = Respond(say=say)
+            self._pending_reply = Respond(say=say)
             self._not_before = self._context.now() + delay_s
 
     def result_added(
-        self, call_id: str, wants_reply: bool, delay_s: float = CLIENT_FIRST_S
+        self, tool_call_id: str, wants_reply: bool, delay_s: float = CLIENT_FIRST_S
     ) -> None:
         """Calls that were made together get one reply, if any of their results wants it."""
         if wants_reply:
-            self._unspoken_results.add(call_id)
+            self._unspoken_results.add(tool_call_id)
         if self._results_complete():
-            self.add_wish(delay_s)
+            self.add_pending_reply(delay_s)
 
-    def call_added(self) -> None:
+    def tool_call_added(self) -> None:
         """A quick tool can answer before the model has written the next call of the same reply."""
         if self._unspoken_results and not self._results_complete():
-            self._wish = None
+            self._pending_reply = None
 
     def _results_complete(self) -> bool:
         return not all(map(self._context.conversation.awaits_sibling, self._unspoken_results))
@@ -171,16 +171,16 @@ class ReplyQueue:
         if self.may_reply and not self._assistant.open:
             self._assistant.pick_up()
             if self._reply_on_go_on:
-                self.add_wish()
+                self.add_pending_reply()
 
     def decline(self) -> None:
         self._turns.clear()
 
     def cancel_queued(self) -> None:
         """Each queued request will get a response that is cancelled as it starts."""
-        due = (self._wish, *self._requests)
+        due = (self._pending_reply, *self._requests)
         self._reply_on_go_on |= any(each and _answers_all(each) for each in due)
-        self._wish = None
+        self._pending_reply = None
         self._unspoken_results.clear()
         self._apology_due = False
         self._cancelled += self._requests
@@ -199,8 +199,8 @@ class ReplyQueue:
             return False
         if self._requests:
             self._start(self._requests.popleft())
-        elif self._wish:
-            self._start(self._wish)
+        elif self._pending_reply:
+            self._start(self._pending_reply)
         elif self._apology_due:
             self._apology_due = False
             self._assistant.apologize()
@@ -209,11 +209,11 @@ class ReplyQueue:
         return True
 
     def _start(self, request: Respond) -> None:
-        if request is self._wish:
-            self._wish = None
+        if request is self._pending_reply:
+            self._pending_reply = None
         if _answers_all(request):
             self._turns.clear()
-            self._wish = None
+            self._pending_reply = None
             self._unspoken_results.clear()
             self._reply_on_go_on = False
             self._apology_due = False

@@ -16,14 +16,14 @@ class Remainder:
     text: str
     written: bool
     """Whether the model had written to the end."""
-    calls: tuple[ToolCall, ...]
+    tool_calls: tuple[ToolCall, ...]
     """Those that were written but had not gone out."""
 
     @classmethod
     def of(cls, generation: Generation, heard_s: float) -> Self | None:
         heard = heard_text(tuple(generation.playback.words), heard_s)
         written = generation.progress is not Progress.WRITING
-        if written and not (generation.calls or generation.text[len(heard) :].strip()):
+        if written and not (generation.tool_calls or generation.text[len(heard) :].strip()):
             return None
         # People pick up from the start of the clause, not from the middle of it.
         words = heard.split(" ")
@@ -31,4 +31,4 @@ class Remainder:
             if words and not words[-1].endswith(_CLAUSE_ENDS):
                 words.pop()
         text = generation.text[len(" ".join(words)) :].lstrip()
-        return cls(text, written, tuple(generation.calls))
+        return cls(text, written, tuple(generation.tool_calls))

@@ -7,7 +7,7 @@ from antiphon.engine.audio.echo import EchoCanceller
 from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Respond
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.history.items import Item, Status, heard_text, message_id, new_id
 from antiphon.engine.session.speaking.generation import Generation
 
@@ -19,7 +19,7 @@ class Response:
 
     def __init__(
         self,
-        context: Context,
+        context: SessionContext,
         generation: Generation,
         request: Respond,
         echo: EchoCanceller | None = None,
@@ -52,19 +52,19 @@ class Response:
         """Sends what is due, and ends once that is everything. Returns the tool calls it sent."""
         generation = self.generation
         # While the reply is held the caller may be saying "no, wait", so a tool must not start.
-        calls = [] if self.playback.held else generation.take_calls()
-        if calls:
+        tool_calls = [] if self.playback.held else generation.take_tool_calls()
+        if tool_calls:
             self.playback.send_early()
         self._send_audio()
         self._send_text()
-        self._send_calls(calls)
+        self._send_tool_calls(tool_calls)
         generation.ask_for_more()
         if self.playback.drained and not self.playback.held:
             limited: outputs.Outcome = "too_long" if generation.usage.hit_limit else "completed"
             self.end("failed" if generation.failure else limited)
         elif self.playback.sent_s > self._context.stages.limits.longest_reply_s:
             self.end("too_long")
-        return calls
+        return tool_calls
 
     def end(self, outcome: outputs.Outcome, heard_s: float = math.inf) -> None:
         generation = self.generation
@@ -92,14 +92,14 @@ class Response:
             self._context.emit(outputs.TextDelta(news, self.id))
             self._text_sent += news
 
-    def _send_calls(self, calls: list[ToolCall]) -> None:
-        if calls and self.generation.text.strip():
+    def _send_tool_calls(self, tool_calls: list[ToolCall]) -> None:
+        if tool_calls and self.generation.text.strip():
             # The words were written first, so their item comes first even if they are unvoiced.
             self._open_message()
-        for call in calls:
-            item = Item(new_id("item"), "call", call_id=call.call_id, name=call.name)
+        for tool_call in tool_calls:
+            item = Item(new_id("item"), "call", call_id=tool_call.call_id, name=tool_call.name)
             self._start_item(replace(item, status="in_progress"))
-            self._finish_item(replace(item, text=call.arguments))
+            self._finish_item(replace(item, text=tool_call.arguments))
 
     def _open_message(self) -> None:
         if self._message is None:

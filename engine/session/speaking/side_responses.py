@@ -4,7 +4,7 @@ from functools import partial
 
 from antiphon.engine.duplex.base import SideWriter
 from antiphon.engine.session.commands import Cause, Refused, Respond
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.speaking import sources
 from antiphon.engine.session.speaking.generation import Generation, Origin
 from antiphon.engine.session.speaking.response import Response
@@ -16,7 +16,7 @@ _MOST_AT_ONCE = 3
 class SideResponses:
     """Owns the open responses that are neither spoken nor kept. They never hold the floor."""
 
-    def __init__(self, context: Context, writer: SideWriter | None) -> None:
+    def __init__(self, context: SessionContext, writer: SideWriter | None) -> None:
         self.open: list[Response] = []
         self._context = context
         self._writer = writer

@@ -8,7 +8,7 @@ from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart, WriteReply
 from antiphon.engine.llm.base import Message
 from antiphon.engine.session.commands import Respond
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.history.conversation import Conversation, as_messages
 
 
@@ -23,7 +23,7 @@ async def answer(
     write: WriteReply,
     request: Respond,
     settings: ReplySettings,
-    context: Context,
+    context: SessionContext,
     due: Due,
 ) -> AsyncGenerator[ReplyPart]:
     # A client may ask for the response before the turn that it has committed is transcribed.

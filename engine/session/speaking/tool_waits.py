@@ -3,7 +3,7 @@
 import json
 import math
 
-from antiphon.engine.session.context import Context
+from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.hearing.caller_items import add_item
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.engine.session.speaking.queue import ReplyQueue
@@ -12,7 +12,7 @@ from antiphon.engine.session.speaking.queue import ReplyQueue
 class ToolWaits:
     """Owns each pending call's deadline, and says the holding phrase once in each wait."""
 
-    def __init__(self, context: Context, queue: ReplyQueue) -> None:
+    def __init__(self, context: SessionContext, queue: ReplyQueue) -> None:
         self._context = context
         self._queue = queue
         self._deadlines: dict[str, float] = {}
@@ -28,25 +28,25 @@ class ToolWaits:
         own = self._context.config.holding_phrase
         return (self._context.stages.limits.holding_phrase if own is None else own).strip()
 
-    def called(self, call_id: str) -> None:
-        self._deadlines[call_id] = math.inf
-        self.extend(call_id)
+    def called(self, tool_call_id: str) -> None:
+        self._deadlines[tool_call_id] = math.inf
+        self.extend(tool_call_id)
         self._phrase_said = False
-        self._queue.call_added()
+        self._queue.tool_call_added()
 
     def skip_phrase(self) -> None:
         """For a caller who has just asked for quiet."""
         self._phrase_said = True
 
-    def extend(self, call_id: str) -> None:
+    def extend(self, tool_call_id: str) -> None:
         context = self._context
         timeout_s = context.config.tool_timeout_s or context.stages.limits.tool_timeout_s
-        if call_id in self._deadlines:
-            self._deadlines[call_id] = context.now() + timeout_s
+        if tool_call_id in self._deadlines:
+            self._deadlines[tool_call_id] = context.now() + timeout_s
 
-    def answered(self, call_id: str) -> bool:
+    def answered(self, tool_call_id: str) -> bool:
         """Returns whether that was the last result awaited."""
-        return self._deadlines.pop(call_id, None) is not None and not self._deadlines
+        return self._deadlines.pop(tool_call_id, None) is not None and not self._deadlines
 
     def next_wake(self) -> float:
         return min([self._phrase_due(), *self._deadlines.values()])
@@ -55,9 +55,9 @@ class ToolWaits:
         """Acts on whichever deadline has passed, and returns whether one had."""
         now = self._context.now()
         self._quiet_since = min(self._quiet_since, now) if quiet and self.pending else math.inf
-        for call_id, deadline in self._deadlines.items():
+        for tool_call_id, deadline in self._deadlines.items():
             if now >= deadline:
-                self._time_out(call_id)
+                self._time_out(tool_call_id)
                 return True
         if now < self._phrase_due():
             return False
@@ -70,15 +70,15 @@ class ToolWaits:
             return math.inf
         return self._quiet_since + self._context.config.holding_after_s
 
-    def _time_out(self, call_id: str) -> None:
+    def _time_out(self, tool_call_id: str) -> None:
         """Gives the call an error as its result. A real one that comes later replaces it."""
         conversation = self._context.conversation
-        was_last = self.answered(call_id)
+        was_last = self.answered(tool_call_id)
         # If the talk has moved on, nobody is waiting to hear about this call.
-        awaited = conversation.ends_with_call(call_id)
-        if conversation.has_call(call_id):
+        awaited = conversation.ends_with_call(tool_call_id)
+        if conversation.has_call(tool_call_id):
             error = json.dumps({"error": "the tool did not answer in time"})
-            add_item(self._context, Item(new_id("item"), "result", error, call_id=call_id))
-            self._queue.result_added(call_id, wants_reply=False)
+            add_item(self._context, Item(new_id("item"), "result", error, call_id=tool_call_id))
+            self._queue.result_added(tool_call_id, wants_reply=False)
         if was_last and awaited and self._context.config.answers_turns:
-            self._queue.add_wish()
+            self._queue.add_pending_reply()

@@ -14,12 +14,13 @@ import anyio.to_thread
 
 from antiphon.engine.audio.pcm import PcmDecoder, Samples
 from antiphon.engine.compute import Compute, Due
+from antiphon.engine.compute.priority import urgency_of
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.tts.pace import Pace
 from antiphon.engine.tts.qwen3.checkpoints import find_checkpoints
 from antiphon.engine.tts.qwen3.tasks import Role, cast_roles
 from antiphon.engine.tts.reference import read_reference
 from antiphon.engine.tts.speaker import Speaker
+from antiphon.engine.tts.speaking_rate import SpeakingRate
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.text.clauses import joined_words
 from antiphon.engine.tts.voice import Framing
@@ -92,7 +93,7 @@ class Qwen3Voice:
         self.sample_rate: int = worker.facts["sample_rate"]
         frame_s = worker.facts["frame_samples"] / self.sample_rate
         self.framing = Framing(frame_s, smallest=2, steady=25)
-        self.pace = Pace()
+        self.speaking_rate = SpeakingRate()
         self._worker = worker
 
     @asynccontextmanager
@@ -124,24 +125,26 @@ class _Segment:
         self._request = voice.role.request(joined_words(words), options)
         self._number = next(_clause_numbers)
         self._lead: list[Codes] = []
-        self.word_starts = voice.pace.word_starts(words)
+        self.word_starts = voice.speaking_rate.word_starts(words)
 
     async def talk(self) -> AsyncGenerator[Codes]:
         count = 0
-        items = self._connection.stream("talk", *self._request, lane="talker", due=self._due())
+        due = urgency_of(self._due)
+        items = self._connection.stream("talk", *self._request, lane="talker", due=due)
         async with aclosing(items):
             async for fields, _ in items:
                 self._lead = fields.get("lead", self._lead)
                 if "frame" in fields:
                     count += 1
                     yield fields["frame"]
-        self._voice.pace.learn(self._words, count * self._voice.framing.frame_s)
+        self._voice.speaking_rate.learn(self._words, count * self._voice.framing.frame_s)
 
     async def code2wav(self, frames: Sequence[Codes]) -> Samples:
         args = {"clause": self._number, "frames": list(frames), "lead": self._lead}
         self._lead = []
-        decoded = await self._connection.call("decode", args, lane="codec", due=self._due())
+        due = urgency_of(self._due)
+        decoded = await self._connection.call("decode", args, lane="codec", due=due)
         return PcmDecoder("float32").decode(decoded.payload)
 
     def close(self) -> None:
-        self._connection.post("close", {"clause": self._number}, lane="codec", due=math.inf)
+        self._connection.post("close", {"clause": self._number}, lane="codec", due=[math.inf])

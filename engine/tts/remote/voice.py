@@ -14,8 +14,8 @@ from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.compute import Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.runtime.audio_service import AudioService
-from antiphon.engine.tts.pace import Pace
 from antiphon.engine.tts.remote.requests import OpenAi, SpeechApi, with_defaults
+from antiphon.engine.tts.speaking_rate import SpeakingRate
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.text.clauses import joined_words
 from antiphon.engine.tts.voice import Framing
@@ -30,7 +30,7 @@ class RemoteVoice:
     service: AudioService
     name: str
     sample_rate: int
-    pace: Pace = field(default_factory=Pace)
+    speaking_rate: SpeakingRate = field(default_factory=SpeakingRate)
     api: SpeechApi = field(default_factory=OpenAi)
     defaults: SpeechOptions = field(default_factory=SpeechOptions)
 
@@ -108,7 +108,7 @@ class _Segment:
         self._frames = frames
         self._words = words
         self._speed = speed
-        self.word_starts = voice.pace.word_starts(words, speed)
+        self.word_starts = voice.speaking_rate.word_starts(words, speed)
 
     async def talk(self) -> AsyncGenerator[Samples]:
         samples = 0
@@ -117,7 +117,7 @@ class _Segment:
             yield frame
         if not samples:
             raise StageError("the TTS endpoint sent no audio")
-        self._voice.pace.learn(self._words, samples / self._voice.sample_rate, self._speed)
+        self._voice.speaking_rate.learn(self._words, samples / self._voice.sample_rate, self._speed)
 
     async def code2wav(self, frames: Sequence[Samples]) -> Samples:
         return np.concatenate([silence(), *frames])

@@ -1,4 +1,4 @@
-"""Word times for voices that give none, estimated from the spelling and the voice's pace so far."""
+"""Word times for voices that give none, estimated from the spelling and the voice's rate so far."""
 
 import itertools
 import unicodedata
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass
-class Pace:
+class SpeakingRate:
     letter_s: float = 0.065
 
     def word_starts(self, words: Sequence[str], speed: float = 1.0) -> list[float]:
