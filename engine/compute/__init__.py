@@ -1,14 +1,15 @@
 """One CPU budget for all stages and all calls.
 
 Runtimes that each bring a thread pool fight over a small machine. Here every model call is a
-short job with a deadline, and a few lanes run them:
+short job, and a few threads, the lanes, run them:
 
-- `pool.py` runs the job whose result is needed soonest, and stops one that can wait for it.
-- `scheduler.py` lets one job carry the pending steps of several calls through a model.
+- `priority.py` gives each kind of work a priority and a deadline.
+- `pool.py` runs the most urgent job next, and batches several calls' steps of one model.
 - `load.py` keeps a call to its share, and says what to shed when there are too many.
 """
 
-from antiphon.engine.compute.base import Compute, Due, at_once, in_background
+from antiphon.engine.compute.base import Compute
 from antiphon.engine.compute.pool import ComputePool
+from antiphon.engine.compute.priority import Due, at_once, in_background
 
 __all__ = ["Compute", "ComputePool", "Due", "at_once", "in_background"]

@@ -1,27 +1,11 @@
 """What a stage needs to know of the CPU budget."""
 
-import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from antiphon.engine.compute.priority import Due
+
 T = TypeVar("T")
-
-Due = Callable[[], float]
-"""Tells the monotonic time by which a stage's next result is needed."""
-
-SPARE_AFTER_S = 5.0
-"""Work that is due later than this only fills spare time: nobody is waiting for it."""
-BACKGROUND_S = 3600.0
-
-
-def at_once() -> float:
-    """Someone is waiting in silence."""
-    return time.monotonic()
-
-
-def in_background() -> float:
-    """Behind all work for live calls, and in order of arrival."""
-    return time.monotonic() + BACKGROUND_S
 
 
 class Compute(Protocol):

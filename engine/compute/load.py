@@ -10,8 +10,6 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from enum import IntEnum
 
-from antiphon.engine.compute.base import BACKGROUND_S
-
 # Shares of one lane. A call loses its place above the first, and has it back below the second.
 _GREEDY_ABOVE = 0.6
 _FAIR_BELOW = 0.3
@@ -155,12 +153,6 @@ class Share:
 
 current_share = ContextVar[Share | None]("share", default=None)
 """That of the call for which this task works. It saves handing it through every back end."""
-
-
-def fair_deadline(deadline: float) -> float:
-    """A greedy call's jobs keep their order among themselves, but go behind all other calls'."""
-    share = current_share.get()
-    return deadline + BACKGROUND_S if share and share.greedy else deadline
 
 
 def shedding() -> Shedding:

@@ -1,52 +1,116 @@
-"""A few lanes that serve the earliest deadline first."""
+"""Runs jobs on a few threads, the lanes, with the most urgent first.
+
+All jobs wait in one list. A free lane takes the most urgent. If that is a step of a model that can
+batch, the lane takes other calls' steps along: a small model spends most of a pass fetching its
+weights, so a second call's token in the same pass costs a tenth of the first.
+"""
 
 import asyncio
-import heapq
-import itertools
-import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import anyio.to_thread
 
-from antiphon.engine.compute.base import SPARE_AFTER_S, Due
+from antiphon.engine.compute.base import Compute
 from antiphon.engine.compute.interruption import Interrupted, Interruption, current_interruption
-from antiphon.engine.compute.load import current_share, fair_deadline
+from antiphon.engine.compute.load import current_share
+from antiphon.engine.compute.priority import (
+    BULK_WITHIN_S,
+    Due,
+    Priority,
+    RankedDue,
+    Urgency,
+    urgency_of,
+)
 
 T = TypeVar("T")
+Step = TypeVar("Step", contravariant=True)
+Result = TypeVar("Result", covariant=True)
 
-_URGENT_WITHIN_S = 0.5
+_PREEMPTS_WITHIN_S = 0.5
 """Only a job that is due this soon is worth throwing another's work away for."""
-_NO_RESULT = object()
-"""What an interrupted job gives."""
+_INTERRUPTED = object()
 
 
-@dataclass(order=True)
+class BatchModel(Protocol[Step, Result]):
+    """A model that can run steps of several calls in one pass. A step is data, and not code."""
+
+    def fits(self, steps: Sequence[Step]) -> bool:
+        """Whether these can run together. A step alone always can."""
+
+    def size(self, step: Step) -> int:
+        """The step's weight, at least 1, when the time of a pass is divided among its calls."""
+
+    def run(self, steps: Sequence[Step]) -> Sequence[Result]:
+        """One result for each step. Blocks."""
+
+
+async def run_step(compute: Compute, model: BatchModel[Step, T], step: Step, due: Due) -> T:
+    """Runs one step of a model. The pool may batch it, and any other `Compute` runs it alone."""
+    if isinstance(compute, ComputePool):
+        result: T = await compute.submit(model, step, due)
+        return result
+    return await compute.run(lambda: model.run([step])[0], due)
+
+
+@dataclass(eq=False)
 class _Job:
-    deadline: float
-    arrival: int
-    work: Callable[[], Any] | None = field(compare=False)
-    """None ends the lane that takes it."""
-    result: Future[Any] = field(default_factory=Future, compare=False)
-    interruption: Interruption = field(default_factory=Interruption, compare=False)
-    began_at: float | None = field(default=None, compare=False)
+    model: BatchModel[Any, Any] | None
+    """None if `step` is a function to call."""
+    step: Any
+    due: Due
+    urgency: Urgency
+    greedy: bool
+    result: Future[Any] = field(default_factory=Future)
+    abandoned: bool = False
+    began_at: float | None = None
+    part: float = 1.0
+    """The fraction of its pass that its call is charged for."""
+
+    @property
+    def rank(self) -> Urgency:
+        """A greedy call's jobs keep their own order, but are put off as far as bulk work is."""
+        if self.greedy:
+            return Urgency(Priority.BULK, self.urgency.deadline + BULK_WITHIN_S)
+        return self.urgency
+
+    @property
+    def tier(self) -> tuple[bool, Priority]:
+        """Jobs of one tier may share a pass, and may pre-empt those of a later tier.
+
+        Everything down to ONGOING is one tier, since a caller needs all of that work.
+        """
+        return self.greedy, max(self.urgency.priority, Priority.ONGOING)
+
+
+class _FollowUp(NamedTuple):
+    """Tells a lane which jobs to expect from the callers that it has just served."""
+
+    rank: Urgency
+    batch: tuple[object, object]
+    """The model and the tier."""
+    submitted: int
+    """The pool's count of jobs once all those callers are back."""
+    until: float
 
 
 class ComputePool:
-    """Owns the lanes' threads, and the jobs that wait for one."""
+    """The server's `Compute`."""
 
     def __init__(self, lanes: int = 1, threads: int = 1, follow_up_s: float = 0.008) -> None:
         self.lanes = lanes
         self.threads = threads
         self._follow_up_s = follow_up_s
-        self._jobs: list[_Job] = []
-        self._running: list[_Job] = []
-        self._arrival = itertools.count()
-        self._arrived = threading.Condition()
+        self._changed = threading.Condition()
+        """Guards the next four fields."""
+        self._waiting: list[_Job] = []
+        self._running: dict[Interruption, list[_Job]] = {}
+        self._submitted = 0
+        self._closed = False
         self._workers = [
             threading.Thread(target=self._serve, name=f"antiphon-lane-{lane}", daemon=True)
             for lane in range(lanes)
@@ -56,75 +120,140 @@ class ComputePool:
 
     @property
     def waiting(self) -> int:
-        return len(self._jobs)
+        return len(self._waiting)
 
     async def run(self, job: Callable[[], T], due: Due) -> T:
-        while (result := await self._attempt(job, due())) is _NO_RESULT:
-            pass
+        result: T = await self.submit(None, job, due)
         return result
 
     async def run_light(self, job: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(job)
 
+    async def submit(self, model: BatchModel[Any, Any] | None, step: Any, due: Due) -> Any:
+        """Queues a job, again if it is pre-empted, and charges its time to the current call."""
+        share = current_share.get()
+        while True:
+            job = _Job(model, step, due, urgency_of(due), greedy=bool(share and share.greedy))
+            self._enqueue(job)
+            try:
+                if (result := await asyncio.wrap_future(job.result)) is not _INTERRUPTED:
+                    return result
+            except asyncio.CancelledError:
+                self._abandon(job)
+                raise
+            finally:
+                if share and job.began_at is not None:
+                    lane_s = (time.monotonic() - job.began_at) * job.part
+                    share.used(lane_s, spare=job.urgency.priority >= Priority.SPARE)
+
     def close(self) -> None:
         """Waits for running jobs, since a runtime torn down in mid-call aborts the process."""
-        for _ in self._workers:
-            self._submit(-math.inf, None, urgent=True)
+        with self._changed:
+            self._closed = True
+            for interruption in self._running:
+                interruption.request()
+            self._changed.notify_all()
         for lane in self._workers:
             lane.join(timeout=5)
 
-    async def _attempt(self, work: Callable[[], T], deadline: float) -> T:
-        due_in_s = deadline - time.monotonic()
-        job = self._submit(fair_deadline(deadline), work, urgent=due_in_s < _URGENT_WITHIN_S)
-        try:
-            result: T = await asyncio.wrap_future(job.result)
-            return result
-        except asyncio.CancelledError:
-            job.interruption.request()
-            raise
-        finally:
-            if (share := current_share.get()) and job.began_at is not None:
-                share.used(time.monotonic() - job.began_at, spare=due_in_s > SPARE_AFTER_S)
+    def _enqueue(self, job: _Job) -> None:
+        with self._changed:
+            # A job may have grown urgent while it waited, as when its draft became the answer.
+            for other in self._waiting:
+                if isinstance(other.due, RankedDue):
+                    other.urgency = min(other.urgency, other.due.urgency())
+            self._waiting.append(job)
+            self._submitted += 1
+            pressing = job.urgency.deadline < time.monotonic() + _PREEMPTS_WITHIN_S
+            if pressing and len(self._running) == self.lanes:
+                interruption, batch = max(self._running.items(), key=lambda run: run[1][0].tier)
+                if batch[0].tier > job.tier:
+                    interruption.request()
+        if job.model:
+            # Steps that are submitted in the same turn of the event loop get to share a pass.
+            asyncio.get_running_loop().call_soon(self._wake)
+        else:
+            self._wake()
 
-    def _submit(self, deadline: float, work: Callable[[], Any] | None, urgent: bool) -> _Job:
-        job = _Job(deadline, next(self._arrival), work)
-        with self._arrived:
-            heapq.heappush(self._jobs, job)
-            if urgent and len(self._running) == self.lanes:
-                least_needed = max(self._running)
-                if least_needed.deadline > deadline + SPARE_AFTER_S:
-                    least_needed.interruption.request()
-            self._arrived.notify_all()
-        return job
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _abandon(self, job: _Job) -> None:
+        """Drops a waiting job. A pass is stopped only when none of its jobs is wanted any more."""
+        with self._changed:
+            job.abandoned = True
+            if job in self._waiting:
+                self._waiting.remove(job)
+            for interruption, batch in self._running.items():
+                if all(each.abandoned for each in batch):
+                    interruption.request()
+
+    # In a lane.
 
     def _serve(self) -> None:
-        served: float | None = math.inf
-        while served is not None:
-            served = self._serve_one(served)
+        follow_up = None
+        while not self._closed:
+            follow_up = self._serve_one(follow_up)
 
-    def _serve_one(self, last_deadline: float) -> float | None:
+    def _serve_one(self, follow_up: _FollowUp | None) -> _FollowUp | None:
         # A frame of its own, so an idle lane keeps no reference to the last caller's data.
-        with self._arrived:
-            # Urgent work is a chain of jobs, and each is submitted a moment after the last ends.
-            # A lane that did not wait for it would slip a job that can wait between every two.
-            if self._jobs and self._jobs[0].deadline > last_deadline:
-                self._arrived.wait(self._follow_up_s)
-            self._arrived.wait_for(lambda: self._jobs)
-            job = heapq.heappop(self._jobs)
-            if job.work is None:
-                return None
-            if not job.result.set_running_or_notify_cancel():
-                return last_deadline
-            self._running.append(job)
-        job.began_at = time.monotonic()
-        token = current_interruption.set(job.interruption)
+        interruption = Interruption()
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            if follow_up:
+                patience_s = follow_up.until - time.monotonic()
+                self._changed.wait_for(lambda: not self._worth_waiting(follow_up), patience_s)
+            if self._closed or not (batch := self._take_batch()):
+                return follow_up
+            self._running[interruption] = batch
+        first = batch[0]
+        current_interruption.set(interruption)
+        results: Sequence[Any] = ()
+        failure = None
         try:
-            job.result.set_result(job.work())
+            steps = [job.step for job in batch]
+            results = first.model.run(steps) if first.model else [first.step()]
         except Interrupted:
-            job.result.set_result(_NO_RESULT)
+            results = [_INTERRUPTED] * len(batch)
         except Exception as error:
-            job.result.set_exception(error)
-        current_interruption.reset(token)
-        with self._arrived:
-            self._running.remove(job)
-        return job.deadline
+            failure = error
+        current_interruption.set(None)
+        with self._changed:
+            del self._running[interruption]
+            submitted = self._submitted + sum(not job.abandoned for job in batch)
+        for index, job in enumerate(batch):
+            if failure is not None:
+                job.result.set_exception(failure)
+            else:
+                job.result.set_result(results[index])
+        until = time.monotonic() + self._follow_up_s
+        return _FollowUp(first.rank, (first.model, first.tier), submitted, until)
+
+    def _worth_waiting(self, last: _FollowUp) -> bool:
+        """Whether to hold the lane for the callers just served, who come back in a moment.
+
+        A reply is a chain of jobs, one for each token. Without the wait, a less urgent job would
+        slip in after every token, and two replies would take turns where they could share passes.
+        """
+        if self._submitted >= last.submitted or not self._waiting:
+            return False
+        best = min(self._waiting, key=lambda job: job.rank)
+        same_batch = best.model is not None and (best.model, best.tier) == last.batch
+        return best.rank > last.rank or same_batch
+
+    def _take_batch(self) -> list[_Job]:
+        """Takes the most urgent job, and every step of the same model and tier that fits."""
+        batch: list[_Job] = []
+        for job in sorted(self._waiting, key=lambda job: job.rank):
+            alike = batch and job.model is batch[0].model and job.tier == batch[0].tier
+            if not batch or (
+                alike and job.model and job.model.fits([j.step for j in (*batch, job)])
+            ):
+                self._waiting.remove(job)
+                if job.result.set_running_or_notify_cancel():
+                    batch.append(job)
+        sizes = [job.model.size(job.step) if job.model else 1 for job in batch]
+        for job, size in zip(batch, sizes, strict=True):
+            job.began_at, job.part = time.monotonic(), size / sum(sizes)
+        return batch

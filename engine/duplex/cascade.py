@@ -8,12 +8,12 @@ from functools import partial
 import anyio
 
 from antiphon.engine.compute import Compute, Due
+from antiphon.engine.compute.priority import caller_waits, when_idle
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.duplex.base import Capabilities, Floor, Heard, ReplyPart, Step, Unit
 from antiphon.engine.duplex.judging import BuiltInEndOfTurn, Judges, ask_for_overlap, ask_for_wait
 from antiphon.engine.jobs import Job, Jobs
 from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, PromptLimit, with_user_turn
-from antiphon.engine.runtime.urgency import CALLER_WAITS_S, due_in, when_idle
 from antiphon.engine.turns.judges import Overlap, OverlapJudge, Situation
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
@@ -120,7 +120,7 @@ class CascadeSession:
         return self._model.llm.open().generate(request, due)
 
     def _situation(self, heard: Heard, floor: Floor) -> Situation:
-        due = due_in(self._jobs.clock, CALLER_WAITS_S)
+        due = caller_waits(self._jobs.clock.now)
         audio = heard.recent_audio()
         return Situation(
             audio, heard.text, heard.settled, heard.language, floor, self._history(), due
@@ -188,7 +188,7 @@ class CascadeSession:
                 await anyio.sleep(_SETTLING_S)
             history = await self._model.compute.run_light(self._history)
             request = config.reply.request(with_user_turn(history, words) if words else history)
-            await self._chat.prepare(request, when_idle(clock))
+            await self._chat.prepare(request, when_idle)
 
         self._cancel_job()
         self._job = self._jobs.start("prefill", prepare)

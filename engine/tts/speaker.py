@@ -15,7 +15,6 @@ from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.compute import Due, at_once
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
-from antiphon.engine.runtime.urgency import RUNNING_DRY_AFTER_S
 from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.casting import Casting, cast
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
@@ -32,6 +31,8 @@ _PAUSE_S = {Boundary.SENTENCE: 0.26, Boundary.COMMA: 0.1, Boundary.CUT: 0.0}
 _LONGEST_PAUSE_S = 0.4
 _MOST_BREAKS_S = 60.0
 """All the SSML breaks of one text together. Any further ones are left out."""
+_HURRY_AFTER_S = 0.45
+"""Once more of a reply is this far overdue, the voice speaks what words it has."""
 _WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
 
 
@@ -92,7 +93,7 @@ class Speaker:
         pronunciations = self._pronunciations.with_entries(options.pronunciations)
 
         def running_dry() -> bool:
-            return position_s > 0 and self._clock.now() > due() + RUNNING_DRY_AFTER_S
+            return position_s > 0 and self._clock.now() > due() + _HURRY_AFTER_S
 
         self._streams += 1
         try:

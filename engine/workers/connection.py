@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _WATCH_EVERY_S = 0.2
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
+Order = float | Sequence[float]
+"""A request's place in its lane: a deadline, or a priority and a deadline. A lane uses one form."""
 
 
 class WorkerError(StageError):
@@ -62,7 +64,7 @@ class Connection:
         payload: bytes = b"",
         *,
         lane: str = "main",
-        due: float = 0.0,
+        due: Order = 0.0,
         timeout_s: float | None = None,
     ) -> AsyncGenerator[Message]:
         """The items of one request. Closing the generator cancels it.
@@ -94,7 +96,7 @@ class Connection:
         return item
 
     def post(
-        self, method: str, args: dict[str, Any], *, lane: str = "main", due: float = 0.0
+        self, method: str, args: dict[str, Any], *, lane: str = "main", due: Order = 0.0
     ) -> None:
         """A request that nobody waits for, so it can be made while being cancelled."""
         sender, replies = anyio.create_memory_object_stream[Message]()
@@ -122,7 +124,7 @@ class Connection:
             self._unsent.close()
 
     def _submit(
-        self, request: _Request, method: str, args: dict[str, Any], payload: bytes, due: float
+        self, request: _Request, method: str, args: dict[str, Any], payload: bytes, due: Order
     ) -> int:
         number = next(self._numbers)
         if self.lost.is_set():

@@ -1,5 +1,5 @@
 from antiphon.engine.compute.load import Load, Shedding
-from antiphon.engine.runtime import urgency
+from antiphon.engine.compute.priority import ahead_of_playback, caller_waits, when_idle
 
 
 class Clock:
@@ -78,14 +78,14 @@ def test_audio_far_ahead_of_the_clock_is_greedy_and_a_stall_of_the_network_is_no
 
 def test_callers_who_wait_keep_their_order_behind_speech_that_is_running_dry():
     clock = Clock()
-    first = urgency.due_in(clock, urgency.CALLER_WAITS_S)
+    first = caller_waits(clock.now)
     clock.at += 0.5
-    second = urgency.due_in(clock, urgency.CALLER_WAITS_S)
+    second = caller_waits(clock.now)
     clock.at += 0.9
-    running_dry = clock.at + 0.3 - urgency.PLAYBACK_MARGIN_S
-    assert running_dry < first() < second() < urgency.when_idle(clock)()
+    running_dry = ahead_of_playback(clock.at, 0.3)
+    assert running_dry < first.urgency() < second.urgency() < when_idle.urgency()
     clock.at += 0.3
-    assert first() > urgency.due_in(clock, urgency.CALLER_WAITS_S)()
+    assert first.urgency() > caller_waits(clock.now).urgency()
 
 
 def test_calls_that_are_mute_or_dropped_keep_no_caller_out():

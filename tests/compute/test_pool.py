@@ -7,6 +7,7 @@ import pytest
 from antiphon.engine.compute import ComputePool, at_once, in_background
 from antiphon.engine.compute.interruption import interruptible
 from antiphon.engine.compute.load import Load, current_share
+from antiphon.engine.compute.priority import Priority, RankedDue, Urgency, speculatively
 
 pytestmark = pytest.mark.anyio
 
@@ -80,14 +81,25 @@ async def test_spare_work_gives_up_its_lane_to_urgent_work_and_is_run_again(pool
     assert await spare == "whole" and ran == ["urgent", "long"]
 
 
-@pytest.mark.parametrize(("running_due_s", "arriving_due_s"), [(1, 0), (100, 2)])
+def ranked(priority, within_s=0):
+    return RankedDue(lambda: Urgency(priority, time.monotonic() + within_s))
+
+
+@pytest.mark.parametrize(
+    ("running_due", "arriving_due"),
+    [
+        (ranked(Priority.ONGOING, 1), at_once),
+        (ranked(Priority.DRAFT), ranked(Priority.RUNNING_DRY)),
+        (ranked(Priority.SPARE, 100), ranked(Priority.ONGOING, 2)),
+    ],
+)
 async def test_work_is_not_thrown_away_if_it_is_needed_or_the_other_can_wait(
-    pool, running_due_s, arriving_due_s
+    pool, running_due, arriving_due
 ):
-    job, now = LongJob([]), time.monotonic
-    running = asyncio.create_task(pool.run(job, lambda: now() + running_due_s))
+    job = LongJob([])
+    running = asyncio.create_task(pool.run(job, running_due))
     await asyncio.to_thread(job.begun.wait)
-    arriving = asyncio.create_task(pool.run(list, lambda: now() + arriving_due_s))
+    arriving = asyncio.create_task(pool.run(list, arriving_due))
     await asyncio.sleep(0)
     assert pool.waiting == 1 and not job.stopped.is_set()
     running.cancel()
@@ -103,9 +115,44 @@ async def test_a_greedy_call_goes_behind_even_the_spare_work_of_others(pool):
         current_share.set(share)
         await pool.run(lambda: ran.append("greedy"), at_once)
 
-    spare = pool.run(lambda: ran.append("spare"), lambda: time.monotonic() + 20)
+    spare = pool.run(lambda: ran.append("spare"), speculatively)
     jobs = asyncio.gather(pool.run(gate.wait, lambda: 0), greedy(), spare)
     await asyncio.sleep(0)
     gate.set()
     await jobs
     assert ran == ["spare", "greedy"]
+
+
+async def order_of(pool, dues, meanwhile=lambda: None):
+    """The names of jobs that all waited for the lane at once, in the order in which they ran."""
+    gate, begun, ran = threading.Event(), threading.Event(), []
+    jobs = [asyncio.create_task(pool.run(lambda: (begun.set(), gate.wait()), at_once))]
+    await asyncio.to_thread(begun.wait)
+    for name, due in dues.items():
+        jobs.append(asyncio.create_task(pool.run(lambda name=name: ran.append(name), due)))
+        await asyncio.sleep(0)
+        meanwhile()
+    gate.set()
+    await asyncio.gather(*jobs)
+    return ran
+
+
+async def test_priority_comes_before_any_deadline(pool):
+    dues = {each: ranked(each, -100 * each) for each in reversed(Priority)}
+    assert await order_of(pool, dues) == list(Priority)
+
+
+async def test_a_bare_callable_means_that_a_caller_waits(pool):
+    dues = {
+        "draft": ranked(Priority.DRAFT),
+        "bare": lambda: time.monotonic() + 9999,
+        "dry": ranked(Priority.RUNNING_DRY),
+    }
+    assert await order_of(pool, dues) == ["dry", "bare", "draft"]
+
+
+async def test_a_job_that_grows_urgent_while_it_waits_moves_up(pool):
+    priorities = [Priority.DRAFT]
+    dues = {"taken": RankedDue(lambda: Urgency(priorities[-1], 0)), "later": at_once}
+    ran = await order_of(pool, dues, lambda: priorities.append(Priority.ANSWER))
+    assert ran == ["taken", "later"]

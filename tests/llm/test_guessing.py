@@ -4,14 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from antiphon.engine.compute import at_once
+from antiphon.engine.compute import ComputePool, at_once
 from antiphon.engine.compute.interruption import Interrupted, Interruption, current_interruption
 from antiphon.engine.compute.load import Load, current_share
 from antiphon.engine.llm.base import ChatRequest
 from antiphon.engine.llm.embedded.guessing import carried_on, next_tokens
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.embedded.runtime import Piece
-from tests.doubles.virtual_time import InlineCompute
 from tests.llm.chats import dialogue, reply
 
 pytestmark = pytest.mark.anyio
@@ -63,17 +62,21 @@ class Counting(Plain):
         return self._runtime.forward_batch(pieces)
 
 
-def model_on(runtime, template):
-    return EmbeddedModel(runtime, template, InlineCompute(), piece=100, adapted=True)
+@pytest.fixture(scope="module")
+def model_on():
+    # A patient lane, so that which steps share a pass does not depend on the machine's speed.
+    pool = ComputePool(follow_up_s=0.2)
+    yield lambda runtime, template: EmbeddedModel(runtime, template, pool, piece=100, adapted=True)
+    pool.close()
 
 
 @pytest.fixture(scope="module")
-async def unguessed(runtime, template):
+async def unguessed(runtime, template, model_on):
     return (await reply(model_on(Plain(runtime), template).open(), ORDER))[0]
 
 
 async def test_a_reply_drafted_while_the_caller_talks_is_the_same_in_fewer_passes(
-    runtime, template, unguessed
+    runtime, template, unguessed, model_on
 ):
     chat = model_on(counting := Counting(runtime), template).open()
     await chat.prepare(SO_FAR, at_once)
@@ -84,7 +87,7 @@ async def test_a_reply_drafted_while_the_caller_talks_is_the_same_in_fewer_passe
     assert text == unguessed and len(counting.passes) <= usage.output_tokens * 0.6
 
 
-async def test_a_busy_server_drafts_nothing_ahead(runtime, template):
+async def test_a_busy_server_drafts_nothing_ahead(runtime, template, model_on):
     load = Load(call_cost=1)
     current_share.set(load.join())
     other = load.join()
@@ -97,7 +100,9 @@ async def test_a_busy_server_drafts_nothing_ahead(runtime, template):
     assert len(counting.passes) > 1
 
 
-async def test_calls_share_passes_and_each_gets_what_it_would_alone(runtime, template, unguessed):
+async def test_calls_share_passes_and_each_gets_what_it_would_alone(
+    runtime, template, unguessed, model_on
+):
     model = model_on(counting := Counting(runtime), template)
     other = replace(ORDER, messages=dialogue("What is the capital of Italy?"))
     (order, _), (capital, _) = await asyncio.gather(

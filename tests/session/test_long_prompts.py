@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
+from antiphon.engine.compute.priority import urgency_of
 from antiphon.engine.errors import InvalidInput
 from tests.doubles.caller import AUDIO, DONE, calling, serving
 from tests.doubles.stages import COUNT, LevelVoice, Script, ScriptedLlm
@@ -15,13 +16,13 @@ SPEECH = f"{COUNT} {COUNT}"
 
 
 class Lane:
-    """The compute pool's rule on virtual time: the earliest deadline goes next."""
+    """The compute pool's rule on virtual time: the most urgent job goes next."""
 
     def __init__(self):
         self._waiting, self._busy = [], False
 
     async def work(self, seconds, due):
-        self._waiting.append(job := (due(), anyio.current_time(), id(due)))
+        self._waiting.append(job := (urgency_of(due), anyio.current_time(), id(due)))
         try:
             # The wait comes first, as in the pool, so that a chain's next job can arrive.
             await anyio.sleep(0.004)

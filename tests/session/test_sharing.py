@@ -7,8 +7,8 @@ import anyio
 import numpy as np
 import pytest
 
-from antiphon.engine.compute.base import SPARE_AFTER_S
 from antiphon.engine.compute.load import Load
+from antiphon.engine.compute.priority import SPARE_AFTER_S, Priority, urgency_of
 from tests.doubles.caller import DONE, calling, serving
 from tests.doubles.stages import Script, ScriptedLlm, ToneAsr
 from tests.doubles.virtual_time import InlineCompute, on_virtual_time
@@ -88,6 +88,23 @@ async def test_text_that_is_far_ahead_of_any_reader_only_fills_spare_time():
     async with calling(Script(Writer()), microphone=False) as caller:
         await caller.request("response.create", DONE, response={"output_modalities": ["text"]})
     assert slack[0] < 0.2 and min(slack) >= 0 and min(slack[30:]) > SPARE_AFTER_S
+
+
+@on_virtual_time
+async def test_a_draft_ranks_below_answers_until_its_turn_ends():
+    priorities = []
+
+    class Writer(ScriptedLlm):
+        async def generate(self, request, due):
+            for _ in range(25):
+                priorities.append(urgency_of(due).priority)
+                await anyio.sleep(0.1)
+            yield "Fine."
+
+    async with calling(Script(Writer())) as caller:
+        await caller.say(WORDS)
+        await caller.until(DONE)
+    assert (priorities[0], priorities[-1]) == (Priority.DRAFT, Priority.ANSWER)
 
 
 @on_virtual_time

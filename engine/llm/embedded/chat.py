@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from antiphon.engine.compute import Due
 from antiphon.engine.compute.load import Shedding, shedding
+from antiphon.engine.compute.priority import speculatively
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.embedded import guessing
@@ -19,7 +20,6 @@ from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
 from antiphon.engine.runtime.logits import softmax
-from antiphon.engine.runtime.urgency import GUESSES_AFTER_S
 
 _CALL_ABOVE = 0.5
 """How sure the adapted model must be of CALL_MARK."""
@@ -64,7 +64,7 @@ class EmbeddedChat:
         if self._answers_caller(prompt.request) and shedding() < Shedding.GUESSES:
             # Nobody hears this reply. Its first tokens become the guess for the real one.
             limit = min(guessing.OPENING_TOKENS, self._room(prompt))
-            async for _ in self._decode(prompt, [], limit, lambda: due() + GUESSES_AFTER_S):
+            async for _ in self._decode(prompt, [], limit, speculatively):
                 pass
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from antiphon.engine.compute import Compute, Due
-from antiphon.engine.compute.scheduler import Scheduler
+from antiphon.engine.compute.pool import run_step
 from antiphon.engine.llm.embedded.runtime import BatchRuntime, Piece, Runtime
 from antiphon.engine.runtime.logits import Logits
 
@@ -28,7 +28,6 @@ class Reader:
         self.compute = compute
         self.piece = piece
         self._batching = runtime if isinstance(runtime, BatchRuntime) else None
-        self.scheduler = Scheduler[Read, Logits | None](self, compute)
 
     @property
     def checks_guesses(self) -> bool:
@@ -39,6 +38,9 @@ class Reader:
             return False
         distinct = len({id(step.cache) for step in steps}) == len(steps)
         return distinct and sum(step.cache.lacks(step.wanted) for step in steps) <= self.piece
+
+    def size(self, step: Read) -> int:
+        return min(step.cache.lacks(step.wanted), self.piece) + len(step.guess)
 
     def run(self, steps: Sequence[Read]) -> list[Logits | None]:
         with ExitStack() as locks:
@@ -98,7 +100,9 @@ class KvCache:
         room = reader.runtime.context - len(wanted) if reader.checks_guesses else 0
         logits = self.logits_after(wanted)
         while logits is None:
-            logits = await reader.scheduler.submit(Read(self, wanted, list(guess[:room])), due)
+            logits = await run_step(
+                reader.compute, reader, Read(self, wanted, list(guess[:room])), due
+            )
         return logits
 
     async def include(self, tokens: Sequence[int], due: Due) -> None:

@@ -106,6 +106,8 @@ class Generation:
 
     def publish(self) -> None:
         self._published = True
+        # The time that a draft spent behind other callers' answers must not count as a long wait.
+        self._first_due = caller_waits(self._context.jobs.clock.now)
 
     def cancel(self) -> None:
         self._job.cancel()

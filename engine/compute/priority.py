@@ -1,0 +1,91 @@
+"""Says how urgent a job is: by its priority first, and within a priority by its deadline."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+Due = Callable[[], float]
+"""Tells the monotonic time by which a stage's next result is needed. Pass on the one you get."""
+
+_ANSWER_WITHIN_S = 0.1
+_LONG_WAIT_S = 1.5
+_PLAYBACK_MARGIN_S = 0.9
+"""More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
+SPARE_AFTER_S = 5.0
+"""A reply that is further ahead than this goes on only in spare time."""
+BULK_WITHIN_S = 3600.0
+
+
+class Priority(IntEnum):
+    """The kinds of work, from first to last. docs/scheduling.md explains the order."""
+
+    RUNNING_DRY = auto()
+    """Speech whose audio is about to run out."""
+    ANSWER = auto()
+    """Work for a caller who waits in silence."""
+    DRAFT = auto()
+    """A reply that was begun in a pause, and may yet be withdrawn."""
+    ONGOING = auto()
+    """More of a reply that has audio in hand, or an answer that is taking long."""
+    SPARE = auto()
+    """Work that only saves time later, such as a partial transcript or a prefill."""
+    SPECULATION = auto()
+    BULK = auto()
+
+
+class Urgency(NamedTuple):
+    """A job's place in the queue. The least goes first."""
+
+    priority: Priority
+    deadline: float
+
+
+@dataclass(frozen=True)
+class RankedDue:
+    """A `Due` that also has a priority. Both may change as its work goes on."""
+
+    urgency: Callable[[], Urgency]
+
+    def __call__(self) -> float:
+        return self.urgency().deadline
+
+
+def urgency_of(due: Due) -> Urgency:
+    """A bare callable, such as a plugin may make, means that a caller waits."""
+    return due.urgency() if isinstance(due, RankedDue) else Urgency(Priority.ANSWER, due())
+
+
+def caller_waits(now: Callable[[], float]) -> RankedDue:
+    """Gives all the jobs of one answer the same deadline, so that callers are served in turn.
+
+    An answer that runs far past it, as the prefill of a long prompt does, steps back. It would
+    otherwise hold up every other caller until it was finished.
+    """
+    deadline = now() + _ANSWER_WITHIN_S
+
+    def urgency() -> Urgency:
+        if now() < deadline + _LONG_WAIT_S:
+            return Urgency(Priority.ANSWER, deadline)
+        return Urgency(Priority.ONGOING, now() + _ANSWER_WITHIN_S + _PLAYBACK_MARGIN_S)
+
+    return RankedDue(urgency)
+
+
+def ahead_of_playback(now: float, left_s: float) -> Urgency:
+    """The urgency of more of a reply, when `left_s` of it is ready and has yet to play."""
+    slack_s = left_s - _PLAYBACK_MARGIN_S
+    if slack_s > SPARE_AFTER_S:
+        return Urgency(Priority.SPARE, now + slack_s)
+    return Urgency(Priority.ONGOING if slack_s > 0 else Priority.RUNNING_DRY, now + slack_s)
+
+
+def _always(priority: Priority, within_s: float) -> RankedDue:
+    return RankedDue(lambda: Urgency(priority, time.monotonic() + within_s))
+
+
+at_once = _always(Priority.ANSWER, 0)
+when_idle = _always(Priority.SPARE, 10)
+speculatively = _always(Priority.SPECULATION, 20)
+in_background = _always(Priority.BULK, BULK_WITHIN_S)
