@@ -25,7 +25,7 @@ from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.embedded.completeness import prompt_for
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle, call_text, framed
 from antiphon.engine.llm.embedded.template import ChatTemplate
-from antiphon.engine.llm.opening import CHECKPOINT_FILES
+from antiphon.engine.llm.loader import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 from training.packing import Tree

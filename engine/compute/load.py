@@ -30,14 +30,14 @@ class Shedding(IntEnum):
     """What the server gives up to keep its callers' replies whole. Each includes those before."""
 
     NOTHING = 0
-    GUESSES = 1
+    SPECULATION = 1
     PARTIALS = 2
     CALLS = 3
 
 
 # By the share of the lanes that the calls would need with one more among them. Their needs come
 # in bursts, so replies have gaps well before the lanes are full.
-_SHED_ABOVE = ((0.8, Shedding.CALLS), (0.7, Shedding.PARTIALS), (0.55, Shedding.GUESSES))
+_SHED_ABOVE = ((0.8, Shedding.CALLS), (0.7, Shedding.PARTIALS), (0.55, Shedding.SPECULATION))
 
 
 class _FadingSum:

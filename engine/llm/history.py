@@ -13,7 +13,7 @@ from typing import Any
 from antiphon.engine.language.words import before_the_question
 from antiphon.engine.llm.base import ChatRequest, Message
 
-OPENING_CUE = "(The call has just begun. Speak first.)"
+GREETING_CUE = "(The call has just begun. Speak first.)"
 _EARLY_CUE = "(Said before I had heard your question:)"
 _GO_ON_CUE = "(Go on.)"
 # Stands between a tool's result and a caller who spoke before the result could be told.
@@ -39,7 +39,7 @@ def shaped(request: ChatRequest, for_reply: bool = True) -> ChatRequest:
             message = Message("user", f"(A tool returned: {message.text})", key=message.key)
         _append(messages, _with_short_ids(message))
     if for_reply and not messages:
-        messages.append(Message("user", OPENING_CUE))
+        messages.append(Message("user", GREETING_CUE))
     elif for_reply and messages[-1].role == "assistant":
         messages.append(Message("user", _GO_ON_CUE))
     joined = "\n\n".join(text for text in instructions if text)
@@ -78,7 +78,7 @@ def short_id(call_id: str) -> str:
 def _append(messages: list[Message], message: Message) -> None:
     last = messages[-1] if messages else None
     if last is None and message.role != "user":
-        messages.append(Message("user", OPENING_CUE))
+        messages.append(Message("user", GREETING_CUE))
     elif last and last.role == "tool" and message.role == "user":
         messages.append(Message("assistant", _HOLDING))
     elif last and last.role == message.role != "tool":

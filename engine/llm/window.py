@@ -21,7 +21,7 @@ def texts(request: ChatRequest) -> list[str]:
     return [request.instructions, *tools, *(m.text for m in request.messages), *calls]
 
 
-def preamble(request: ChatRequest) -> ChatRequest:
+def prefix(request: ChatRequest) -> ChatRequest:
     """The instructions and tools, which stay however much history is dropped."""
     return ChatRequest(request.instructions, tools=request.tools)
 

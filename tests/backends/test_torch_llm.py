@@ -5,7 +5,7 @@ import pytest
 
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError
-from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
+from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 from tests.backends.calls import PATIENT, client_of
 from tests.server_process import server_process
 
@@ -42,14 +42,16 @@ async def test_a_cache_that_is_shared_and_rewound_gives_the_logits_of_a_fresh_re
     model.save_pretrained(tmp_path)
     runtime = TorchRuntime(tmp_path, "cpu", 1, 64)
     opening = list(range(10, 20))
-    preamble = KvCache(Reader(runtime, compute, piece=3))
-    await preamble.read([*opening, 7, 7], at_once)
+    prefix = KvCache(ModelRunner(runtime, compute, piece=3))
+    await prefix.logits_after([*opening, 7, 7], at_once)
     for _ in range(2):
-        cache = KvCache(Reader(runtime, compute, piece=3), preamble=preamble)
+        cache = KvCache(ModelRunner(runtime, compute, piece=3), prefix=prefix)
         for tail in ([1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6, 7], [1, 9], [1], [8] * 9):
             with torch.no_grad():
                 fresh = model(torch.tensor([opening + tail])).logits[0, -1].numpy()
-            np.testing.assert_allclose(await cache.read(opening + tail, at_once), fresh, atol=1e-4)
+            np.testing.assert_allclose(
+                await cache.logits_after(opening + tail, at_once), fresh, atol=1e-4
+            )
 
 
 def test_a_torch_without_cuda_is_named_as_the_cause(tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ class RecitingRuntime:
     """Writes `text` after each prompt, and keeps what it was given as a real cache would."""
 
     def __init__(self, template, text="Fine.", context=256):
-        self.context, self.tokens_read, self.prompts = context, 0, []
+        self.context, self.tokens_computed, self.prompts = context, 0, []
         self._template = template
         self._script = [*template.encode(text), min(template.stop_tokens)]
 
@@ -33,7 +33,7 @@ class RecitingRuntime:
     def forward(self, state, start, tokens):
         assert start <= len(state) and start + len(tokens) <= self.context
         state[start:] = tokens
-        self.tokens_read += len(tokens)
+        self.tokens_computed += len(tokens)
         text = self._template.decode(state)
         if text.endswith("assistant\n"):
             self.prompts.append(text)

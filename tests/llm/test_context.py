@@ -22,10 +22,10 @@ async def test_old_turns_go_and_instructions_stay_and_no_reply_waits_for_it(temp
     for turn in range(200):
         await chat.prepare(ChatRequest(RULES, dialogue(*said)), at_once)
         said.append(f"This is turn {turn}.")
-        before = runtime.tokens_read
+        before = runtime.tokens_computed
         text, _ = await reply(chat, ChatRequest(RULES, dialogue(*said)))
         said.append(text)
-        assert text == "Fine." and runtime.tokens_read - before < 20
+        assert text == "Fine." and runtime.tokens_computed - before < 20
         prompt = runtime.prompts[-1]
         assert (
             RULES in prompt and f"turn {turn}." in prompt and f"turn {max(0, turn - 1)}." in prompt
@@ -84,9 +84,9 @@ async def cached_share(model, instructions, tools=()):
     """Of a new call's first prompt, how much did not have to be read."""
     chat = model.open()
     runtime = model._runtime
-    before = runtime.tokens_read
+    before = runtime.tokens_computed
     _, usage = await reply(chat, ChatRequest(instructions, dialogue("Hi."), tools))
-    share = 1 - (runtime.tokens_read - before) / usage.input_tokens
+    share = 1 - (runtime.tokens_computed - before) / usage.input_tokens
     await chat.prepare(ChatRequest(instructions, dialogue("Hi.", "Fine."), tools), at_once)
     return share
 

@@ -4,7 +4,7 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
+from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.runtime.logits import softmax
 from tests.doubles.virtual_time import InlineCompute
@@ -25,10 +25,14 @@ def request(*texts, instructions=DEFAULT_INSTRUCTIONS):
 
 
 async def test_a_rewound_cache_gives_what_a_fresh_one_does(runtime, template):
-    used, fresh = (KvCache(Reader(runtime, InlineCompute(), piece)) for piece in (5, 100))
-    await used.read(template.encode("The capital of Peru, which lies by the sea, is"), at_once)
+    used, fresh = (KvCache(ModelRunner(runtime, InlineCompute(), piece)) for piece in (5, 100))
+    await used.logits_after(
+        template.encode("The capital of Peru, which lies by the sea, is"), at_once
+    )
     wanted = template.encode("The capital of France is")
-    rewound, expected = [softmax(await cache.read(wanted, at_once)) for cache in (used, fresh)]
+    rewound, expected = [
+        softmax(await cache.logits_after(wanted, at_once)) for cache in (used, fresh)
+    ]
     assert np.abs(rewound - expected).max() < 0.05
     assert template.decode([rewound.argmax()]) == " Paris"
 

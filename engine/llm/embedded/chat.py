@@ -10,13 +10,13 @@ from antiphon.engine.compute.load import Shedding, shedding
 from antiphon.engine.compute.priority import speculatively
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
-from antiphon.engine.llm.embedded import guessing
-from antiphon.engine.llm.embedded.call_writer import CallWriter
+from antiphon.engine.llm.embedded import speculation
 from antiphon.engine.llm.embedded.completeness import Completeness
-from antiphon.engine.llm.embedded.context import Context, Prompt
+from antiphon.engine.llm.embedded.context import ContextWindow, Prompt
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import Reader
+from antiphon.engine.llm.embedded.kv_cache import ModelRunner
 from antiphon.engine.llm.embedded.sampler import Sampler
+from antiphon.engine.llm.embedded.tool_call_writer import ToolCallWriter
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
 from antiphon.engine.runtime.logits import softmax
@@ -24,12 +24,12 @@ from antiphon.engine.runtime.logits import softmax
 _CALL_ABOVE = 0.5
 """How sure the adapted model must be of CALL_MARK."""
 # A model that was trained on any tool format can fill in this one.
-_FORCED_OPENING = '<tool_call>\n{"name": "'
+_FORCED_START = '<tool_call>\n{"name": "'
 _FORCED_MIDDLE = '", "arguments":'
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _LastReply:
     """How the latest reply began, whether it was heard or only guessed at."""
 
     after: tuple[Message, ...] | None = None
@@ -42,28 +42,28 @@ class _Draft:
 class EmbeddedChat:
     def __init__(
         self,
-        reader: Reader,
-        context: Context,
+        runner: ModelRunner,
+        context: ContextWindow,
         completeness: Completeness,
-        call_writer: CallWriter,
+        tool_call_writer: ToolCallWriter,
         temperature: float | None,
     ) -> None:
         self._template = context.prompts.template
         self._style = context.prompts.style
-        self._reader = reader
+        self._runner = runner
         self._context = context
         self._completeness = completeness
-        self._call_writer = call_writer
+        self._tool_call_writer = tool_call_writer
         self._temperature = temperature
-        self._draft = _Draft()
+        self._last = _LastReply()
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
-        await self._completeness.read_ahead(request, due)
+        await self._completeness.prefill(request, due)
         prompt = await self._context.fit(request)
-        await self._context.read_ahead(prompt, due)
-        if self._answers_caller(prompt.request) and shedding() < Shedding.GUESSES:
+        await self._context.prefill(prompt, due)
+        if self._answers_caller(prompt.request) and shedding() < Shedding.SPECULATION:
             # Nobody hears this reply. Its first tokens become the guess for the real one.
-            limit = min(guessing.OPENING_TOKENS, self._room(prompt))
+            limit = min(speculation.FIRST_TOKENS, self._room(prompt))
             async for _ in self._decode(prompt, [], limit, speculatively):
                 pass
 
@@ -71,9 +71,11 @@ class EmbeddedChat:
         """Scores the pause. A reply is likely next, so the same pass prefills its prompt."""
         fitted, tokens, cache = prompt = await self._context.fit(request)
         scoring = self._completeness.of(request, due)
-        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self._reader.piece):
+        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self._runner.piece):
             return await scoring
-        score, _ = await asyncio.gather(scoring, cache.read(tokens, due, self._opening(prompt)))
+        score, _ = await asyncio.gather(
+            scoring, cache.logits_after(tokens, due, self._expected_start(prompt))
+        )
         return score
 
     async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
@@ -82,11 +84,11 @@ class EmbeddedChat:
             return None
         request, tokens, cache = prompt = await self._context.fit(request)
         mark = self._template.encode(CALL_MARK)
-        logits = await cache.read(tokens, due, self._opening(prompt))
+        logits = await cache.logits_after(tokens, due, self._expected_start(prompt))
         if softmax(logits)[mark[0]] < _CALL_ABOVE:
             return None
         tools, room = request.allowed_tools, self._room(prompt) - len(mark)
-        return (await self._call_writer.write(cache, tokens + mark, tools, room, due)).call
+        return (await self._tool_call_writer.write(cache, tokens + mark, tools, room, due)).call
 
     async def generate(
         self, request: ChatRequest, due: Due
@@ -97,10 +99,12 @@ class EmbeddedChat:
         cached = cache.shared_with(tokens)
         if request.must_call:
             adapted = self._style is ToolStyle.ADAPTED
-            opening, middle = (CALL_MARK, "") if adapted else (_FORCED_OPENING, _FORCED_MIDDLE)
-            start = tokens + self._template.encode(opening)
+            mark, middle = (CALL_MARK, "") if adapted else (_FORCED_START, _FORCED_MIDDLE)
+            start = tokens + self._template.encode(mark)
             tools = request.allowed_tools
-            call, count = await self._call_writer.write(cache, start, tools, limit, due, middle)
+            call, count = await self._tool_call_writer.write(
+                cache, start, tools, limit, due, middle
+            )
             if call:
                 yield call
             yield Usage(len(tokens), count, cached, hit_limit=not call)
@@ -134,17 +138,19 @@ class EmbeddedChat:
         # The adapted model sees its tools' names but calls none here, so it might speak them.
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
-        opening = self._opening(prompt)
+        expected = self._expected_start(prompt)
         shown = 0
         while len(written) < limit:
-            guess = guessing.next_tokens(tokens, written, opening)
-            token = sampler.choose(await cache.read(tokens + written, due, guess), written)
+            speculative = speculation.next_tokens(tokens, written, expected)
+            token = sampler.choose(
+                await cache.logits_after(tokens + written, due, speculative), written
+            )
             if token in template.stop_tokens:
                 return
             written.append(token)
-            if len(written) <= guessing.OPENING_TOKENS:
-                known = opening if written == opening[: len(written)] else written
-                self._draft = _Draft(request.messages[:-1], _last_text(request), tuple(known))
+            if len(written) <= speculation.FIRST_TOKENS:
+                known = expected if written == expected[: len(written)] else written
+                self._last = _LastReply(request.messages[:-1], _last_text(request), tuple(known))
             # Decoded after one earlier token, since spaces and split characters depend on it.
             lead = (tokens[-1:] + written)[shown:]
             text = template.decode(lead)[len(template.decode(lead[:1])) :]
@@ -152,19 +158,19 @@ class EmbeddedChat:
                 shown = len(written)
                 yield text
 
-    def _opening(self, prompt: Prompt) -> list[int]:
+    def _expected_start(self, prompt: Prompt) -> list[int]:
         """A guess at the reply's first tokens, from the last reply to the same turn."""
         request, tokens, _ = prompt
-        draft = self._draft
-        if request.opening or draft.after != request.messages[:-1]:
+        last = self._last
+        if request.opening or last.after != request.messages[:-1]:
             return []
-        if draft.heard == _last_text(request):
-            return list(draft.tokens)
-        return guessing.carried_on(draft.tokens, self._template.encode(draft.heard[-80:]), tokens)
+        if last.heard == _last_text(request):
+            return list(last.tokens)
+        return speculation.carried_on(last.tokens, self._template.encode(last.heard[-80:]), tokens)
 
     def _answers_caller(self, request: ChatRequest) -> bool:
         callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
-        return self._reader.checks_guesses and callers_turn and not request.must_call
+        return self._runner.can_speculate and callers_turn and not request.must_call
 
     def _room(self, prompt: Prompt) -> int:
         return self._context.prompts.context - len(prompt.tokens)

@@ -39,12 +39,14 @@ class Completeness:
     def __init__(self, template: ChatTemplate, cache: KvCache) -> None:
         self._template, self._cache = template, cache
 
-    async def read_ahead(self, request: ChatRequest, due: Due) -> None:
+    async def prefill(self, request: ChatRequest, due: Due) -> None:
         if text := _open_turn(request):
-            await self._cache.include(prompt_for(self._template, text), due)
+            await self._cache.prefill(prompt_for(self._template, text), due)
 
     async def of(self, request: ChatRequest, due: Due) -> float:
-        logits = await self._cache.read(prompt_for(self._template, _open_turn(request)), due)
+        logits = await self._cache.logits_after(
+            prompt_for(self._template, _open_turn(request)), due
+        )
         return float(np.sum(softmax(logits)[self._template.sentence_ends]))
 
 

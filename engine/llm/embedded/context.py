@@ -9,7 +9,7 @@ from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
 from antiphon.engine.llm.embedded.framing import ToolStyle, framed
 from antiphon.engine.llm.embedded.kv_cache import KvCache
-from antiphon.engine.llm.embedded.preambles import Preambles
+from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
 
 _PROMPT_LIMIT = 0.8
@@ -80,7 +80,7 @@ class _Successor(NamedTuple):
     cache: KvCache
 
 
-class Context:
+class ContextWindow:
     """Drops a conversation's oldest turns as it grows, without making a reply wait for a prefill.
 
     Prompts are built in threads, but only the event loop changes the fields here.
@@ -90,19 +90,19 @@ class Context:
         self,
         prompts: Prompts,
         new_cache: Callable[[], KvCache],
-        preambles: Preambles,
+        prefix_cache: PrefixCache,
         compute: Compute,
     ) -> None:
         self.prompts = prompts
         self._new_cache = new_cache
-        self._preambles = preambles
+        self._prefix_cache = prefix_cache
         self._in_thread = compute.run_light
         self._limit = int(prompts.context * _PROMPT_LIMIT)
         self._cache = new_cache()
         self._first_key: str | None = None
         self._successor: _Successor | None = None
-        self._preamble: ChatRequest | None = None
-        self._preamble_tokens: list[int] = []
+        self._prefix: ChatRequest | None = None
+        self._prefix_tokens: list[int] = []
 
     async def fit(self, request: ChatRequest) -> Prompt:
         kept = window.starting_at(request, self._first_key)
@@ -112,35 +112,35 @@ class Context:
                 self._adopt(self._successor)
                 return await self.fit(request)
             self._first_key, kept, tokens = await self._in_thread(partial(self._shortened, kept))
-        if (preamble := window.preamble(kept)) != self._preamble:
-            encode = partial(self.prompts.for_open_turn, preamble)
-            self._preamble, self._preamble_tokens = preamble, await self._in_thread(encode)
-        self._lend_preamble(self._cache)
+        if (prefix := window.prefix(kept)) != self._prefix:
+            encode = partial(self.prompts.for_open_turn, prefix)
+            self._prefix, self._prefix_tokens = prefix, await self._in_thread(encode)
+        self._lend_prefix(self._cache)
         return Prompt(kept, tokens, self._cache)
 
-    async def read_ahead(self, prompt: Prompt, due: Due) -> None:
+    async def prefill(self, prompt: Prompt, due: Due) -> None:
         """Prefills the prompt, and then a shorter history if the context is filling up."""
         request, _, cache = prompt
-        preamble = self._preamble_tokens
+        prefix = self._prefix_tokens
         tokens = await self._in_thread(partial(self.prompts.for_open_turn, request))
-        await cache.include(tokens, due)
-        await self._preambles.keep(preamble, cache, due)
+        await cache.prefill(tokens, due)
+        await self._prefix_cache.keep(prefix, cache, due)
         if not self._successor and len(tokens) > await self._in_thread(
             partial(self._size, request, _TIDY_ABOVE)
         ):
             key = await self._in_thread(partial(self._shorter_start, request))
             if window.starting_at(request, key) != request:
                 self._successor = _Successor(key, self._new_cache())
-                self._lend_preamble(self._successor.cache)
+                self._lend_prefix(self._successor.cache)
         if successor := self._successor:
             shorter = window.starting_at(request, successor.first_key)
             tokens = await self._in_thread(partial(self.prompts.for_open_turn, shorter))
-            await successor.cache.include(tokens, due)
+            await successor.cache.prefill(tokens, due)
             if self._successor is successor:
                 self._adopt(successor)
 
-    def _lend_preamble(self, cache: KvCache) -> None:
-        cache.preamble = self._preambles.find(self._preamble_tokens) or cache.preamble
+    def _lend_prefix(self, cache: KvCache) -> None:
+        cache.prefix = self._prefix_cache.find(self._prefix_tokens) or cache.prefix
 
     def _adopt(self, successor: _Successor) -> None:
         self._first_key, self._cache = successor
@@ -158,5 +158,5 @@ class Context:
 
     def _size(self, request: ChatRequest, share: float) -> int:
         """The size of a prompt whose history fills this share of its room."""
-        fixed = self.prompts.measure(window.preamble(request))
+        fixed = self.prompts.measure(window.prefix(request))
         return fixed + int((self._limit - fixed) * share)

@@ -11,15 +11,15 @@ from antiphon.engine.llm.embedded.runtime import BatchRuntime, Piece, Runtime
 from antiphon.engine.runtime.logits import Logits
 
 
-class Read(NamedTuple):
-    """A step of the model: `cache` gets one piece nearer to holding `wanted`, and then `guess`."""
+class Step(NamedTuple):
+    """Asks a pass to bring `cache` one piece nearer to holding `wanted`, then `speculative`."""
 
     cache: "KvCache"
     wanted: list[int]
-    guess: list[int]
+    speculative: list[int]
 
 
-class Reader:
+class ModelRunner:
     """Owns a model's scheduler, and turns a batch of reads into one pass of its runtime."""
 
     def __init__(self, runtime: Runtime, compute: Compute, piece: int) -> None:
@@ -30,27 +30,27 @@ class Reader:
         self._batching = runtime if isinstance(runtime, BatchRuntime) else None
 
     @property
-    def checks_guesses(self) -> bool:
+    def can_speculate(self) -> bool:
         return self._batching is not None
 
-    def fits(self, steps: Sequence[Read]) -> bool:
+    def fits(self, steps: Sequence[Step]) -> bool:
         if self._batching is None or len(steps) > self._batching.slots:
             return False
         distinct = len({id(step.cache) for step in steps}) == len(steps)
         return distinct and sum(step.cache.lacks(step.wanted) for step in steps) <= self.piece
 
-    def size(self, step: Read) -> int:
-        return min(step.cache.lacks(step.wanted), self.piece) + len(step.guess)
+    def size(self, step: Step) -> int:
+        return min(step.cache.lacks(step.wanted), self.piece) + len(step.speculative)
 
-    def run(self, steps: Sequence[Read]) -> list[Logits | None]:
+    def run(self, steps: Sequence[Step]) -> list[Logits | None]:
         with ExitStack() as locks:
             # Always in the same order, so that two lanes cannot wait for each other.
             for step in sorted(steps, key=lambda step: id(step.cache)):
                 locks.enter_context(step.cache.lock)
-            pieces = [step.cache.next_piece(step.wanted, step.guess) for step in steps]
+            pieces = [step.cache.next_piece(step.wanted, step.speculative) for step in steps]
             for step, piece, rows in zip(steps, pieces, self._forward(pieces), strict=True):
                 step.cache.record(piece, rows)
-            return [step.cache.logits_after(step.wanted) for step in steps]
+            return [step.cache.known_logits(step.wanted) for step in steps]
 
     def _forward(self, pieces: Sequence[Piece]) -> list[Logits]:
         if self._batching:
@@ -67,12 +67,12 @@ class _Contents(NamedTuple):
 class KvCache:
     """Owns one sequence's keys and values, and the record of which tokens they are for."""
 
-    def __init__(self, reader: Reader, preamble: "KvCache | None" = None) -> None:
-        self.preamble = preamble
+    def __init__(self, runner: ModelRunner, prefix: "KvCache | None" = None) -> None:
+        self.prefix = prefix
         """A cache that no longer changes. What it holds is copied, and not computed again."""
         self.lock = threading.Lock()
         """A cancelled job may still be running in one lane when its successor starts in another."""
-        self._reader = reader
+        self._runner = runner
         self._state: Any = None
         # Only ever replaced whole, so the event loop can look at it while a lane works.
         self._contents = _Contents([])
@@ -86,42 +86,44 @@ class KvCache:
 
     def lacks(self, tokens: Sequence[int]) -> int:
         """How many tokens must be read for the logits after `tokens`."""
-        lent = self.preamble.shared_with(tokens) if self.preamble else 0
+        lent = self.prefix.shared_with(tokens) if self.prefix else 0
         return max(1, len(tokens) - max(lent, self.shared_with(tokens)))
 
-    async def read(self, tokens: Sequence[int], due: Due, guess: Sequence[int] = ()) -> Logits:
+    async def logits_after(
+        self, tokens: Sequence[int], due: Due, speculative: Sequence[int] = ()
+    ) -> Logits:
         """The logits after `tokens`. Urgent work of other stages gets in between the pieces.
 
-        `guess` is what may follow them. It is read in the same pass, so as far as it proves right
-        the next reads cost nothing. A wrong guess changes no result.
+        `speculative` tokens are a guess at what follows. The same pass computes their logits, so
+        as far as they prove right the next calls need no pass. Wrong ones change no result.
         """
-        reader = self._reader
-        wanted = list(tokens[-reader.runtime.context :])
-        room = reader.runtime.context - len(wanted) if reader.checks_guesses else 0
-        logits = self.logits_after(wanted)
+        runner = self._runner
+        wanted = list(tokens[-runner.runtime.context :])
+        room = runner.runtime.context - len(wanted) if runner.can_speculate else 0
+        logits = self.known_logits(wanted)
         while logits is None:
             logits = await run_step(
-                reader.compute, reader, Read(self, wanted, list(guess[:room])), due
+                runner.compute, runner, Step(self, wanted, list(speculative[:room])), due
             )
         return logits
 
-    async def include(self, tokens: Sequence[int], due: Due) -> None:
+    async def prefill(self, tokens: Sequence[int], due: Due) -> None:
         """Makes sure that the cache starts with `tokens`, and keeps what follows them."""
         if self.shared_with(tokens) < len(tokens):
-            await self.read(tokens, due)
+            await self.logits_after(tokens, due)
 
     async def snapshot(self, tokens: Sequence[int], due: Due) -> "KvCache":
         """A new cache with as much of `tokens` as this one holds."""
-        copy = KvCache(self._reader)
+        copy = KvCache(self._runner)
 
         def fill() -> None:
             with self.lock:
                 copy._borrow(self, list(tokens))
 
-        await self._reader.compute.run(fill, due)
+        await self._runner.compute.run(fill, due)
         return copy
 
-    def logits_after(self, wanted: list[int]) -> Logits | None:
+    def known_logits(self, wanted: list[int]) -> Logits | None:
         """Those that the last pass gave, if it gave them."""
         tokens, rows = self._contents
         beyond = len(tokens) - len(wanted)
@@ -130,20 +132,20 @@ class KvCache:
 
     # In a lane, under the lock.
 
-    def next_piece(self, wanted: list[int], guess: list[int]) -> Piece:
+    def next_piece(self, wanted: list[int], speculative: list[int]) -> Piece:
         """Forgets what the piece will overwrite, since its pass may stop half-way."""
-        self._borrow(self.preamble, wanted)
+        self._borrow(self.prefix, wanted)
         start = min(self.shared_with(wanted), len(wanted) - 1)
-        tokens = wanted[start : start + self._reader.piece]
-        guess = guess if start + len(tokens) == len(wanted) else []
+        tokens = wanted[start : start + self._runner.piece]
+        speculative = speculative if start + len(tokens) == len(wanted) else []
         self._contents = _Contents(wanted[:start])
-        return Piece(self._state, start, tokens + guess, 1 + len(guess))
+        return Piece(self._state, start, tokens + speculative, 1 + len(speculative))
 
     def record(self, piece: Piece, rows: Logits) -> None:
         self._contents = _Contents([*self._contents.tokens, *piece.tokens], list(rows))
 
     def _borrow(self, lender: "KvCache | None", wanted: list[int]) -> None:
-        runtime = self._reader.runtime
+        runtime = self._runner.runtime
         if self._state is None:
             self._state = runtime.new_state()
         if lender is not None and (length := lender.shared_with(wanted)) > self.shared_with(wanted):

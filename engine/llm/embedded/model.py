@@ -8,19 +8,19 @@ from antiphon.engine.compute import Compute, at_once
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
-from antiphon.engine.llm.embedded.call_writer import CallWriter
 from antiphon.engine.llm.embedded.chat import EmbeddedChat
 from antiphon.engine.llm.embedded.completeness import Completeness, prompt_for
-from antiphon.engine.llm.embedded.context import Context, Prompts
+from antiphon.engine.llm.embedded.context import ContextWindow, Prompts
 from antiphon.engine.llm.embedded.framing import ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import KvCache, Reader
-from antiphon.engine.llm.embedded.preambles import Preambles
+from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
+from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
 from antiphon.engine.llm.embedded.runtime import Runtime
 from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.embedded.tool_call_writer import ToolCallWriter
 
 CPU_PIECE = 24
 """Tokens read in one job. More would keep urgent work of other stages waiting."""
-_PREAMBLE_LIMIT = 0.7
+_PREFIX_LIMIT = 0.7
 """The share of the context that instructions and tools may take."""
 _TIMED_TOKENS = 7
 
@@ -44,9 +44,9 @@ class EmbeddedModel:
         self.temperature: float | None = None
         """For requests that name none."""
         self._runtime = runtime
-        self._reader = Reader(runtime, compute, piece)
-        self._call_writer = CallWriter(template, compute)
-        self._preambles = Preambles(int(runtime.context * _PREAMBLE_LIMIT))
+        self._runner = ModelRunner(runtime, compute, piece)
+        self._tool_call_writer = ToolCallWriter(template, compute)
+        self._prefix_cache = PrefixCache(int(runtime.context * _PREFIX_LIMIT))
         self._own_instructions = self._new_cache()
         self._scoring_setting = self._new_cache()
 
@@ -59,10 +59,10 @@ class EmbeddedModel:
         """Reads what every call would otherwise read for itself."""
         await self.warm_up_scoring()
         prompt = self._new_prompts().for_open_turn(ChatRequest(instructions))
-        await self._own_instructions.read(prompt[: self._runtime.context], at_once)
+        await self._own_instructions.logits_after(prompt[: self._runtime.context], at_once)
 
     async def warm_up_scoring(self) -> None:
-        await self._scoring_setting.read(prompt_for(self._template, ""), at_once)
+        await self._scoring_setting.logits_after(prompt_for(self._template, ""), at_once)
 
     async def seconds_per_token(self) -> float:
         cache = self._new_cache(self._scoring_setting)
@@ -71,13 +71,13 @@ class EmbeddedModel:
         for token in tokens[:_TIMED_TOKENS]:
             tokens = [*tokens, token]
             began = time.perf_counter()
-            await cache.read(tokens, at_once)
+            await cache.logits_after(tokens, at_once)
             times.append(time.perf_counter() - began)
         return median(times)
 
     def check_fits(self, request: ChatRequest) -> None:
-        size = self._new_prompts().measure(window.preamble(request))
-        limit = int(self._runtime.context * _PREAMBLE_LIMIT)
+        size = self._new_prompts().measure(window.prefix(request))
+        limit = int(self._runtime.context * _PREFIX_LIMIT)
         if size > limit:
             raise InvalidInput(
                 f"the instructions and tools take {size} tokens or more, and at most {limit} of "
@@ -90,14 +90,16 @@ class EmbeddedModel:
 
     def open(self) -> EmbeddedChat:
         new_cache = partial(self._new_cache, self._own_instructions)
-        context = Context(self._new_prompts(), new_cache, self._preambles, self._reader.compute)
+        context = ContextWindow(
+            self._new_prompts(), new_cache, self._prefix_cache, self._runner.compute
+        )
         completeness = self.new_completeness()
         return EmbeddedChat(
-            self._reader, context, completeness, self._call_writer, self.temperature
+            self._runner, context, completeness, self._tool_call_writer, self.temperature
         )
 
     def _new_prompts(self) -> Prompts:
         return Prompts(self._template, self._style, self._runtime.context)
 
-    def _new_cache(self, preamble: KvCache | None = None) -> KvCache:
-        return KvCache(self._reader, preamble)
+    def _new_cache(self, prefix: KvCache | None = None) -> KvCache:
+        return KvCache(self._runner, prefix)

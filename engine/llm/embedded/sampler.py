@@ -36,7 +36,7 @@ class Sampler:
         self._template = template
         self._temperature = temperature
         # Having opened as it did last time, a plain model would say all of that reply again.
-        self._stale_opening = [] if adapted else template.encode(last_reply[:40])[:1]
+        self._stale_start = [] if adapted else template.encode(last_reply[:40])[:1]
         self._last_was_cut = last_reply[-1:].isalnum() or last_reply.endswith(",")
         # The digits of a phone number have every right to repeat.
         self._digits = {token for digit in "0123456789 -" for token in template.encode(digit)}
@@ -58,7 +58,7 @@ class Sampler:
         scores[_completing(self._identifiers, written)] = -np.inf
         scores[self._call_mark] = -np.inf
         if not written:
-            scores[self._stale_opening] -= _DISCOURAGED
+            scores[self._stale_start] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':
             # An interrupted reply in the history suggests that replies end in mid-sentence.
             scores[list(self._template.stop_tokens)] -= 3 * _DISCOURAGED

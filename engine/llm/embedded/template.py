@@ -80,8 +80,8 @@ class ChatTemplate:
         text = self._try(ChatRequest("", messages, (tool,)))
         markup = ToolMarkup([tool])
         markup.push(text.rpartition("Call it.")[2])
-        read = [part.arguments for part in markup.finish() if isinstance(part, ToolCall)]
-        return tool.description in text and read == [call.arguments]
+        parsed = [part.arguments for part in markup.finish() if isinstance(part, ToolCall)]
+        return tool.description in text and parsed == [call.arguments]
 
     def _try(self, request: ChatRequest) -> str:
         try:

@@ -7,8 +7,8 @@ from antiphon.engine.compute import Compute
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.embedded.template import ChatTemplate
+from antiphon.engine.llm.loader import embedded_models, open_chat_model
 from antiphon.engine.llm.onnx.runtime import RECIPE, OnnxRuntime, converted_llm
-from antiphon.engine.llm.opening import embedded_models, open_chat_model
 from antiphon.engine.settings import EngineSettings
 
 _PIECE = 48

@@ -14,7 +14,7 @@ from onnxruntime import OrtValue
 from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS, Piece
-from antiphon.engine.llm.opening import CHECKPOINT_FILES
+from antiphon.engine.llm.loader import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.onnx_session import interruptible_run, open_session

@@ -99,7 +99,7 @@ def adapted(habits: Habits, body: Mapping[str, Any], refusal: Refusal) -> Habits
     return replace(habits, refused=habits.refused | refused | every_effort) if refused else None
 
 
-def is_guess(body: Mapping[str, Any], refusal: Refusal) -> bool:
+def is_vague(body: Mapping[str, Any], refusal: Refusal) -> bool:
     """Whether the refusal names nothing in the request, so that it may have been a stray one."""
     return not (_NO_SYSTEM_ROLE.search(refusal.reason) or _named_field(body, refusal))
 

@@ -15,7 +15,7 @@ from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm import history, window
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.reasoning import ReasoningFilter
-from antiphon.engine.llm.remote.body import Habits, adapted, holds_for_all, is_guess, request_body
+from antiphon.engine.llm.remote.body import Habits, adapted, holds_for_all, is_vague, request_body
 from antiphon.engine.llm.remote.refusal import Refusal, refusal_of
 from antiphon.engine.llm.remote.stream import ChatStream, Signature
 from antiphon.engine.runtime.http import read_lines, read_start
@@ -54,7 +54,7 @@ class Endpoint:
         self._extra_body = extra_body or {}
         self._flag = flag
         self._habits = Habits()
-        self._guessed: Habits | None = None
+        self._unconfirmed: Habits | None = None
         """What got the latest request past a refusal that named no field."""
         self._signatures: OrderedDict[str, Signature] = OrderedDict()
         # Reasoning with no opening tag is a habit if the probe showed it. In a call, it may be
@@ -129,7 +129,7 @@ class Endpoint:
         self._used_at = time.monotonic()
         habits = self._habits
         lasting = True
-        guessed = False
+        vague = False
         while True:
             body = request_body(request, habits, self._signatures)
             posting = self._client.build_request(
@@ -142,9 +142,9 @@ class Endpoint:
             if response.is_success:
                 # Only a change that helped is remembered. A guess may have seemed to help by
                 # chance, so in a call it must do so twice in a row.
-                if lasting and (not guessed or request is _PROBE or habits == self._guessed):
+                if lasting and (not vague or request is _PROBE or habits == self._unconfirmed):
                     self._habits = habits
-                self._guessed = habits if guessed else None
+                self._unconfirmed = habits if vague else None
                 return response
             async with aclosing(response):
                 refusal = refusal_of(response.status_code, await read_start(response))
@@ -153,7 +153,7 @@ class Endpoint:
                 raise refusal
             habits = changed
             lasting &= holds_for_all(refusal)
-            guessed |= is_guess(body, refusal)
+            vague |= is_vague(body, refusal)
 
     async def _only_model(self) -> str:
         async with self._client.stream("GET", "models") as response:

@@ -78,7 +78,7 @@ class RemoteChat:
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         self._model.keep_warm()
         if self._scorer:
-            await self._scorer.read_ahead(request, due)
+            await self._scorer.prefill(request, due)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         if self._scorer is None:
@@ -147,7 +147,7 @@ class RemoteChat:
 
     def _fitted(self, request: ChatRequest) -> ChatRequest:
         """Drops old turns many at a time, so that the endpoint's prefix cache mostly holds."""
-        fixed = _estimate(window.preamble(request))
+        fixed = _estimate(window.prefix(request))
         context = int(self._model.context / self._token_scale)
         # The context is only our guess, so long instructions never leave the history nothing.
         room = max(context * 3 // 4 - fixed, context // 4)
@@ -159,7 +159,7 @@ class RemoteChat:
 
     def _halve_history(self, request: ChatRequest) -> bool:
         """False if too little is left for that to help."""
-        fixed = _estimate(window.preamble(request))
+        fixed = _estimate(window.prefix(request))
         half = (_estimate(request) - fixed) // 2
         try:
             window.squeezed(request, fixed + half, _estimate)

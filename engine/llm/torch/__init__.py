@@ -8,7 +8,7 @@ from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.llm.embedded.model import CPU_PIECE, EmbeddedModel
 from antiphon.engine.llm.embedded.template import ChatTemplate
-from antiphon.engine.llm.opening import CHECKPOINT_FILES, embedded_models, open_chat_model
+from antiphon.engine.llm.loader import CHECKPOINT_FILES, embedded_models, open_chat_model
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 

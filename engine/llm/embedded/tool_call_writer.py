@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import Tool, ToolCall
-from antiphon.engine.llm.embedded import guessing
+from antiphon.engine.llm.embedded import speculation
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.tool_markup import new_call_id
@@ -25,13 +25,13 @@ _PLACEHOLDER = re.compile(r'": "[{<]')
 _CANDIDATES = 8
 
 
-class WrittenCall(NamedTuple):
+class WrittenToolCall(NamedTuple):
     call: ToolCall | None
     """None if the tokens ran out before the call was whole."""
     tokens: int
 
 
-class CallWriter:
+class ToolCallWriter:
     def __init__(self, template: ChatTemplate, compute: Compute) -> None:
         self._template = template
         self._compute = compute
@@ -44,7 +44,7 @@ class CallWriter:
         limit: int,
         due: Due,
         between: str = "",
-    ) -> WrittenCall:
+    ) -> WrittenToolCall:
         """Writes the name of one of `tools` after `prompt`, then `between`, then the arguments."""
         written: list[int] = []
         limit = min(limit, _MOST_TOKENS)
@@ -60,8 +60,8 @@ class CallWriter:
                 # Where the grammar leaves no choice, the model need not be asked.
                 tokens = await self._compute.run_light(matcher.compute_ff_tokens)
                 if not tokens:
-                    guess = guessing.next_tokens(prompt, written, ())
-                    logits = await cache.read(prompt + written, due, guess)
+                    speculative = speculation.next_tokens(prompt, written, ())
+                    logits = await cache.logits_after(prompt + written, due, speculative)
                     bias = await self._compute.run_light(matcher.compute_logit_bias)
                     allowed = np.flatnonzero(np.frombuffer(bias, np.uint8)[: len(logits)])
                     if matcher.is_accepting() and logits.argmax() not in allowed:
@@ -79,12 +79,12 @@ class CallWriter:
         name = await follow(f"start: {names}", "a tool's name")
         tool = next((tool for tool in tools if tool.name == name), None)
         if tool is None:
-            return WrittenCall(None, len(written))
+            return WrittenToolCall(None, len(written))
         written.extend(self._template.encode(between))
         grammar = f'start: " " arguments\narguments: %json {json.dumps(_schema(tool))}'
         arguments = await follow(grammar, f"arguments that fit the schema of {tool.name}")
         call = ToolCall(new_call_id(), tool.name, arguments) if arguments else None
-        return WrittenCall(call, len(written))
+        return WrittenToolCall(call, len(written))
 
     def _choose(self, allowed: NDArray[np.intp], logits: Logits, written: list[int]) -> int:
         """The likeliest token that begins no placeholder, unless the schema demands one."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-OPENING_TOKENS = 10
+FIRST_TOKENS = 10
 """About what the voice needs for its first clause."""
 _LONGEST_MATCH = 3
 # How far a copy is trusted, by the number of tokens that match before it.
@@ -17,15 +17,15 @@ _RECENT = 64
 """One token alone is a hint only among this many of the latest."""
 
 
-def carried_on(opening: Sequence[int], heard: Sequence[int], prompt: Sequence[int]) -> list[int]:
+def carried_on(expected: Sequence[int], heard: Sequence[int], prompt: Sequence[int]) -> list[int]:
     """A draft that repeated the request up to the last of the `heard` tokens had run out of words
     to repeat. The real reply will go on with those that `prompt` has gained since."""
     ending = list(heard[-2:])
-    in_draft = _after_last(ending, opening)
+    in_expected = _after_last(ending, expected)
     in_prompt = _after_last(ending, prompt[-_RECENT:])
-    if not (in_draft and in_prompt):
-        return list(opening)
-    return [*opening[:in_draft], *prompt[-_RECENT:][in_prompt:]][:OPENING_TOKENS]
+    if not (in_expected and in_prompt):
+        return list(expected)
+    return [*expected[:in_expected], *prompt[-_RECENT:][in_prompt:]][:FIRST_TOKENS]
 
 
 def _after_last(pair: list[int], tokens: Sequence[int]) -> int:
@@ -33,15 +33,17 @@ def _after_last(pair: list[int], tokens: Sequence[int]) -> int:
     return next((end for end in ends if list(tokens[end - 2 : end]) == pair), 0)
 
 
-def next_tokens(prompt: Sequence[int], written: Sequence[int], opening: Sequence[int]) -> list[int]:
-    """`opening` is how an earlier draft of this reply began."""
+def next_tokens(
+    prompt: Sequence[int], written: Sequence[int], expected: Sequence[int]
+) -> list[int]:
+    """`expected` is how an earlier draft of this reply began."""
     count = len(written)
-    if count < len(opening) and list(written) == list(opening[:count]):
-        return list(opening[count:])
+    if count < len(expected) and list(written) == list(expected[:count]):
+        return list(expected[count:])
     if not written:
         return []
     # The draft goes last, so that a reply which differs from it in one word finds it again.
-    text = np.array([*prompt, *written[:-1], -1, *(opening if count < len(opening) else ()), -1])
+    text = np.array([*prompt, *written[:-1], -1, *(expected if count < len(expected) else ()), -1])
     ends = np.flatnonzero(text == written[-1])
     matched = 1
     while matched < min(_LONGEST_MATCH, count):

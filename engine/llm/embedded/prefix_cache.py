@@ -10,7 +10,7 @@ _LEAST_COST = 128
 """Even a few tokens take a page of memory for each head of each layer."""
 
 
-class Preambles:
+class PrefixCache:
     """Owns the shared caches. One is lent only for the very same instructions and tools."""
 
     def __init__(self, most_tokens: int) -> None:

@@ -8,9 +8,9 @@ from antiphon.engine.compute import ComputePool, at_once
 from antiphon.engine.compute.interruption import Interrupted, Interruption, current_interruption
 from antiphon.engine.compute.load import Load, current_share
 from antiphon.engine.llm.base import ChatRequest
-from antiphon.engine.llm.embedded.guessing import carried_on, next_tokens
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.embedded.runtime import Piece
+from antiphon.engine.llm.embedded.speculation import carried_on, next_tokens
 from tests.llm.chats import dialogue, reply
 
 pytestmark = pytest.mark.anyio
@@ -21,7 +21,7 @@ SO_FAR = replace(ORDER, messages=dialogue("I'd like two large rye loaves"))
 
 
 @pytest.mark.parametrize(
-    ("prompt", "written", "opening", "guess"),
+    ("prompt", "written", "opening", "speculative"),
     [
         ([1, 2, 3], [], [7, 8, 9], [7, 8, 9]),
         ([1, 2, 3], [7], [7, 8, 9], [8, 9]),
@@ -34,8 +34,8 @@ SO_FAR = replace(ORDER, messages=dialogue("I'd like two large rye loaves"))
         ([1, 2, 3, *[0] * 100], [1, 2], [], [3, 0, 0, 0, 0]),
     ],
 )
-def test_a_guess_follows_the_draft_or_else_the_best_match(prompt, written, opening, guess):
-    assert next_tokens(prompt, written, opening) == guess
+def test_a_guess_follows_the_draft_or_else_the_best_match(prompt, written, opening, speculative):
+    assert next_tokens(prompt, written, opening) == speculative
 
 
 def test_a_draft_that_ran_out_of_words_to_repeat_goes_on_with_the_new_ones():
@@ -71,12 +71,12 @@ def model_on():
 
 
 @pytest.fixture(scope="module")
-async def unguessed(runtime, template, model_on):
+async def unspeculated(runtime, template, model_on):
     return (await reply(model_on(Plain(runtime), template).open(), ORDER))[0]
 
 
 async def test_a_reply_drafted_while_the_caller_talks_is_the_same_in_fewer_passes(
-    runtime, template, unguessed, model_on
+    runtime, template, unspeculated, model_on
 ):
     chat = model_on(counting := Counting(runtime), template).open()
     await chat.prepare(SO_FAR, at_once)
@@ -84,7 +84,7 @@ async def test_a_reply_drafted_while_the_caller_talks_is_the_same_in_fewer_passe
     await chat.completeness(ORDER, at_once)
     assert counting.passes == [2]
     text, usage = await reply(chat, ORDER)
-    assert text == unguessed and len(counting.passes) <= usage.output_tokens * 0.6
+    assert text == unspeculated and len(counting.passes) <= usage.output_tokens * 0.6
 
 
 async def test_a_busy_server_drafts_nothing_ahead(runtime, template, model_on):
@@ -101,14 +101,14 @@ async def test_a_busy_server_drafts_nothing_ahead(runtime, template, model_on):
 
 
 async def test_calls_share_passes_and_each_gets_what_it_would_alone(
-    runtime, template, unguessed, model_on
+    runtime, template, unspeculated, model_on
 ):
     model = model_on(counting := Counting(runtime), template)
     other = replace(ORDER, messages=dialogue("What is the capital of Italy?"))
     (order, _), (capital, _) = await asyncio.gather(
         *(reply(model.open(), r) for r in (ORDER, other))
     )
-    assert order == unguessed and "Rome" in capital and counting.passes.count(2) >= 3
+    assert order == unspeculated and "Rome" in capital and counting.passes.count(2) >= 3
 
 
 def test_pieces_of_any_length_give_in_one_pass_what_they_give_alone(runtime):
