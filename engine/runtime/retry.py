@@ -1,9 +1,9 @@
-"""When a stage that has failed gets a second try."""
+"""The one rule for giving a failed transcription, clause or chat request a second try."""
 
 from antiphon.engine.errors import InvalidInput
 
-RETRY_AFTER_S = 0.1
-_QUICK_S = 2.0
+RETRY_AFTER_S = 0.2
+_QUICK_S = 3.0
 
 
 def worth_retrying(error: Exception, took_s: float) -> bool:

@@ -138,20 +138,17 @@ class Speaker:
     ) -> AsyncGenerator[SpeechChunk]:
         """A clause that fails before its first sound is tried once more."""
         began_at = self._clock.now()
-        sounded = False
-        try:
-            async with aclosing(say()) as chunks:
-                async for chunk in chunks:
-                    sounded = True
-                    yield chunk
-            return
-        except Exception as error:
-            if sounded or not worth_retrying(error, self._clock.now() - began_at):
-                raise
-        await anyio.sleep(RETRY_AFTER_S)
-        async with aclosing(say()) as chunks:
-            async for chunk in chunks:
-                yield chunk
+        for may_retry in (True, False):
+            try:
+                async with aclosing(say()) as chunks:
+                    async for chunk in chunks:
+                        may_retry = False
+                        yield chunk
+                return
+            except Exception as error:
+                if not (may_retry and worth_retrying(error, self._clock.now() - began_at)):
+                    raise
+            await anyio.sleep(RETRY_AFTER_S)
 
     async def _say(
         self,

@@ -16,14 +16,12 @@ from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 from antiphon.engine.llm.remote.endpoint import Endpoint
 from antiphon.engine.llm.remote.refusal import Refusal
+from antiphon.engine.runtime.retry import RETRY_AFTER_S, worth_retrying
 
 log = logging.getLogger(__name__)
 
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 4
-_RETRY_AFTER_S = 0.2
-_QUICK_FAILURE_S = 3.0
-"""A failure that took longer than this is not worth waiting for a second time."""
 _MOST_TRIMS = 3
 _AVOID_S = 30
 """How long an endpoint that has failed goes behind the other."""
@@ -105,14 +103,14 @@ class RemoteChat:
                         yield part
                 return
             except Refusal as refusal:
-                quick = time.monotonic() - began < _QUICK_FAILURE_S
+                quick = worth_retrying(refusal, time.monotonic() - began)
                 if spoke:
                     raise
                 if refusal.is_overflow and trims < _MOST_TRIMS and self._halve_history(fitted):
                     trims += 1
                 elif refusal.is_passing and quick and not retried:
                     retried = True
-                    await anyio.sleep(_RETRY_AFTER_S)
+                    await anyio.sleep(RETRY_AFTER_S)
                 elif len(endpoints) > 1:
                     log.warning("%s failed, so the other is asked: %s", endpoints[0], refusal)
                     if refusal.status not in (400, 413, 422):
