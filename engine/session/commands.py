@@ -40,7 +40,7 @@ class AppendAudio:
 @dataclass(frozen=True)
 class Commit:
     respond: bool | None = None
-    """None leaves it to the session's turn detection."""
+    """Whether to answer the turn. None leaves it to the session's turn detection."""
     may_repeat: bool = False
     """If turn detection has already committed this speech, confirm that and do not refuse."""
 
@@ -55,7 +55,7 @@ class ClearInput:
 class AddItem:
     item: Item
     after: str | None = None
-    """An item's id, "root" for the very start, or None for the end."""
+    """Where the item goes: after the item with this id, at the "root", or with None at the end."""
     audio: Samples | None = None
     """Speech at 16 kHz, whose transcript becomes the item's text."""
     respond: bool = False
@@ -96,7 +96,7 @@ class Respond:
     """Items, or their ids, that replace the history for this response."""
     in_history: bool = True
     tag: object = None
-    """Comes back with the response's start and end."""
+    """Any value of the sender's. `ResponseStarted` returns it, to tell which request it answers."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class ClearOutput:
     """Stops whatever is playing, if anything is."""
 
     response_id: str | None = None
-    """Stops nothing if another response has the floor by now."""
+    """If given, only this response may be stopped, and not a later one that has the floor by now.
+    """
     confirm: bool = False
 
 

@@ -14,7 +14,7 @@ _LONGEST_CHUNK_S = 1.0
 
 
 class SilenceChain:
-    """Owns the time at which the next unit of silence is due."""
+    """Works out when the next unit of silence is due."""
 
     def __init__(self, period_s: float) -> None:
         self._period_s = period_s
@@ -22,7 +22,11 @@ class SilenceChain:
         self._absent_at = -math.inf
 
     def input_accepted(self, submitted: float, chunk_s: float, buffered_s: float = 0.0) -> None:
-        """`buffered_s` of the model's next unit are in hand, so it falls due that much sooner."""
+        """Restarts the chain from a chunk of real audio.
+
+        The model may already hold `buffered_s` of its next unit. With 0.4 s of a 1 s unit, only 0.6
+        s are missing, so the silence that completes it is due that much sooner.
+        """
         self._next = submitted + self._period_s - buffered_s
         self._absent_at = submitted + min(chunk_s, _LONGEST_CHUNK_S) + LATE_S
 

@@ -27,14 +27,14 @@ async def open_session(
 
 
 class Session:
-    """The handle by which other tasks use a session. It is the runner's only lasting owner."""
+    """What other tasks hold of a session. Closing it drops the runner, and so all its memory."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner: Runner | None = runner
 
     @property
     def busy(self) -> bool:
-        """In the middle of a turn, on either side."""
+        """Whether either side is in the middle of a turn."""
         return self._runner is not None and self._runner.busy
 
     @property

@@ -14,7 +14,7 @@ class _Start:
 
 
 class IdleTimer:
-    """Owns the moment since which nothing has been going on in the call."""
+    """Times how long nothing has been going on, so that the assistant can ask after the caller."""
 
     def __init__(self, context: SessionContext) -> None:
         self._context = context

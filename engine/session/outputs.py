@@ -18,14 +18,14 @@ OverlapAction = Literal["hold", "resume", "yield"]
 class SpeechStarted:
     item_id: str
     at_s: float
-    """Counted in the audio that the client has sent."""
+    """The position in the audio that the client has sent."""
 
 
 @dataclass(frozen=True)
 class SpeechStopped:
     item_id: str
     at_s: float
-    """This takes in the pause by which the end was known."""
+    """The end of the voice, plus the pause that showed that it had ended."""
     voice_end_s: float
 
 
@@ -122,7 +122,7 @@ class ResponseStarted:
 
 @dataclass(frozen=True)
 class OutputStarted:
-    """A message or a call begins within a response. A call may begin and end during the message."""
+    """A message or a tool call begins within a response. A tool call may overlap the message."""
 
     item: Item
     previous_id: str | None
@@ -135,7 +135,7 @@ class AudioDelta:
     audio: Samples
     words: tuple[Word, ...]
     pausing: bool
-    """A hold follows, so nothing of this audio may stay behind in a filter."""
+    """The reply is about to be held, so a resampler must flush the end of this audio now."""
     response_id: str
 
 
@@ -169,7 +169,7 @@ class OutputCleared:
 
 @dataclass(frozen=True)
 class TurnTiming:
-    """From the caller's last sound to the reply's first, by what it was spent on."""
+    """The seconds from the caller's last sound to the reply's first, split by stage."""
 
     response_id: str
     stages: dict[str, float]

@@ -26,7 +26,7 @@ from antiphon.engine.stages import Stages
 
 
 class SessionParts:
-    """Each part owns one matter. Only the session's task calls them, through the runner."""
+    """Builds the parts of a session. Only the session's task calls them, through the runner."""
 
     def __init__(
         self,

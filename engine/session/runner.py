@@ -7,14 +7,18 @@ A session is one task with one inbox. Commands from the client and results from 
 there as plain functions, and the task calls them one at a time. None of them awaits, so there is
 nothing to lock and no state that is half changed. Slow work runs in jobs (`engine/jobs.py`).
 
-The runner decides nothing about turns itself. It drives parts that each own one thing (`parts.py`):
+The runner decides nothing about turns itself. It drives the session's parts (`parts.py`):
 
 - `Listener`: what the caller is saying.
 - The duplex model: who should have the floor. It is shown the facts and returns decisions.
 - `ReplyQueue`: whether and when a reply starts.
 - `Assistant`: the reply that is open or playing.
 - `Conversation`: what has been said.
-- `InputBuffer`, `ToolWaits`, `IdleTimer`, `TurnTimer` and `SilenceChain`: one small matter each.
+- `ToolWaits`, `IdleTimer` and `SilenceChain`: what to do when a tool, a caller or audio is late.
+
+Who has the floor is a state machine, in `turns/table.py`. Three other parts have states of their
+own: `Attention` (whose voice this is), `ReplyQueue` (what waits to be said) and `Assistant`
+(whether a reply is drafted, open, held or playing out).
 
 Other tasks hold a `Session` (`handle.py`), and `command_handling.py` carries out what they submit.
 
@@ -57,7 +61,7 @@ _STILL_THERE = "Are you still there?"
 
 
 class Runner:
-    """Owns the session's task and its parts."""
+    """Runs one session's task, and carries out the duplex model's decisions."""
 
     def __init__(
         self,
@@ -108,7 +112,8 @@ class Runner:
             arrived = parts.context.now()
             push = partial(parts.front_end.push, data, command.format, arrived)
             parts.share.sent_audio(len(data) / second)
-            # A live caller's audio never waits for a lane. Audio at full speed would take a core.
+            # Live audio is filtered at once. Audio sent faster than real time queues behind the
+            # models, since it could otherwise take a whole core.
             if parts.share.outruns_clock:
                 frames = await stages.compute.run(push, in_background)
             else:
@@ -211,7 +216,8 @@ class Runner:
         if (start_s := parts.idle.watch(idle, position_s)) is None:
             return False
         caller_items.commit_silence(parts.context, start_s, position_s)
-        # A model that reads no prompt would never see the cue, so the voice asks in its place.
+        # The silent turn tells an LLM to ask after the caller. A native model reads no prompt, so
+        # the voice speaks a fixed question for it.
         reads_prompt = parts.context.stages.duplex.capabilities.reads_prompt
         parts.queue.add_pending_reply(say=None if reads_prompt else _STILL_THERE)
         return True

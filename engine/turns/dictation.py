@@ -15,7 +15,11 @@ _VALUE_WITHIN_WORDS = 12
 
 
 def is_dictating(text: str, question: str, lexicon: Lexicon) -> bool:
-    """`question` is what the assistant has just asked, if anything."""
+    """Whether the caller is part of the way through a number, a spelling or an address.
+
+    The words may show it ("five five five", "my email is"). So may `question`, which is what the
+    assistant has just asked ("What is your phone number?").
+    """
     words = words_of(text)
     if digits := _trailing_digits(words, lexicon.digits):
         if digits >= TUNING.phone_number_digits:

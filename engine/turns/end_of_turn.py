@@ -107,7 +107,10 @@ def judge_pause(
     vocabulary: Vocabulary,
     draft: DraftState,
 ) -> Pause:
-    """`wait_s` is the judge's verdict on this pause, or None while that is being worked out."""
+    """Classifies the caller's present silence.
+
+    `wait_s` is how much silence ends the turn after these words, or None until that is known.
+    """
     if heard.speaking:
         return Pause.OPEN
     scale = TUNING.eagerness[detection.eagerness]
@@ -124,7 +127,8 @@ def judge_pause(
         return Pause.OPEN
     wait = wait_s * scale if detection.semantic and wait_s is not None else limit
     worth_drafting = not detection.semantic or (wait_s or 0) < TUNING.unfinished_s
-    # Until the reply is ready nothing is lost by listening on, and the caller may yet go on.
+    # While the draft is not ready, ending the turn would bring no sound any sooner. So the turn
+    # stays open a little longer, in case the caller goes on.
     if heard.quiet_s >= wait + (TUNING.draft_grace_s if draft is DraftState.NOT_READY else 0):
         return Pause.OVER
     return Pause.NEAR if draft is not DraftState.NOT_WANTED and worth_drafting else Pause.OPEN

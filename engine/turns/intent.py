@@ -29,7 +29,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, phrases: Phrases, language: str | None) -> Self:
-        """The language's lists stand in for those that the session has not changed."""
+        """Takes each list of phrases from the language, unless the session has set its own."""
         lexicon = lexicon_for(language)
         lists = {
             name: getattr(lexicon if listed == getattr(Phrases, name) else phrases, name)
@@ -57,7 +57,11 @@ class Vocabulary:
         return bool(self.content(words)) or mentions(words, self.phrases.backchannels)
 
     def answers_question(self, text: str, since_question_s: float) -> bool:
-        """Whether a short utterance answers a question after which this much more was spoken."""
+        """Whether a word such as "yes" answers a question that was asked earlier in the reply.
+
+        `since_question_s` is how much the assistant has said since. A clear answer counts at any
+        distance. A weak one counts only soon after the question, and is later a backchannel.
+        """
         answers = self.lexicon.clear_answers
         if since_question_s < TUNING.recent_question_s:
             answers += self.lexicon.weak_answers

@@ -22,10 +22,11 @@ class Overlap(Enum):
     LIKELY_BACKCHANNEL = auto()
     """The reply goes on while the last of the sound is transcribed."""
     ANSWER = auto()
-    """A backchannel's words, but over the end of a question."""
+    """A word such as "yeah" over the end of a question. The reply plays out, and it is then a turn.
+    """
     NOISE = auto()
     DRAGGING = auto()
-    """Still going on, and still without a word."""
+    """A long sound with no word in it so far. The reply goes on, and words may yet stop it."""
 
 
 def judge_overlap(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
@@ -69,7 +70,7 @@ def _is_nearly_over(heard: Heard) -> bool:
 
 
 def _meaning(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
-    """Of a sound that holds no words but those of backchannels."""
+    """Classifies a sound whose only words, if it has any, are those of backchannels."""
     if not vocabulary.has_words(heard.text):
         return Overlap.NOISE
     if floor.question_ends_in_s < TUNING.last_phrase_s:
@@ -80,7 +81,12 @@ def _meaning(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
 
 
 def follow_verdict(verdict: Overlap, heard: Heard) -> Overlap:
-    """Fits the verdict of a user's judge to the moment, since that judge is not asked over time."""
+    """Keeps a plugin judge's verdict from dismissing a sound that is not over yet.
+
+    The judge is asked once for each transcript, and cannot wait for the pause as the rules do. It
+    may call "yeah" a backchannel when "but wait" is about to follow. Until the sound has ended,
+    that verdict therefore at most resumes the reply, and the utterance stays open.
+    """
     over = heard.settled and heard.quiet_s >= TUNING.resume_after_s
     if verdict in (Overlap.BACKCHANNEL, Overlap.NOISE) and not over:
         early = Overlap.DRAGGING if verdict is Overlap.NOISE else Overlap.LIKELY_BACKCHANNEL
@@ -105,6 +111,6 @@ def speech_since_question(words: Sequence[Word], heard_s: float) -> float:
 
 
 def _is_echo(text: str, just_said: str) -> bool:
-    """What slips past the echo canceller is a run of the assistant's own words."""
+    """Whether the transcript is a run of the assistant's words that got past the canceller."""
     words = words_of(text)
     return len(words) > 2 and f" {' '.join(words)} " in f" {' '.join(words_of(just_said))} "

@@ -12,7 +12,10 @@ _END_FRAMES = 10
 
 
 def cadence(audio: Samples) -> float:
-    """From -1 to 1. Speakers drop their pitch and fade when done, and hold both to keep a turn."""
+    """Scores the end of an utterance from -1 (sounds unfinished) to 1 (sounds final).
+
+    Speakers change their pitch and fade when they are done, and hold both level to keep the turn.
+    """
     audio = audio[-3 * INPUT_RATE :]
     if len(audio) < _WINDOW:
         return 0.0

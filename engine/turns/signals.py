@@ -16,7 +16,7 @@ class Heard:
     quiet_s: float
     length_s: float
     read_s: float
-    """How much of it the recognizer has been through."""
+    """How many seconds of the utterance have been transcribed."""
     text: str
     confidence: float
     settled: bool
@@ -30,7 +30,7 @@ class Heard:
 class OnInterruption(Enum):
     YIELD = auto()
     SPEAK_ON = auto()
-    """The turn is taken, and it is up to the client to cancel the reply."""
+    """The caller's turn is heard and committed, but only the client can cancel the reply."""
     DEFER = auto()
     """The turn waits for the reply to end."""
 
@@ -60,7 +60,7 @@ class Floor:
     """How much more the assistant has said since a question in its latest reply."""
     may_draft: bool = True
     answered_for_s: float = math.inf
-    """How long ago the reply began to sound, if it answers a spoken turn and can be taken back."""
+    """How long the reply has been playing, if it answers a spoken turn and has called no tool."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def find_model(source: Path) -> Path:
 
 
 class SmartTurn:
-    """Owns the loaded model, which all calls share."""
+    """Runs the model on an utterance's last 8 s. One instance serves all calls."""
 
     def __init__(self, path: Path, threads: int) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Who has the floor: every transition of turn-taking, as one table.
+"""Who has the floor, as one table of states and transitions.
 
 The machine reacts to facts and not to events, so it cannot miss one or get them in the wrong
 order. In each state the first row whose condition holds is taken; the runner carries out the row's

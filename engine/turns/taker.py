@@ -10,7 +10,7 @@ from antiphon.engine.turns.tuning import TUNING
 
 
 class TurnTaker:
-    """Owns one call's place in the turn table, and asks the judges for the facts that it needs."""
+    """Gathers the facts from the judges at each step, and moves one call through the turn table."""
 
     def __init__(self, config: SessionConfig, answers: bool) -> None:
         """Without `answers` the table only marks turns, and the model decides when to speak."""

@@ -1,4 +1,7 @@
-"""Every number by which the built-in turn rules go."""
+"""The waits, weights and thresholds by which pauses and overlaps are judged.
+
+The numbers for finding speech in the audio are beside their code, in `session/hearing/`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +14,7 @@ class Tuning:
     doubtful_s: float = 1.15
     unfinished_s: float = 2.0
     dictating_s: float = 1.15
-    """People look up the next group of a number, or think how a name is spelled."""
+    """The wait during dictation, when people look up the next digits or think how to spell."""
     after_stop_s: float = 0.8
     """A "wait" gets no answer, so there is no hurry, and a request often follows it."""
     after_sound_s: float = 0.5
@@ -29,9 +32,9 @@ class Tuning:
     finished_score: float = -0.7
     doubtful_score: float = -1.4
     dangling_score: float = -1.5
-    """Under this, a word such as "with" is taken to have more after it."""
+    """Under this score, a last word such as "with" is taken to have more words after it."""
     closed_completeness: float = 0.1
-    """Over this, a full stop after "a" or "and" may be meant."""
+    """If the LLM's completeness is over this, a full stop after "a" or "and" may be meant."""
 
     # What each piece of evidence adds to the score.
     question_mark: float = 0.3
@@ -47,21 +50,24 @@ class Tuning:
 
     # Speech over a reply.
     resume_after_s: float = 0.22
-    """Longer than the gap in "yeah, but wait"."""
+    """The quiet after a backchannel that resumes the reply. It outlasts the gap in "yeah, but"."""
     longest_wordless_hold_s: float = 1.2
     clear_backchannel: float = 0.35
-    """Resuming over a misheard "stop" is worse than stopping for a mumbled "yeah"."""
+    """The ASR confidence that a backchannel needs. Below it, "yeah" may be a misheard "stop"."""
     clear_partial: float = 0.45
+    """The ASR confidence that a partial transcript needs to stop or resume a reply."""
     shortest_phrase_s: float = 0.55
-    """Less sound than this is not taken for several words until all of it has been read."""
+    """A partial transcript of less sound than this is not trusted to hold several words."""
     fading_end_s: float = 0.3
+    """A partial transcript that lacks no more than this of a sound is taken to have its words."""
     last_word_s: float = 0.6
-    """A question with no more than this left is not held: the caller is answering it."""
+    """With no more than this left of a question, the caller is answering, and it is not held."""
     last_phrase_s: float = 1.5
+    """With no more than this left of a question, "yeah" is an answer and not a backchannel."""
     recent_question_s: float = 6.0
     """After this much further speech, a question was rhetorical or has been left behind."""
     false_start_s: float = 1.0
-    """A caller who speaks this soon after the reply began had not finished."""
+    """A caller who speaks this soon after the reply began had not finished their turn."""
 
 
 TUNING = Tuning()

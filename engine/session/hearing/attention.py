@@ -1,9 +1,10 @@
 """Follows the caller's voice, and tells it from other voices in the room.
 
-The caller is whoever said the words so far, and speech at about their level is always theirs.
-While the room is quiet, so is fainter speech, until enough of it has been heard to tell that it
-sounds like someone else. It is then disowned, and the room counts as talking. For as long as it
-does, only speech that stands out above it is the caller's.
+The caller is whoever said the words so far. Speech at about their level is "near", and is always
+taken for theirs. Fainter speech is "doubtful": it counts as the caller's until there is enough of
+it to compare its timbre with theirs. If it then sounds like someone else, such as a television, it
+is "disowned": its frames are taken out of the utterance, and the room counts as talking. While the
+room talks, only speech that stands out above it is the caller's.
 """
 
 from collections import deque
@@ -21,7 +22,7 @@ from antiphon.engine.session.hearing.front_end import ScoredFrame
 _NEAR = 5
 _FAINT = 11
 _SOFT = 13.5
-"""The timbre distances below are for speech that is this faint."""
+"""The timbre thresholds below are for speech that is this far under the caller's level."""
 _DISTANT = 18
 """No caller who means to interrupt is this quiet."""
 _HIGHEST_BAR = 3
@@ -39,16 +40,17 @@ _ENOUGH_TO_JUDGE = frames_in(0.32)
 _JUDGE_EVERY = frames_in(0.13)
 _MOST_JUDGED = frames_in(2)
 _SURE = frames_in(0.8)
-# The timbre distance from which faint speech is someone else's, by how many frames there are.
-# A little speech can sound unlike its own speaker, and so can a caller whose turn it is to speak.
+# How far its timbre must be from the caller's for faint speech to be someone else's. Each pair has
+# lengths in frames, and the threshold at each length. The threshold is high for short speech, which
+# can sound unlike its own speaker, and highest when it is the caller's turn.
 _UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.5, 13.0])
 _UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [19.0, 14.3])
-# People seldom drop their voice in mid-phrase, and never for long.
+# People seldom drop their voice in mid-phrase, so a smaller difference is enough there.
 _UNLIKE_IN_MID_PHRASE = ([_ENOUGH_TO_JUDGE, _SURE, _MOST_JUDGED], [15.0, 12.8, 9.0])
-# Nor do they move away or hand the phone over the moment that their turn has ended.
+# A faint voice right after a turn is seldom the caller, who has had no time to move away.
 _UNLIKE_JUST_AFTER_A_TURN = ([_ENOUGH_TO_JUDGE, _SURE], [10.0, 9.0])
 _UNLIKE_PER_DECIBEL = 0.5
-"""The fainter the speech, the less unlike it needs to be."""
+"""The threshold falls by this much for each decibel by which the speech is fainter."""
 _BREATH = frames_in(0.25)
 _JUST_AFTER = frames_in(1.5)
 _WAITS_FOR_AN_ANSWER = frames_in(2)
@@ -60,28 +62,30 @@ class Attended:
     is_room: bool = False
     """This frame is no part of the caller's speech."""
     disowned: int = 0
-    """Nor were this many frames before it, which had passed as theirs."""
+    """How many frames before this one were taken for the caller's, and now prove to be the room's.
+    """
 
 
 class Attention:
-    """Owns what is known of the caller's voice and of the room's."""
+    """Learns the level and timbre of the caller's voice, and says of each frame whose it is."""
 
     def __init__(self) -> None:
         self._earlier: deque[ScoredFrame] = deque(maxlen=_MEMORY)
         """The voiced frames of the caller's latest turns."""
         self._current: deque[ScoredFrame] = deque(maxlen=_MEMORY)
-        """Those of the open utterance, up to its last one that was near."""
+        """The voiced frames of the open utterance, up to the last one near the caller's level."""
         self._doubtful: deque[ScoredFrame] = deque(maxlen=_MEMORY)
-        """Those since."""
+        """The faint voiced frames that have followed, which may yet prove to be someone else's."""
         self._known: list[ScoredFrame] = []
+        """The frames from which the caller's level and timbre are measured."""
         self._level: float | None = None
         self._last_turn_level = np.inf
         self._room: deque[ScoredFrame] = deque(maxlen=_MEMORY)
         """The room's latest speech. Empty while the room is quiet."""
         self._room_talks_regardless = False
-        """It has talked over the assistant, as someone who wants an answer would not."""
+        """The faint voice talked over the assistant, so it is not waiting for an answer."""
         self._trusting = False
-        """Faint speech stopped and waited for an answer, so the next is taken as the caller's."""
+        """The faint voice seemed to wait for an answer, so next time it counts as the caller."""
         self._previous_level = -np.inf
         self._since_near = _MEMORY
         self._since_turn = _MEMORY
@@ -115,7 +119,7 @@ class Attention:
             self._hear_quiet()
 
     def words_heard(self) -> None:
-        """The open utterance is speech, and not a bang or a sneeze, so it can be learned from."""
+        """Learns the caller's voice from the open utterance, now that it is known to hold words."""
         self._learn([*self._earlier, *self._current])
 
     def utterance_ended(self, was_turn: bool) -> None:
@@ -135,7 +139,7 @@ class Attention:
         self._level = _level_of(self._known) if frames else None
 
     def _bar(self, caller: float) -> float:
-        """The level from which speech is the caller's without further ado."""
+        """The level from which speech counts as the caller's, with no look at its timbre."""
         if not self._room:
             return caller - _NEAR
         bar = min(max(_level_of(self._room) + _ROOM_PEAKS, caller - _FAINT), caller - _HIGHEST_BAR)
@@ -154,7 +158,8 @@ class Attention:
                 self._current += self._doubtful
                 self._doubtful.clear()
             self._took_a_breath = True
-        # The caller may have moved away, or handed the phone to someone who speaks softly.
+        # A faint voice that speaks briefly and then waits is probably talking to us. The caller may
+        # have moved away, or handed the phone to someone who speaks softly.
         waits = self._since_voice == _WAITS_FOR_AN_ANSWER and not self._room_talks_regardless
         if waits and 0 < len(self._room) < _MEMORY:
             self._trusting = True
@@ -189,8 +194,9 @@ class Attention:
         return Attended(is_room=True, disowned=self._since_near - 1 - _TAIL)
 
     def _is_someone_else(self, stretch: list[ScoredFrame], caller: float, over_reply: bool) -> bool:
-        # Someone who began softly is held to that level, and not to earlier ones. What follows a
-        # turn at once may be the rest of it.
+        # Measure the drop from the quietest level that the caller has just used, in this utterance
+        # or in a turn that ended a moment ago. Otherwise a caller who has begun to speak softly
+        # would be taken for the room.
         if self._since_turn - len(self._doubtful) <= _JUST_AFTER:
             caller = min(caller, self._last_turn_level)
         if len(self._current) >= _ENOUGH_TO_JUDGE:

@@ -16,7 +16,7 @@ _IDLE_CUE = "(I have been silent for a while. Ask me briefly whether I am still 
 
 
 def commit_turn(context: SessionContext, utterance: Utterance) -> None:
-    """The item has no text until `complete_turn`."""
+    """Adds the turn to the history at once. It has no text until `complete_turn`."""
     _commit(context, Item(utterance.item_id, "user", status="in_progress", spoken=True))
 
 

@@ -15,7 +15,7 @@ from antiphon.engine.audio.vad import FRAME, VadStream
 
 _SUPPRESSION_12_DB = 1
 _COMFORT_NOISE = 10
-"""With this many times the power of its input, the echo suppressor's output is its own noise."""
+"""If the echo suppressor's output has this many times the power of its input, it is added noise."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class ScoredFrame:
     level: float = -math.inf
     """In decibels below full scale."""
     is_room: bool = False
-    """Any voice in it is not the caller's."""
+    """Any voice in this frame is someone else's, and not the caller's."""
 
     def as_room(self) -> Self:
         return replace(self, voice=0.0, is_room=True)
 
 
 class FrontEnd:
-    """Owns the filters' state. Its calls block, so they run in a thread, one at a time."""
+    """Runs one caller's audio through the filters. It blocks, so it runs in a thread."""
 
     def __init__(self, vad: VadStream, echo: EchoCanceller) -> None:
         self.reduce_noise = False
@@ -60,7 +60,8 @@ class FrontEnd:
         suppressed, subtracted, denoised = rows[:, :whole].reshape(3, -1, FRAME)
         self._rest = rows[:, whole:]
         suppressed_ceiling, subtracted_ceiling = self._echo.ceilings()
-        # A sound that stands well clear of the echo is judged whole, not as the suppressor left it.
+        # The echo suppressor also dents the caller's voice. A frame that is much louder than the
+        # echo could be is therefore scored from the signal with the echo only subtracted.
         subtracted_power = np.square(subtracted).mean(axis=1)
         suppressed_power = np.square(suppressed).mean(axis=1)
         clear = subtracted_power > subtracted_ceiling
@@ -75,7 +76,7 @@ class FrontEnd:
         return list(map(ScoredFrame, denoised, voice, faint.tolist(), levels.tolist()))
 
     def drain(self) -> Samples:
-        """The few milliseconds still inside, which belong to the turn that is ending."""
+        """Returns the few milliseconds that the filters still hold, for the turn that is ending."""
         last = self._echo.clean(self._offset.push(self._resampler.flush()), last=True)
         rest = np.concatenate([self._rest[2], last[1]])
         self._rest = self._rest[:, :0]
@@ -83,7 +84,7 @@ class FrontEnd:
         return rest
 
     def _denoised(self, audio: Samples) -> Samples:
-        """For the recognizer only, since voice detection gains next to nothing by it."""
+        """Reduces noise for the recognizer. Voice detection gains next to nothing by it."""
         if not (self.reduce_noise and len(audio)):
             return audio
         self._suppressor = self._suppressor or NoiseSuppressor(INPUT_RATE, level=_SUPPRESSION_12_DB)

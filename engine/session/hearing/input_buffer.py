@@ -4,7 +4,7 @@ from antiphon.engine.session.commands import Cause, Refused
 
 
 class InputBuffer:
-    """Owns what a client's next commit would refer to. The audio itself is the listener's."""
+    """Tells whether a client's commit has anything to commit. The listener keeps the audio."""
 
     def __init__(self) -> None:
         self._has_audio = False

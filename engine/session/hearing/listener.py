@@ -29,7 +29,7 @@ _HYSTERESIS = 0.7
 """Speech that has begun goes on at this share of the threshold."""
 # Voice detection is late on soft sounds such as "s" and "f", so ASR hears more than the padding.
 _SOFT_ONSET_S = 0.1
-# A shorter gap in the audio is the network's.
+# After a gap this long the client is taken to have muted. A shorter one is a network delay.
 _CLIENT_WAS_SILENT_S = 1.0
 _PARTIAL_EVERY = frames_in(0.9)
 _PARTIAL_OVER_REPLY = frames_in(0.7)
@@ -45,7 +45,7 @@ class _Running:
 
 
 class Listener:
-    """Owns the open utterance, the closed ones that await a transcript, and the one ASR job."""
+    """Opens an utterance when the caller speaks, and runs one ASR job at a time on its audio."""
 
     def __init__(self, context: SessionContext) -> None:
         self.utterance: Utterance | None = None
@@ -132,7 +132,11 @@ class Listener:
         return frame.as_room() if attended.is_room else frame
 
     def hear_silence(self, seconds: float, tail: Samples) -> None:
-        """Lengthens the pause. Only `tail`, the end of what was really sent, counts as audio."""
+        """Counts injected silence toward the caller's pause.
+
+        `tail` is the last real audio, which the front end still held. Only that is transcribed, and
+        moves the audio timestamps.
+        """
         self.position_s += len(tail) / INPUT_RATE
         if self.utterance and len(tail):
             self.utterance.add(ScoredFrame(tail, 0.0), voiced=False)
@@ -152,7 +156,7 @@ class Listener:
             self.utterance.interrupted_reply = True
 
     def close(self, tail: Samples | None = None) -> Utterance:
-        """Ends the turn. `transcribe` returns it later, even if it had no speech."""
+        """Ends the turn. `transcribe` returns the utterance once it has its words, even if none."""
         tail = silence() if tail is None else tail
         self.position_s += len(tail) / INPUT_RATE
         self._attention.utterance_ended(was_turn=bool(self.utterance and self.utterance.text))
@@ -171,7 +175,7 @@ class Listener:
         self._release()
 
     def transcribe(self, over_reply: bool) -> list[Utterance]:
-        """Keeps the recognizer at the most useful work. Returns the turns that it has finished."""
+        """Starts the most needed transcription. Returns the turns whose words are complete."""
         finished = []
         while self._closed and self._closed[0].settled:
             finished.append(self._closed.popleft())
@@ -266,7 +270,9 @@ class Listener:
 
 
 def _outdates(final: AsrRequest, running: AsrRequest) -> bool:
+    """Whether the running transcription should be cancelled, so that the final one starts now."""
     if running.glance:
-        # If it has missed little, it may let the reply go on sooner than the final reading could.
+        # A glance that lacks only the sound's fading end is left to finish. It may show the sound
+        # to be a backchannel, and so resume the reply sooner than a final transcript could.
         return (final.voiced_end - running.voiced_end) * FRAME_S > TUNING.fading_end_s
     return not running.final or running.voiced_end != final.voiced_end

@@ -24,10 +24,15 @@ _ENOUGH_EVIDENCE = 0.98
 def is_speech(
     confidence: float, voice: Sequence[float], threshold: float = _USUAL_THRESHOLD
 ) -> bool:
-    """`voice` has each frame's probability of speech. Doubt in one witness needs a sure other."""
+    """Whether a transcript is of real words, given each frame's probability of speech in `voice`.
+
+    A sound with 0.8 s of clear voice is speech. For a shorter one, the recognizer's confidence and
+    the share of frames that are clearly voice are added up, so that a high score makes up for a low
+    one. A mumbled "yes" (0.3 + 0.9) passes, and a sneeze heard as "two" (0.6 + 0.2) does not.
+    """
     if confidence < _LEAST_CONFIDENCE:
         return False
-    # A session that lowers its threshold wants voices heard of which the detector is less sure.
+    # A session lowers its threshold to hear fainter voices, so these limits fall with it.
     scale = min(1.0, threshold / _USUAL_THRESHOLD)
     clear = sum(each >= _CLEAR_VOICE * scale for each in voice)
     clarity = clear / max(sum(each >= VOICE * scale for each in voice), _SHORTEST_WORD)

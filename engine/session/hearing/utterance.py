@@ -63,13 +63,16 @@ class AsrRequest:
     voiced_end: int
     final: bool
     glance: bool = False
-    """It is a first look at a short sound that seems to be ending."""
+    """This is an early transcription of a short sound over a reply. See `Utterance.glance`."""
 
     def voice(self) -> list[float]:
         return [frame.voice for frame in self.frames]
 
     def audio(self) -> Samples:
-        """The room's voices are silenced, except where the caller's may have begun under them."""
+        """The audio to transcribe, with other people's voices silenced.
+
+        The 0.2 s before the caller's speech are kept, since a soft first sound may lie there.
+        """
         parts = []
         for index, frame in enumerate(self.frames):
             is_room = all(each.is_room for each in self.frames[index : index + _SOFT_ONSET])
@@ -78,7 +81,7 @@ class AsrRequest:
 
 
 class Utterance:
-    """Owns the audio and the transcript of one turn, or of a sound that may become one."""
+    """The audio and the transcript of one turn, or of a sound that may become one."""
 
     def __init__(self, lead_in: list[ScoredFrame], start_s: float) -> None:
         self.item_id = new_id("item")
@@ -88,7 +91,8 @@ class Utterance:
         self.announced = False
         self.interrupted_reply = False
         self.over: Playhead | None = None
-        """The latest reply to play during this utterance, and how much of it came before."""
+        """The reply that the caller spoke over, and how much of it they had heard when they began.
+        """
         self.closed = False
         self.language: str | None = None
         self.reported = ""
@@ -153,7 +157,7 @@ class Utterance:
             self._cut(length - _CUT_SEARCH + _quietest(span.frames[-_CUT_SEARCH:]))
 
     def disown(self, count: int) -> int:
-        """The last frames were the room's. Returns how many frames now follow the last voice."""
+        """Gives the last frames to the room. Returns how many follow the caller's last sound."""
         span = self._spans[-1]
         kept = max(0, len(span.frames) - count)
         span.frames[kept:] = [frame.as_room() for frame in span.frames[kept:]]
@@ -180,7 +184,12 @@ class Utterance:
         return AsrRequest(span, frames, span.voiced_end, final)
 
     def glance(self) -> AsrRequest | None:
-        """A word's last consonant and the pause after it take as long as reading the word does."""
+        """Asks for a first transcript as soon as a short sound begins to fade, before any pause.
+
+        A reply is held while the caller says "yeah". The word's end and the pause after it last
+        about as long as transcribing it does, so starting now has the text ready by the time the
+        pause is certain.
+        """
         span = self._spans[0]
         if self.asr_began_at or span.voiced_end - _LEAD_IN < _SHORTEST_GLANCE:
             return None

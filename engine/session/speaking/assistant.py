@@ -1,4 +1,4 @@
-"""The assistant's hold on the floor: the one open response, and whatever is still playing."""
+"""The assistant's side of the call: the one open response, and whatever is still playing."""
 
 import math
 from collections import deque
@@ -28,7 +28,7 @@ _MOST_UNRECORDED = 16
 
 
 class Assistant:
-    """Owns the draft, the responses that are open or playing, and what an interruption left over.
+    """Starts, holds and stops replies, and cuts the history to what the caller heard of them.
 
     It does not decide when to speak: only the `ReplyQueue` calls the methods that start a reply.
     """
@@ -64,7 +64,7 @@ class Assistant:
         return bool(self._playing)
 
     def playhead(self, ago_s: float = 0.0) -> Playhead | None:
-        """How much of the latest reply the caller had heard, so long ago, if it is still playing."""
+        """How much of the reply now playing the caller had heard `ago_s` seconds ago."""
         for response in reversed(self._playing):
             if response.request.in_history and response.generation.settings.spoken:
                 played_s = response.playback.played_s(self._context.now())
@@ -313,7 +313,8 @@ class Assistant:
         self._context.emit(outputs.Acknowledged(item, played_s))
 
     def _speech(self, item_id: str, verb: str) -> Item:
-        # A client reports on whatever it plays, and some end the call at any error.
+        # Clients also acknowledge and truncate speech that is not in the history, such as a holding
+        # phrase. Some end the call at any error, so they get a stand-in item.
         if item_id in self._unrecorded:
             return Item(item_id, "assistant", status="in_progress", spoken=True)
         item = self._context.conversation.get(item_id)

@@ -11,7 +11,7 @@ from antiphon.engine.session.speaking.generation import Generation, Origin
 
 
 class Drafts:
-    """Owns the one draft that may exist, and the prompt that it answers."""
+    """Keeps at most one draft, and hands it over only if its prompt is still the right one."""
 
     def __init__(self, context: SessionContext, model: DuplexSession) -> None:
         self.current: Generation | None = None

@@ -1,4 +1,4 @@
-"""The playback ledger: sends one reply at the pace it is heard, and so knows what was heard."""
+"""Sends one reply at the pace at which it is heard, and so knows how much was heard."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class _Acknowledgement:
 
 
 class Playback:
-    """Owns one reply's unsent audio, its words, and the time at which the client will run out."""
+    """Releases a reply's audio `lead_s` ahead of playback, and fades it out and in at a hold."""
 
     def __init__(self, lead_s: float) -> None:
         self.lead_s = lead_s

@@ -19,17 +19,17 @@ _MOST_REQUESTS = 8
 
 
 class ReplyQueue:
-    """Owns every reason to speak that has not yet become a response.
+    """Keeps each reason to speak until the floor is free, and then starts a response for it.
 
     There are three kinds:
 
     - The caller's finished turns. The turn policy reads their words, and then calls `answer`,
       `pick_up` or `decline`.
     - The client's requests. Each is refused at once or gets a response of its own, in order.
-    - The server's own wish to reply, as to typed text or a tool's result.
+    - One pending reply, which the server starts by itself, as to typed text or a tool's result.
 
     The model sees the whole history, so one reply from it settles all the waiting turns and the
-    wish together.
+    pending reply together.
     """
 
     def __init__(self, context: SessionContext, model: DuplexSession, assistant: Assistant) -> None:
@@ -44,13 +44,15 @@ class ReplyQueue:
         self._cancelled: list[Respond] = []
         self._pending_reply: Respond | None = None
         self._unspoken_results: set[str] = set()
-        """The ids of the tool calls whose results want a reply and have not had it."""
+        """The ids of the tool calls whose results have come, and are yet to be spoken about."""
         self._reply_on_go_on = False
-        """The caller stopped a reply while the model had another one due, as for a result."""
+        """The caller said "wait" while a reply was queued, so "go on" must queue that reply again.
+        """
         self._apology_due = False
         self._not_before = -math.inf
         self._filler_id = ""
-        """The latest response that only fills a wait. A request may queue behind it."""
+        """The id of the latest holding phrase. A client's request may queue behind that response.
+        """
 
     @property
     def waiting(self) -> bool:
@@ -97,14 +99,18 @@ class ReplyQueue:
     def result_added(
         self, tool_call_id: str, wants_reply: bool, delay_s: float = CLIENT_FIRST_S
     ) -> None:
-        """Calls that were made together get one reply, if any of their results wants it."""
+        """Queues one reply for tool calls that were made together, once each has its result."""
         if wants_reply:
             self._unspoken_results.add(tool_call_id)
         if self._results_complete():
             self.add_pending_reply(delay_s)
 
     def tool_call_added(self) -> None:
-        """A quick tool can answer before the model has written the next call of the same reply."""
+        """Withdraws the pending reply if a result that it was for now has a sibling to wait for.
+
+        A quick tool can answer before the model has written the next tool call of the same reply.
+        One reply should speak of both results.
+        """
         if self._unspoken_results and not self._results_complete():
             self._pending_reply = None
 
@@ -129,7 +135,8 @@ class ReplyQueue:
         if response is None and not self._requests:
             self._start(request)
             return
-        # The open response cannot speak of a tool's result that came after it began.
+        # A request during a response is normally refused as a second one. It is queued if a tool's
+        # result has come since that response began, because that one cannot speak of it.
         unspoken_result = response is None or (
             self._context.conversation.result_count > response.results_known
         )
@@ -177,7 +184,7 @@ class ReplyQueue:
         self._turns.clear()
 
     def cancel_queued(self) -> None:
-        """Each queued request will get a response that is cancelled as it starts."""
+        """Drops all that waits. Each request still gets a response, cancelled as it starts."""
         due = (self._pending_reply, *self._requests)
         self._reply_on_go_on |= any(each and _answers_all(each) for each in due)
         self._pending_reply = None

@@ -17,7 +17,7 @@ class Remainder:
     written: bool
     """Whether the model had written to the end."""
     tool_calls: tuple[ToolCall, ...]
-    """Those that were written but had not gone out."""
+    """The tool calls that the model had written, but that had not gone to the client."""
 
     @classmethod
     def of(cls, generation: Generation, heard_s: float) -> Self | None:

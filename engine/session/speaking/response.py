@@ -15,7 +15,7 @@ _AUDIBLE_GAP_S = 0.005
 
 
 class Response:
-    """Owns what the client has been told of one reply, from its start to its end."""
+    """A reply as the client sees it: an id, a start, its audio, text and tool calls, and an end."""
 
     def __init__(
         self,
@@ -38,12 +38,13 @@ class Response:
         self.began_at = math.inf
         """When the client began to play it."""
         self.taken_back = False
-        """It was a false start, so it counts as never heard."""
+        """The caller had not finished their turn, so this reply counts as never heard."""
         self._context = context
         self._echo = echo
         self._message: Item | None = None
         self._text_sent = ""
-        # Items that arrive before the first audio are news to this reply, so they go after it.
+        # The reply's place in the history is fixed now. An item that arrives before its first audio
+        # was not in its prompt, and so must come after it.
         self._after = context.conversation.last_id or "root"
         generation.publish()
         context.emit(outputs.ResponseStarted(self.id, generation.settings.spoken, request.tag))

@@ -14,7 +14,7 @@ _MOST_AT_ONCE = 3
 
 
 class SideResponses:
-    """Owns the open responses that are neither spoken nor kept. They never hold the floor."""
+    """Runs responses that are neither spoken nor kept in the history, and never have the floor."""
 
     def __init__(self, context: SessionContext, writer: SideWriter | None) -> None:
         self.open: list[Response] = []

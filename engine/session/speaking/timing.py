@@ -12,14 +12,14 @@ class _Turn:
     utterance: Utterance | None = None
     """None if the client, and not the caller's voice, began the turn."""
     llm_s: float = 0.0
-    """Spent on writing tool calls."""
+    """The seconds that the LLM spent on writing tool calls."""
     tool_s: float | None = None
     called_at: float | None = None
     reported: bool = False
 
 
 class TurnTimer:
-    """Owns the times of the latest turn. It is reported once, and again after each tool."""
+    """Times the latest turn. It reports at the first audio, and again at the first after a tool."""
 
     def __init__(self) -> None:
         self._turn: _Turn | None = None
@@ -70,7 +70,7 @@ class TurnTimer:
 
 
 def _began_at(response: Response, turn: _Turn) -> float:
-    """A draft follows the transcript at once. Any other reply began after a wait."""
+    """When the LLM's time began. For a draft that is the end of ASR, which it follows at once."""
     if response.was_draft and turn.utterance:
         return turn.utterance.asr_ended_at
     return response.generation.began_at

@@ -10,7 +10,7 @@ from antiphon.engine.session.speaking.queue import ReplyQueue
 
 
 class ToolWaits:
-    """Owns each pending call's deadline, and says the holding phrase once in each wait."""
+    """Gives up on tools that take too long, and says the holding phrase once in each wait."""
 
     def __init__(self, context: SessionContext, queue: ReplyQueue) -> None:
         self._context = context
@@ -35,7 +35,7 @@ class ToolWaits:
         self._queue.tool_call_added()
 
     def skip_phrase(self) -> None:
-        """For a caller who has just asked for quiet."""
+        """Leaves out this wait's holding phrase, because the caller has just asked for quiet."""
         self._phrase_said = True
 
     def extend(self, tool_call_id: str) -> None:
@@ -71,10 +71,10 @@ class ToolWaits:
         return self._quiet_since + self._context.config.holding_after_s
 
     def _time_out(self, tool_call_id: str) -> None:
-        """Gives the call an error as its result. A real one that comes later replaces it."""
+        """Gives the tool call an error as its result. A real one that comes later replaces it."""
         conversation = self._context.conversation
         was_last = self.answered(tool_call_id)
-        # If the talk has moved on, nobody is waiting to hear about this call.
+        # If the talk has moved on, nobody is waiting to hear that this tool failed.
         awaited = conversation.ends_with_call(tool_call_id)
         if conversation.has_call(tool_call_id):
             error = json.dumps({"error": "the tool did not answer in time"})
