@@ -10,7 +10,6 @@ from pathlib import Path
 
 import click
 
-from antiphon.cli.text_files import read_text
 from antiphon.clients import ClientError
 from antiphon.clients.evaluation import Line, draw_timeline
 from antiphon.clients.evaluation.call import Agent
@@ -18,6 +17,7 @@ from antiphon.clients.evaluation.script import parse_script
 from antiphon.clients.evaluation.scripted_call import TurnResult, run_script
 from antiphon.clients.evaluation.timeline import require_matplotlib
 from antiphon.clients.terminal import printable
+from antiphon.engine.runtime.text_files import read_text
 
 
 def evaluate_scripts(

@@ -4,6 +4,8 @@ import importlib
 
 import click
 
+from antiphon.engine.errors import InvalidInput, SetupError, StageError
+
 _SUBCOMMANDS = {
     "serve": "antiphon.cli.serve:serve",
     "talk": "antiphon.demos.realtime_duplex_demo:talk",
@@ -26,6 +28,13 @@ class _LazyGroup(click.Group):
         module, name = _SUBCOMMANDS[cmd_name].split(":")
         command: click.Command = getattr(importlib.import_module(module), name)
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        """The engine's errors are written for the user, who is spared the traceback."""
+        try:
+            return super().invoke(ctx)
+        except (SetupError, InvalidInput, StageError) as error:
+            raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=_LazyGroup, context_settings={"max_content_width": 100})

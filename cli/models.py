@@ -1,24 +1,18 @@
 """`antiphon models`: what each profile needs, and the environments that workers run in."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import anyio
 import click
 
-from antiphon.cli.options import PREFIX, load_settings, settings_options
+from antiphon.cli.options import config_option, load_settings, settings_options
 from antiphon.engine.errors import SetupError
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.profiles import PROFILES
 from antiphon.engine.workers.environments import ENVIRONMENTS
 
-_config = click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    envvar=PREFIX + "CONFIG",
-    help="The server's TOML file, for its cache_dir.",
-)
+_config = config_option("The server's TOML file, for its cache_dir.")
 _cache_dir = click.option("--cache-dir", metavar="DIR", help="As given to the server.")
 _CHOOSE_MODELS = ("profile", "asr", "llm", "tts", "voice", "voices", "duplex", "cache_dir")
 
@@ -76,7 +70,7 @@ def install(
     cache_dir = load_settings(_Cache, outer_flags | given).cache_dir
     try:
         ENVIRONMENTS[name].install(cache_dir, share_torch, torch_index)
-    except (SetupError, OSError) as error:
+    except OSError as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"{name} is installed in {ENVIRONMENTS[name].folder(cache_dir)}")
 
@@ -91,10 +85,7 @@ def download(outer_flags: dict[str, Any], /, **flags: Any) -> None:
 
     given = {flag: value for flag, value in flags.items() if value is not None}
     settings = load_settings(EngineSettings, outer_flags | given)
-    try:
-        anyio.run(download_models, settings, lambda source: click.echo(f"{source} is ready"))
-    except SetupError as error:
-        raise click.ClickException(str(error)) from error
+    anyio.run(download_models, settings, lambda source: click.echo(f"{source} is ready"))
     try:
         worker_pythons(settings)
     except SetupError as error:

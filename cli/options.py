@@ -11,7 +11,8 @@ from typing import Any, TypeVar, get_origin
 import click
 from pydantic import BaseModel, ValidationError
 
-from antiphon.cli.text_files import read_text
+from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime.text_files import read_text
 from antiphon.realtime.settings import ServerSettings
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -49,14 +50,15 @@ def settings_options(
                 help=text,
                 hidden=not any(fnmatch(name, pattern) for pattern in shown),
             )(command)
-        return click.option(
-            "--config",
-            type=click.Path(exists=True, dir_okay=False, path_type=Path),
-            envvar=PREFIX + "CONFIG",
-            help="A TOML file of settings. Flags win over ANTIPHON_* variables, and those over it.",
-        )(command)
+        order = "Flags win over ANTIPHON_* variables, and those over it."
+        return config_option(f"A TOML file of settings. {order}")(command)
 
     return decorate
+
+
+def config_option(text: str) -> Callable[[Command], Command]:
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    return click.option("--config", type=file, envvar=PREFIX + "CONFIG", help=text)
 
 
 def _as_lines(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str | None:
@@ -88,6 +90,8 @@ def _read_file(path: Path, model: type[BaseModel]) -> dict[str, Any]:
     """One file serves every command, so each takes only its own settings from it."""
     try:
         table = tomllib.loads(read_text(path))
+    except SetupError as error:
+        raise click.ClickException(str(error)) from error
     except tomllib.TOMLDecodeError as error:
         raise click.ClickException(f"cannot read {path}: {error}") from error
     values = {key.lower().replace("-", "_"): value for key, value in table.items()}

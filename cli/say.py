@@ -9,11 +9,10 @@ import anyio
 import click
 
 from antiphon.cli.options import load_settings, settings_options
-from antiphon.cli.text_files import read_text
 from antiphon.engine.audio.encoders import CONTAINERS, FileFormat, encode_stream, encode_whole
 from antiphon.engine.compute import Compute
-from antiphon.engine.errors import InvalidInput, SetupError, StageError
 from antiphon.engine.loading import open_compute, open_speaker
+from antiphon.engine.runtime.text_files import read_text
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
@@ -88,7 +87,7 @@ def say(
             anyio.run(speak_all, compute)
     except BrokenPipeError:
         raise  # The player was closed, which click takes quietly.
-    except (SetupError, InvalidInput, StageError, OSError) as error:
+    except OSError as error:
         raise click.ClickException(str(error)) from error
 
 

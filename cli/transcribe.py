@@ -16,7 +16,6 @@ from antiphon.engine.asr.subtitles import to_srt, to_vtt
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.vad import SileroVad
 from antiphon.engine.compute import Compute
-from antiphon.engine.errors import InvalidInput, SetupError, StageError
 from antiphon.engine.loading import open_compute, open_recognizer
 from antiphon.engine.settings import EngineSettings
 
@@ -56,11 +55,8 @@ def transcribe(
             deltas = transcribe_recording(audio, recognizer, SileroVad(), compute, options)
             await _print(deltas, text_format)
 
-    try:
-        with open_compute(settings) as compute:
-            anyio.run(run, compute)
-    except (SetupError, InvalidInput, StageError) as error:
-        raise click.ClickException(str(error)) from error
+    with open_compute(settings) as compute:
+        anyio.run(run, compute)
 
 
 async def _print(deltas: AsyncIterator[Passage], text_format: str) -> None:

@@ -8,7 +8,6 @@ import click
 
 from antiphon.cli.doctor.finding import Finding, Verdict
 from antiphon.cli.options import load_settings, settings_options
-from antiphon.engine.errors import SetupError
 from antiphon.realtime.settings import ServerSettings
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARN: "yellow", Verdict.FAIL: "red"}
@@ -25,11 +24,8 @@ def doctor(no_turn: bool, **flags: Any) -> None:
     from antiphon.cli.doctor import machine, stages
 
     settings = load_settings(ServerSettings, flags)
-    try:
-        failed = _report(machine.examine(settings))
-        failed |= _report(anyio.run(stages.try_remote_stages, settings))
-    except SetupError as error:
-        raise click.ClickException(str(error)) from error
+    failed = _report(machine.examine(settings))
+    failed |= _report(anyio.run(stages.try_remote_stages, settings))
     if failed or no_turn:
         click.echo("No turn was run." + failed * " Mend what failed, and run this again.")
     else:
