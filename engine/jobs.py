@@ -22,7 +22,7 @@ from antiphon.engine.errors import InvalidInput, StageError
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Action = Callable[[], None]
+Action = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Jobs:
                     message = _describe(job.stage, error)
                     await job.post(lambda: fail(message))
                 else:
-                    await job.post(lambda: _discard(done(result)))
+                    await job.post(lambda: done(result))
             self._running.remove(job)
 
         self._running.add(job)
@@ -141,10 +141,6 @@ class Jobs:
         with self.clock.timeout(seconds):
             return await step
         raise StageError(f"no result within {seconds:g} s")
-
-
-def _discard(_: object) -> None:
-    pass
 
 
 def _describe(stage: str, error: BaseException) -> str:

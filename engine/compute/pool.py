@@ -11,21 +11,14 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import anyio.to_thread
 
 from antiphon.engine.compute.base import Compute
 from antiphon.engine.compute.interruption import Interrupted, Interruption, current_interruption
 from antiphon.engine.compute.load import current_share
-from antiphon.engine.compute.priority import (
-    BULK_WITHIN_S,
-    Due,
-    Priority,
-    RankedDue,
-    Urgency,
-    urgency_of,
-)
+from antiphon.engine.compute.priority import Due, Priority, RankedDue, Urgency, urgency_of
 
 T = TypeVar("T")
 Step = TypeVar("Step", contravariant=True)
@@ -74,9 +67,7 @@ class _Job:
     @property
     def rank(self) -> Urgency:
         """A greedy call's jobs keep their own order, but are put off as far as bulk work is."""
-        if self.greedy:
-            return Urgency(Priority.BULK, self.urgency.deadline + BULK_WITHIN_S)
-        return self.urgency
+        return self.urgency.as_bulk() if self.greedy else self.urgency
 
     @property
     def tier(self) -> tuple[bool, Priority]:
@@ -86,16 +77,8 @@ class _Job:
         """
         return self.greedy, max(self.urgency.priority, Priority.ONGOING)
 
-
-class _FollowUp(NamedTuple):
-    """Tells a lane which jobs to expect from the callers that it has just served."""
-
-    rank: Urgency
-    batch: tuple[object, object]
-    """The model and the tier."""
-    submitted: int
-    """The pool's count of jobs once all those callers are back."""
-    until: float
+    def batches_with(self, other: "_Job") -> bool:
+        return self.model is not None and self.model is other.model and self.tier == other.tier
 
 
 class ComputePool:
@@ -192,64 +175,45 @@ class ComputePool:
     # In a lane.
 
     def _serve(self) -> None:
-        follow_up = None
         while not self._closed:
-            follow_up = self._serve_one(follow_up)
+            self._serve_one()
 
-    def _serve_one(self, follow_up: _FollowUp | None) -> _FollowUp | None:
+    def _serve_one(self) -> None:
         # A frame of its own, so an idle lane keeps no reference to the last caller's data.
-        interruption = Interruption()
+        current_interruption.set(interruption := Interruption())
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
-            if follow_up:
-                patience_s = follow_up.until - time.monotonic()
-                self._changed.wait_for(lambda: not self._worth_waiting(follow_up), patience_s)
             if self._closed or not (batch := self._take_batch()):
-                return follow_up
+                return
             self._running[interruption] = batch
         first = batch[0]
-        current_interruption.set(interruption)
-        results: Sequence[Any] = ()
-        failure = None
-        try:
-            steps = [job.step for job in batch]
-            results = first.model.run(steps) if first.model else [first.step()]
-        except Interrupted:
-            results = [_INTERRUPTED] * len(batch)
-        except Exception as error:
-            failure = error
-        current_interruption.set(None)
+        outcome = _run(first.model, [job.step for job in batch])
         with self._changed:
             del self._running[interruption]
-            submitted = self._submitted + sum(not job.abandoned for job in batch)
-        for index, job in enumerate(batch):
-            if failure is not None:
-                job.result.set_exception(failure)
-            else:
-                job.result.set_result(results[index])
-        until = time.monotonic() + self._follow_up_s
-        return _FollowUp(first.rank, (first.model, first.tier), submitted, until)
+            all_back = self._submitted + sum(not job.abandoned for job in batch)
+            for index, job in enumerate(batch):
+                if isinstance(outcome, Exception):
+                    job.result.set_exception(outcome)
+                else:
+                    job.result.set_result(outcome[index])
+            # A reply is a chain of jobs, each submitted a moment after the last one ends. Without
+            # this wait, less urgent work would slip in after every token, and two replies would
+            # take turns where they could share passes.
+            self._changed.wait_for(
+                lambda: self._submitted >= all_back or self._must_go_on(first), self._follow_up_s
+            )
 
-    def _worth_waiting(self, last: _FollowUp) -> bool:
-        """Whether to hold the lane for the callers just served, who come back in a moment.
-
-        A reply is a chain of jobs, one for each token. Without the wait, a less urgent job would
-        slip in after every token, and two replies would take turns where they could share passes.
-        """
-        if self._submitted >= last.submitted or not self._waiting:
-            return False
-        best = min(self._waiting, key=lambda job: job.rank)
-        same_batch = best.model is not None and (best.model, best.tier) == last.batch
-        return best.rank > last.rank or same_batch
+    def _must_go_on(self, last: _Job) -> bool:
+        """Whether a waiting job is as urgent as `last`, and could share no pass with its like."""
+        others = (job for job in self._waiting if not job.batches_with(last))
+        return self._closed or any(job.rank <= last.rank for job in others)
 
     def _take_batch(self) -> list[_Job]:
         """Takes the most urgent job, and every step of the same model and tier that fits."""
         batch: list[_Job] = []
         for job in sorted(self._waiting, key=lambda job: job.rank):
-            alike = batch and job.model is batch[0].model and job.tier == batch[0].tier
-            if not batch or (
-                alike and job.model and job.model.fits([j.step for j in (*batch, job)])
-            ):
+            steps = [each.step for each in (*batch, job)]
+            if not batch or (job.model and job.batches_with(batch[0]) and job.model.fits(steps)):
                 self._waiting.remove(job)
                 if job.result.set_running_or_notify_cancel():
                     batch.append(job)
@@ -257,3 +221,12 @@ class ComputePool:
         for job, size in zip(batch, sizes, strict=True):
             job.began_at, job.part = time.monotonic(), size / sum(sizes)
         return batch
+
+
+def _run(model: BatchModel[Any, Any] | None, steps: list[Any]) -> Sequence[Any] | Exception:
+    try:
+        return model.run(steps) if model else [steps[0]()]
+    except Interrupted:
+        return [_INTERRUPTED] * len(steps)
+    except Exception as error:
+        return error

@@ -15,7 +15,7 @@ _PLAYBACK_MARGIN_S = 0.9
 """More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
 SPARE_AFTER_S = 5.0
 """A reply that is further ahead than this goes on only in spare time."""
-BULK_WITHIN_S = 3600.0
+_BULK_WITHIN_S = 3600.0
 
 
 class Priority(IntEnum):
@@ -40,6 +40,9 @@ class Urgency(NamedTuple):
 
     priority: Priority
     deadline: float
+
+    def as_bulk(self) -> "Urgency":
+        return Urgency(Priority.BULK, self.deadline + _BULK_WITHIN_S)
 
 
 @dataclass(frozen=True)
@@ -88,4 +91,4 @@ def _always(priority: Priority, within_s: float) -> RankedDue:
 at_once = _always(Priority.ANSWER, 0)
 when_idle = _always(Priority.SPARE, 10)
 speculatively = _always(Priority.SPECULATION, 20)
-in_background = _always(Priority.BULK, BULK_WITHIN_S)
+in_background = _always(Priority.BULK, _BULK_WITHIN_S)

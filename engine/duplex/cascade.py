@@ -42,14 +42,6 @@ class Cascade:
         return CascadeSession(self, jobs, config)
 
 
-@dataclass(frozen=True)
-class _PausePoint:
-    """Tells one pause in an utterance from another."""
-
-    text: str
-    length_s: float
-
-
 class CascadeSession:
     """Owns one call's chat, and keeps it busy between replies: prefilling, or weighing a pause."""
 
@@ -67,7 +59,8 @@ class CascadeSession:
         self._prefilled: str | None = ""
         """The caller's words that the cache holds after the history. None if it is out of date."""
         self._prefill_asked_at = -math.inf
-        self._weighed: _PausePoint | None = None
+        self._weighed: tuple[str, float] | None = None
+        """The pause that is being weighed, known by the utterance's text and length."""
         self._wait_s: float | None = None
         # These are in use only with a user's overlap judge.
         self._overlap_job: Job | None = None
@@ -99,7 +92,7 @@ class CascadeSession:
         heard = unit.heard
         pause = None
         if heard and heard.settled and heard.text and self._taker.has_turn:
-            pause = _PausePoint(heard.text, heard.length_s)
+            pause = (heard.text, heard.length_s)
         if pause != self._weighed:
             self._weighed = pause
             self._wait_s = None

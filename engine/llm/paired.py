@@ -17,10 +17,7 @@ from antiphon.engine.llm.embedded.model import EmbeddedModel
 class PairedModel:
     speaking: EmbeddedModel
     calling: EmbeddedModel
-
-    @property
-    def supports_tools(self) -> bool:
-        return True
+    supports_tools = True
 
     @property
     def has_tool_format(self) -> bool:

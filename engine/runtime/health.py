@@ -1,7 +1,5 @@
 """Which stages keep failing, as seen by all the calls together."""
 
-from dataclasses import dataclass
-
 import anyio
 
 _FAILURES_IN_A_ROW = 2
@@ -9,21 +7,16 @@ _FAILURES_IN_A_ROW = 2
 _FORGOTTEN_AFTER_S = 60.0
 
 
-@dataclass(frozen=True)
-class _Streak:
-    count: int
-    last_at: float
-
-
 class StageHealth:
-    """Owns each stage's run of failures. One success ends the run, and so does a quiet minute."""
+    """Counts each stage's failures in a row. One success ends a run, and so does a quiet minute."""
 
     def __init__(self) -> None:
-        self._streaks: dict[str, _Streak] = {}
+        self._streaks: dict[str, tuple[int, float]] = {}
+        """By stage: the count, and the time of the last failure."""
 
     def failed(self, stage: str) -> None:
-        earlier = self._streaks.get(stage)
-        self._streaks[stage] = _Streak(earlier.count + 1 if earlier else 1, anyio.current_time())
+        count, _ = self._streaks.get(stage, (0, 0.0))
+        self._streaks[stage] = (count + 1, anyio.current_time())
 
     def worked(self, stage: str) -> None:
         self._streaks.pop(stage, None)
@@ -32,6 +25,6 @@ class StageHealth:
         since = anyio.current_time() - _FORGOTTEN_AFTER_S
         return sorted(
             stage
-            for stage, streak in self._streaks.items()
-            if streak.count >= _FAILURES_IN_A_ROW and streak.last_at > since
+            for stage, (count, last_at) in self._streaks.items()
+            if count >= _FAILURES_IN_A_ROW and last_at > since
         )

@@ -19,6 +19,8 @@ async def reply(chat, request):
 class RecitingRuntime:
     """Writes `text` after each prompt, and keeps what it was given as a real cache would."""
 
+    slots, can_speculate = 1, False
+
     def __init__(self, template, text="Fine.", context=256):
         self.context, self.tokens_computed, self.prompts = context, 0, []
         self._template = template
@@ -30,7 +32,8 @@ class RecitingRuntime:
     def copy(self, source, target, length):
         target[:] = source[:length]
 
-    def forward(self, state, start, tokens):
+    def forward(self, pieces):
+        ((state, start, tokens, _),) = pieces
         assert start <= len(state) and start + len(tokens) <= self.context
         state[start:] = tokens
         self.tokens_computed += len(tokens)
@@ -42,4 +45,4 @@ class RecitingRuntime:
         )
         logits = np.zeros(50_000, "f")
         logits[self._script[written]] = 100
-        return logits
+        return [logits[None]]

@@ -124,10 +124,10 @@ async def test_a_schema_that_nothing_fits_is_named(template):
 @pytest.mark.parametrize("name", ["horn", "horn_twice"])
 async def test_a_name_that_starts_another_is_told_from_it(template, name):
     class Naming(RecitingRuntime):
-        def forward(self, state, start, tokens):
-            logits = super().forward(state, start, tokens)
-            logits[template.encode("_")] += 1
-            return logits
+        def forward(self, pieces):
+            (logits,) = super().forward(pieces)
+            logits[0, template.encode("_")] += 1
+            return [logits]
 
     chat = EmbeddedModel(Naming(template, name + " {}", 2048), template, InlineCompute()).open()
     tools = (Tool("horn", "", {}), Tool("horn_twice", "", {}))

@@ -47,19 +47,24 @@ def test_a_draft_that_ran_out_of_words_to_repeat_goes_on_with_the_new_ones():
 class Plain:
     """The real weights, with no way to check a guess."""
 
+    slots, can_speculate = 1, False
+
     def __init__(self, runtime):
         self.context, self.new_state = runtime.context, runtime.new_state
         self.copy, self.forward = runtime.copy, runtime.forward
 
 
 class Counting(Plain):
+    can_speculate = True
+
     def __init__(self, runtime):
         super().__init__(runtime)
+        self.forward = self._counted
         self.slots, self._runtime, self.passes = runtime.slots, runtime, []
 
-    def forward_batch(self, pieces):
+    def _counted(self, pieces):
         self.passes.append(len(pieces))
-        return self._runtime.forward_batch(pieces)
+        return self._runtime.forward(pieces)
 
 
 @pytest.fixture(scope="module")
@@ -117,11 +122,11 @@ def test_pieces_of_any_length_give_in_one_pass_what_they_give_alone(runtime):
 
     def pieces():
         states = [runtime.new_state() for _ in texts]
-        runtime.forward(states[2], 0, texts[2][:4])
+        runtime.forward([Piece(states[2], 0, texts[2][:4])])
         return [Piece(s, at, t[at:], 1) for s, at, t in zip(states, starts, texts, strict=True)]
 
-    alone = [runtime.forward(piece.state, piece.start, piece.tokens) for piece in pieces()]
-    together = [rows[0] for rows in runtime.forward_batch(pieces())]
+    alone = [runtime.forward([piece])[0][0] for piece in pieces()]
+    together = [rows[0] for rows in runtime.forward(pieces())]
     np.testing.assert_allclose(together, alone, atol=1e-3)
 
 
@@ -142,5 +147,5 @@ def test_a_pass_stops_when_it_is_interrupted(runtime):
 
     token = current_interruption.set(OnceRunning())
     with pytest.raises(Interrupted):
-        runtime.forward(runtime.new_state(), 0, [1, 2, 3])
+        runtime.forward([Piece(runtime.new_state(), 0, [1, 2, 3])])
     current_interruption.reset(token)

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from antiphon.engine.compute import Due
 from antiphon.engine.compute.load import Shedding, shedding
@@ -12,7 +13,7 @@ from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
 from antiphon.engine.llm.embedded import speculation
 from antiphon.engine.llm.embedded.completeness import Completeness
-from antiphon.engine.llm.embedded.context import ContextWindow, Prompt
+from antiphon.engine.llm.embedded.context import ContextWindow, Prompt, Prompts
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
 from antiphon.engine.llm.embedded.kv_cache import ModelRunner
 from antiphon.engine.llm.embedded.sampler import Sampler
@@ -28,8 +29,7 @@ _FORCED_START = '<tool_call>\n{"name": "'
 _FORCED_MIDDLE = '", "arguments":'
 
 
-@dataclass(frozen=True)
-class _LastReply:
+class _LastReply(NamedTuple):
     """How the latest reply began, whether it was heard or only guessed at."""
 
     after: tuple[Message, ...] | None = None
@@ -39,28 +39,20 @@ class _LastReply:
     tokens: tuple[int, ...] = ()
 
 
+@dataclass
 class EmbeddedChat:
-    def __init__(
-        self,
-        runner: ModelRunner,
-        context: ContextWindow,
-        completeness: Completeness,
-        tool_call_writer: ToolCallWriter,
-        temperature: float | None,
-    ) -> None:
-        self._template = context.prompts.template
-        self._style = context.prompts.style
-        self._runner = runner
-        self._context = context
-        self._completeness = completeness
-        self._tool_call_writer = tool_call_writer
-        self._temperature = temperature
-        self._last = _LastReply()
+    runner: ModelRunner
+    prompts: Prompts
+    context: ContextWindow
+    scorer: Completeness
+    writer: ToolCallWriter
+    temperature: float | None
+    _last: _LastReply = field(default_factory=_LastReply)
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
-        await self._completeness.prefill(request, due)
-        prompt = await self._context.fit(request)
-        await self._context.prefill(prompt, due)
+        await self.scorer.prefill(request, due)
+        prompt = await self.context.fit(request)
+        await self.context.prefill(prompt, due)
         if self._answers_caller(prompt.request) and shedding() < Shedding.SPECULATION:
             # Nobody hears this reply. Its first tokens become the guess for the real one.
             limit = min(speculation.FIRST_TOKENS, self._room(prompt))
@@ -69,48 +61,46 @@ class EmbeddedChat:
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         """Scores the pause. A reply is likely next, so the same pass prefills its prompt."""
-        fitted, tokens, cache = prompt = await self._context.fit(request)
-        scoring = self._completeness.of(request, due)
-        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self._runner.piece):
+        fitted, tokens, cache = prompt = await self.context.fit(request)
+        scoring = self.scorer.of(request, due)
+        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self.runner.piece):
             return await scoring
-        score, _ = await asyncio.gather(
-            scoring, cache.logits_after(tokens, due, self._expected_start(prompt))
-        )
+        prefill = cache.logits_after(tokens, due, self._expected_start(prompt))
+        score, _ = await asyncio.gather(scoring, prefill)
         return score
 
     async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
         """The call with which the adapted model would answer the caller, if it would make one."""
-        if self._style is not ToolStyle.ADAPTED:
+        if self.prompts.style is not ToolStyle.ADAPTED:
             return None
-        request, tokens, cache = prompt = await self._context.fit(request)
-        mark = self._template.encode(CALL_MARK)
+        request, tokens, cache = prompt = await self.context.fit(request)
+        mark = self.prompts.template.encode(CALL_MARK)
         logits = await cache.logits_after(tokens, due, self._expected_start(prompt))
         if softmax(logits)[mark[0]] < _CALL_ABOVE:
             return None
         tools, room = request.allowed_tools, self._room(prompt) - len(mark)
-        return (await self._tool_call_writer.write(cache, tokens + mark, tools, room, due)).call
+        call, _ = await self.writer.write(cache, tokens + mark, tools, room, due)
+        return call
 
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
         """The text, and then any tool calls that the model wrote in its template's own format."""
-        request, tokens, cache = prompt = await self._context.fit(request)
+        request, tokens, cache = prompt = await self.context.fit(request)
         limit = min(request.max_tokens or self._room(prompt), self._room(prompt))
         cached = cache.shared_with(tokens)
         if request.must_call:
-            adapted = self._style is ToolStyle.ADAPTED
+            adapted = self.prompts.style is ToolStyle.ADAPTED
             mark, middle = (CALL_MARK, "") if adapted else (_FORCED_START, _FORCED_MIDDLE)
-            start = tokens + self._template.encode(mark)
+            start = tokens + self.prompts.template.encode(mark)
             tools = request.allowed_tools
-            call, count = await self._tool_call_writer.write(
-                cache, start, tools, limit, due, middle
-            )
+            call, count = await self.writer.write(cache, start, tools, limit, due, middle)
             if call:
                 yield call
             yield Usage(len(tokens), count, cached, hit_limit=not call)
             return
-        markup = ToolMarkup(request.tools if self._style is ToolStyle.TEMPLATE else ())
-        unopened = self._template.decode(tokens[-4:]).rstrip().endswith(OPENING_TAG)
+        markup = ToolMarkup(request.tools if self.prompts.style is ToolStyle.TEMPLATE else ())
+        unopened = self.prompts.template.decode(tokens[-4:]).rstrip().endswith(OPENING_TAG)
         reasoning = ReasoningFilter(unopened, under_way=bool(request.opening))
         written: list[int] = []
         async with aclosing(self._decode(prompt, written, limit, due)) as pieces:
@@ -132,9 +122,9 @@ class EmbeddedChat:
     ) -> AsyncGenerator[str]:
         """Samples up to `limit` tokens into `written`, and yields their text."""
         request, tokens, cache = prompt
-        template = self._template
-        adapted = self._style is ToolStyle.ADAPTED
-        temperature = self._temperature if request.temperature is None else request.temperature
+        template = self.prompts.template
+        adapted = self.prompts.style is ToolStyle.ADAPTED
+        temperature = self.temperature if request.temperature is None else request.temperature
         # The adapted model sees its tools' names but calls none here, so it might speak them.
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
@@ -166,14 +156,16 @@ class EmbeddedChat:
             return []
         if last.heard == _last_text(request):
             return list(last.tokens)
-        return speculation.carried_on(last.tokens, self._template.encode(last.heard[-80:]), tokens)
+        return speculation.carried_on(
+            last.tokens, self.prompts.template.encode(last.heard[-80:]), tokens
+        )
 
     def _answers_caller(self, request: ChatRequest) -> bool:
         callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
-        return self._runner.can_speculate and callers_turn and not request.must_call
+        return self.runner.runtime.can_speculate and callers_turn and not request.must_call
 
     def _room(self, prompt: Prompt) -> int:
-        return self._context.prompts.context - len(prompt.tokens)
+        return self.prompts.context - len(prompt.tokens)
 
 
 def _last_text(request: ChatRequest) -> str:

@@ -1,14 +1,14 @@
 """Keeps one conversation within the model's context, and its KV cache ready for the next reply."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from antiphon.engine.compute import Compute, Due
+from antiphon.engine.compute import Due
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
 from antiphon.engine.llm.embedded.framing import ToolStyle, framed
-from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
 
@@ -24,17 +24,17 @@ _CACHED_CONTEXTS = 4
 """The token cache is emptied when it holds this many times the model's context."""
 
 
+@dataclass
 class Prompts:
     """Turns one conversation's requests into tokens, and tokenizes each message only once.
 
     Rendering a long history takes milliseconds, so call these methods off the event loop.
     """
 
-    def __init__(self, template: ChatTemplate, style: ToolStyle, context: int) -> None:
-        self.template = template
-        self.style = style
-        self.context = context
-        self._tokens: dict[str, list[int]] = {}
+    template: ChatTemplate
+    style: ToolStyle
+    context: int
+    _tokens: dict[str, list[int]] = field(default_factory=dict)
 
     def for_reply(self, request: ChatRequest) -> list[int]:
         return self.template.for_reply(framed(request, self.style), self._encode)
@@ -58,7 +58,7 @@ class Prompts:
         if sum(map(len, list(known.values()))) > _CACHED_CONTEXTS * self.context:
             known = self._tokens = {}
         tokens: list[int] = []
-        for part in self.template.split(text):
+        for part in self.template.message_end.split(text):
             if part not in known:
                 known[part] = self.template.encode(part)
             tokens += known[part]
@@ -86,19 +86,13 @@ class ContextWindow:
     Prompts are built in threads, but only the event loop changes the fields here.
     """
 
-    def __init__(
-        self,
-        prompts: Prompts,
-        new_cache: Callable[[], KvCache],
-        prefix_cache: PrefixCache,
-        compute: Compute,
-    ) -> None:
-        self.prompts = prompts
-        self._new_cache = new_cache
+    def __init__(self, prompts: Prompts, runner: ModelRunner, prefix_cache: PrefixCache) -> None:
+        self._prompts = prompts
+        self._new_cache = partial(KvCache, runner, prefix_cache.default)
         self._prefix_cache = prefix_cache
-        self._in_thread = compute.run_light
+        self._in_thread = runner.compute.run_light
         self._limit = int(prompts.context * _PROMPT_LIMIT)
-        self._cache = new_cache()
+        self._cache = self._new_cache()
         self._first_key: str | None = None
         self._successor: _Successor | None = None
         self._prefix: ChatRequest | None = None
@@ -106,14 +100,14 @@ class ContextWindow:
 
     async def fit(self, request: ChatRequest) -> Prompt:
         kept = window.starting_at(request, self._first_key)
-        size, tokens = await self._in_thread(partial(self.prompts.sized, kept))
+        size, tokens = await self._in_thread(partial(self._prompts.sized, kept))
         if size > self._limit:
             if self._successor:
                 self._adopt(self._successor)
                 return await self.fit(request)
             self._first_key, kept, tokens = await self._in_thread(partial(self._shortened, kept))
         if (prefix := window.prefix(kept)) != self._prefix:
-            encode = partial(self.prompts.for_open_turn, prefix)
+            encode = partial(self._prompts.for_open_turn, prefix)
             self._prefix, self._prefix_tokens = prefix, await self._in_thread(encode)
         self._lend_prefix(self._cache)
         return Prompt(kept, tokens, self._cache)
@@ -122,19 +116,17 @@ class ContextWindow:
         """Prefills the prompt, and then a shorter history if the context is filling up."""
         request, _, cache = prompt
         prefix = self._prefix_tokens
-        tokens = await self._in_thread(partial(self.prompts.for_open_turn, request))
+        tokens = await self._in_thread(partial(self._prompts.for_open_turn, request))
         await cache.prefill(tokens, due)
         await self._prefix_cache.keep(prefix, cache, due)
-        if not self._successor and len(tokens) > await self._in_thread(
-            partial(self._size, request, _TIDY_ABOVE)
-        ):
-            key = await self._in_thread(partial(self._shorter_start, request))
+        if self._successor is None:
+            key = await self._in_thread(partial(self._start_if_filling, request, len(tokens)))
             if window.starting_at(request, key) != request:
                 self._successor = _Successor(key, self._new_cache())
                 self._lend_prefix(self._successor.cache)
         if successor := self._successor:
             shorter = window.starting_at(request, successor.first_key)
-            tokens = await self._in_thread(partial(self.prompts.for_open_turn, shorter))
+            tokens = await self._in_thread(partial(self._prompts.for_open_turn, shorter))
             await successor.cache.prefill(tokens, due)
             if self._successor is successor:
                 self._adopt(successor)
@@ -150,13 +142,18 @@ class ContextWindow:
 
     def _shortened(self, request: ChatRequest) -> tuple[str | None, ChatRequest, list[int]]:
         key = self._shorter_start(request)
-        kept = window.squeezed(window.starting_at(request, key), self._limit, self.prompts.measure)
-        return key, kept, self.prompts.for_reply(kept)
+        kept = window.squeezed(window.starting_at(request, key), self._limit, self._prompts.measure)
+        return key, kept, self._prompts.for_reply(kept)
+
+    def _start_if_filling(self, request: ChatRequest, size: int) -> str | None:
+        return self._shorter_start(request) if size > self._size(request, _TIDY_ABOVE) else None
 
     def _shorter_start(self, request: ChatRequest) -> str | None:
-        return window.first_key_within(request, self._size(request, _TIDY_TO), self.prompts.measure)
+        return window.first_key_within(
+            request, self._size(request, _TIDY_TO), self._prompts.measure
+        )
 
     def _size(self, request: ChatRequest, share: float) -> int:
         """The size of a prompt whose history fills this share of its room."""
-        fixed = self.prompts.measure(window.prefix(request))
+        fixed = self._prompts.measure(window.prefix(request))
         return fixed + int((self._limit - fixed) * share)

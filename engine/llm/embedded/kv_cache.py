@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.compute.pool import run_step
-from antiphon.engine.llm.embedded.runtime import BatchRuntime, Piece, Runtime
+from antiphon.engine.llm.embedded.runtime import Piece, Runtime
 from antiphon.engine.runtime.logits import Logits
 
 
@@ -27,14 +27,9 @@ class ModelRunner:
         self.runtime = runtime
         self.compute = compute
         self.piece = piece
-        self._batching = runtime if isinstance(runtime, BatchRuntime) else None
-
-    @property
-    def can_speculate(self) -> bool:
-        return self._batching is not None
 
     def fits(self, steps: Sequence[Step]) -> bool:
-        if self._batching is None or len(steps) > self._batching.slots:
+        if len(steps) > self.runtime.slots:
             return False
         distinct = len({id(step.cache) for step in steps}) == len(steps)
         return distinct and sum(step.cache.lacks(step.wanted) for step in steps) <= self.piece
@@ -48,14 +43,9 @@ class ModelRunner:
             for step in sorted(steps, key=lambda step: id(step.cache)):
                 locks.enter_context(step.cache.lock)
             pieces = [step.cache.next_piece(step.wanted, step.speculative) for step in steps]
-            for step, piece, rows in zip(steps, pieces, self._forward(pieces), strict=True):
+            for step, piece, rows in zip(steps, pieces, self.runtime.forward(pieces), strict=True):
                 step.cache.record(piece, rows)
             return [step.cache.known_logits(step.wanted) for step in steps]
-
-    def _forward(self, pieces: Sequence[Piece]) -> list[Logits]:
-        if self._batching:
-            return self._batching.forward_batch(pieces)
-        return [self.runtime.forward(each.state, each.start, each.tokens)[None] for each in pieces]
 
 
 class _Contents(NamedTuple):
@@ -99,12 +89,11 @@ class KvCache:
         """
         runner = self._runner
         wanted = list(tokens[-runner.runtime.context :])
-        room = runner.runtime.context - len(wanted) if runner.can_speculate else 0
+        room = runner.runtime.context - len(wanted) if runner.runtime.can_speculate else 0
         logits = self.known_logits(wanted)
         while logits is None:
-            logits = await run_step(
-                runner.compute, runner, Step(self, wanted, list(speculative[:room])), due
-            )
+            step = Step(self, wanted, list(speculative[:room]))
+            logits = await run_step(runner.compute, runner, step, due)
         return logits
 
     async def prefill(self, tokens: Sequence[int], due: Due) -> None:

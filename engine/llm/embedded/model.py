@@ -1,7 +1,6 @@
 """A chat model that runs in this process, and what its conversations share."""
 
 import time
-from functools import partial
 from statistics import median
 
 from antiphon.engine.compute import Compute, at_once
@@ -45,10 +44,9 @@ class EmbeddedModel:
         """For requests that name none."""
         self._runtime = runtime
         self._runner = ModelRunner(runtime, compute, piece)
-        self._tool_call_writer = ToolCallWriter(template, compute)
-        self._prefix_cache = PrefixCache(int(runtime.context * _PREFIX_LIMIT))
-        self._own_instructions = self._new_cache()
-        self._scoring_setting = self._new_cache()
+        self._writer = ToolCallWriter(template, compute)
+        self._prefix_cache = PrefixCache(self._runner, int(runtime.context * _PREFIX_LIMIT))
+        self._scoring_prefix = KvCache(self._runner)
 
     @property
     def has_tool_format(self) -> bool:
@@ -59,13 +57,13 @@ class EmbeddedModel:
         """Reads what every call would otherwise read for itself."""
         await self.warm_up_scoring()
         prompt = self._new_prompts().for_open_turn(ChatRequest(instructions))
-        await self._own_instructions.logits_after(prompt[: self._runtime.context], at_once)
+        await self._prefix_cache.default.prefill(prompt[: self._runtime.context], at_once)
 
     async def warm_up_scoring(self) -> None:
-        await self._scoring_setting.logits_after(prompt_for(self._template, ""), at_once)
+        await self._scoring_prefix.prefill(prompt_for(self._template, ""), at_once)
 
     async def seconds_per_token(self) -> float:
-        cache = self._new_cache(self._scoring_setting)
+        cache = KvCache(self._runner, self._scoring_prefix)
         tokens = prompt_for(self._template, "")
         times = []
         for token in tokens[:_TIMED_TOKENS]:
@@ -86,20 +84,12 @@ class EmbeddedModel:
             )
 
     def new_completeness(self) -> Completeness:
-        return Completeness(self._template, self._new_cache(self._scoring_setting))
+        return Completeness(self._template, KvCache(self._runner, self._scoring_prefix))
 
     def open(self) -> EmbeddedChat:
-        new_cache = partial(self._new_cache, self._own_instructions)
-        context = ContextWindow(
-            self._new_prompts(), new_cache, self._prefix_cache, self._runner.compute
-        )
-        completeness = self.new_completeness()
-        return EmbeddedChat(
-            self._runner, context, completeness, self._tool_call_writer, self.temperature
-        )
+        prompts, scorer = self._new_prompts(), self.new_completeness()
+        context = ContextWindow(prompts, self._runner, self._prefix_cache)
+        return EmbeddedChat(self._runner, prompts, context, scorer, self._writer, self.temperature)
 
     def _new_prompts(self) -> Prompts:
         return Prompts(self._template, self._style, self._runtime.context)
-
-    def _new_cache(self, prefix: KvCache | None = None) -> KvCache:
-        return KvCache(self._runner, prefix)

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from antiphon.engine.compute import Due
-from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 
 _LEAST_COST = 128
 """Even a few tokens take a page of memory for each head of each layer."""
@@ -13,7 +13,9 @@ _LEAST_COST = 128
 class PrefixCache:
     """Owns the shared caches. One is lent only for the very same instructions and tools."""
 
-    def __init__(self, most_tokens: int) -> None:
+    def __init__(self, runner: ModelRunner, most_tokens: int) -> None:
+        self.default = KvCache(runner)
+        """Holds the server's own instructions. Any call may borrow as much of it as matches."""
         self._most_tokens = most_tokens
         self._caches: OrderedDict[tuple[int, ...], KvCache] = OrderedDict()
 

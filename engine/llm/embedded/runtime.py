@@ -1,7 +1,7 @@
 """What runs an embedded model's weights."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 from antiphon.engine.runtime.logits import Logits
 
@@ -9,37 +9,27 @@ ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention", "chunked
 """The kinds of layer, as transformers names them, whose past is keys and values."""
 
 
-class Runtime(Protocol):
-    """Shared weights. Its calls block, and keep all that they learn in `state`."""
+class Piece(NamedTuple):
+    """One sequence's part of a pass: `state` forgets all from `start` on, and takes `tokens`."""
 
-    @property
-    def context(self) -> int: ...
+    state: Any
+    start: int
+    tokens: Sequence[int]
+    rows: int = 1
+    """How many of the last tokens need their logits. Over one only for speculative tokens."""
+
+
+class Runtime(Protocol):
+    """Runs the weights that all calls share. Its methods block, and change only a `state`."""
+
+    context: int
+    slots: int
+    """The most pieces in one pass."""
+    can_speculate: bool
 
     def new_state(self) -> Any: ...
 
     def copy(self, source: Any, target: Any, length: int) -> None: ...
 
-    def forward(self, state: Any, start: int, tokens: Sequence[int]) -> Logits:
-        """Forgets everything from position `start` on, and reads `tokens` there."""
-
-
-class Piece(NamedTuple):
-    """One sequence's part of a pass: the arguments of `Runtime.forward`, and what to give back."""
-
-    state: Any
-    start: int
-    tokens: Sequence[int]
-    rows: int
-    """How many of the last tokens need their logits. At least one."""
-
-
-@runtime_checkable
-class BatchRuntime(Protocol):
-    """A runtime that also has this shares a pass among calls, and can check a guess."""
-
-    @property
-    def slots(self) -> int:
-        """The most pieces in one pass."""
-
-    def forward_batch(self, pieces: Sequence[Piece]) -> list[Logits]:
-        """For each piece, its rows of logits."""
+    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
+        """Runs one pass, and returns each piece's rows of logits."""

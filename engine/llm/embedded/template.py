@@ -35,7 +35,8 @@ class ChatTemplate:
         markup = [re.escape(t.content) for t in added.values() if len(t.content.strip()) > 1]
         self._markup = re.compile("|".join(markup) or "(?!)")
         self.stop_tokens = self._stop_tokens(folder)
-        self._message_end = _before_any(added, self.stop_tokens)
+        self.message_end = _before_any(added, self.stop_tokens)
+        """Splits a prompt into parts whose tokens, joined, are exactly those of the whole."""
         self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
         # Both are assumed for the probes that find them out.
         self._writes_calls = True
@@ -57,10 +58,6 @@ class ChatTemplate:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
-
-    def split(self, text: str) -> list[str]:
-        """Cuts a prompt where messages end. The parts' tokens add up to those of the whole."""
-        return self._message_end.split(text)
 
     def for_reply(self, request: ChatRequest, encode: Encode | None = None) -> list[int]:
         """The whole prompt, up to the reply's next token."""

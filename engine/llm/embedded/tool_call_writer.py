@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
@@ -25,12 +24,6 @@ _PLACEHOLDER = re.compile(r'": "[{<]')
 _CANDIDATES = 8
 
 
-class WrittenToolCall(NamedTuple):
-    call: ToolCall | None
-    """None if the tokens ran out before the call was whole."""
-    tokens: int
-
-
 class ToolCallWriter:
     def __init__(self, template: ChatTemplate, compute: Compute) -> None:
         self._template = template
@@ -44,8 +37,11 @@ class ToolCallWriter:
         limit: int,
         due: Due,
         between: str = "",
-    ) -> WrittenToolCall:
-        """Writes the name of one of `tools` after `prompt`, then `between`, then the arguments."""
+    ) -> tuple[ToolCall | None, int]:
+        """Writes the name of one of `tools` after `prompt`, then `between`, then the arguments.
+
+        Returns the tool call, or None if `limit` came first, and the number of tokens written.
+        """
         written: list[int] = []
         limit = min(limit, _MOST_TOKENS)
 
@@ -79,12 +75,12 @@ class ToolCallWriter:
         name = await follow(f"start: {names}", "a tool's name")
         tool = next((tool for tool in tools if tool.name == name), None)
         if tool is None:
-            return WrittenToolCall(None, len(written))
+            return None, len(written)
         written.extend(self._template.encode(between))
         grammar = f'start: " " arguments\narguments: %json {json.dumps(_schema(tool))}'
         arguments = await follow(grammar, f"arguments that fit the schema of {tool.name}")
         call = ToolCall(new_call_id(), tool.name, arguments) if arguments else None
-        return WrittenToolCall(call, len(written))
+        return call, len(written)
 
     def _choose(self, allowed: NDArray[np.intp], logits: Logits, written: list[int]) -> int:
         """The likeliest token that begins no placeholder, unless the schema demands one."""

@@ -44,6 +44,8 @@ def _require_attention(source: str, checkpoint: Path) -> None:
 
 
 class OnnxRuntime:
+    can_speculate = True
+
     def __init__(self, folder: Path, threads: int, context: int) -> None:
         model = json.loads((folder / "genai_config.json").read_text("utf-8"))["model"]
         decoder = model["decoder"]
@@ -63,10 +65,7 @@ class OnnxRuntime:
     def copy(self, source: "_State", target: "_State", length: int) -> None:
         target.memory[..., :length, :] = source.memory[..., :length, :]
 
-    def forward(self, state: "_State", start: int, tokens: Sequence[int]) -> Logits:
-        return np.asarray(self.forward_batch([Piece(state, start, tokens, 1)])[0][0])
-
-    def forward_batch(self, pieces: Sequence[Piece]) -> list[Logits]:
+    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
         first, *others = (piece.state for piece in pieces)
         # Binding a cache takes a call for each layer, so a state keeps its own bound in slot 0.
         if first.binding is None:

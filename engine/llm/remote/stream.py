@@ -15,6 +15,7 @@ from antiphon.engine.llm.tool_markup import ToolMarkup, new_call_id
 _MOST_CHARACTERS = 2**18
 """Of one reply's text and calls together, including all that is held back or never spoken."""
 _MOST_CALLS = 128
+_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,7 @@ class ChatStream:
             return ""
         try:
             text = self._take(json.loads(line[5:]))
-        except (
-            ValueError,
-            TypeError,
-            AttributeError,
-            LookupError,
-            OverflowError,
-            RecursionError,
-        ) as error:
+        except _MALFORMED as error:
             raise Refusal("the endpoint sent something that is no chat completion") from error
         self._characters += len(text)
         if self._characters > _MOST_CHARACTERS or len(self._calls) > _MOST_CALLS:

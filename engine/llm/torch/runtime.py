@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from antiphon.engine.llm.embedded import adapter
-from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS
+from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS, Piece
 from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.torch_models import Stepper, load_model
 
@@ -23,6 +23,9 @@ class _State:
 
 
 class TorchRuntime:
+    slots = 1
+    can_speculate = False
+
     def __init__(self, folder: Path, device: str, threads: int, context: int) -> None:
         model = load_model(AutoModelForCausalLM, folder, device, threads)
         self.adapted = adapter.fits(folder)
@@ -47,7 +50,8 @@ class TorchRuntime:
                     keys, values = layer.keys[..., :length, :], layer.values[..., :length, :]
                     target.cache.update(keys, values, index)
 
-    def forward(self, state: _State, start: int, tokens: Sequence[int]) -> Logits:
+    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
+        state, start, tokens, _ = pieces[0]
         # Taken out of the state, so that a call that fails cannot leave half its layers written.
         cache, state.cache = state.cache, None
         surplus = len(state.tokens) - start
@@ -58,4 +62,4 @@ class TorchRuntime:
         elif surplus:
             cache.crop(-surplus)
         logits, state.cache = self._stepper.read(state.tokens[start:], cache)
-        return np.asarray(logits.cpu().numpy(), np.float32)
+        return [np.asarray(logits.cpu().numpy(), np.float32)[None]]
