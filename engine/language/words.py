@@ -26,7 +26,7 @@ def closing_question(text: str) -> str:
 
 
 def before_the_question(text: str, unheard: str) -> bool:
-    """Whether a listener who had yet to hear the end of `text` had heard no word of its question."""
+    """Whether the `unheard` end of `text` holds the whole of its last question."""
     asked_by = max(text.rfind(mark) for mark in "?？؟")
     question = re.split(r"[.!?:]\s", text[: asked_by + 1] if asked_by >= 0 else text)[-1]
     heard = len(text) - len(unheard)

@@ -26,19 +26,23 @@ class Refused(Exception):
         self.cause = cause
 
 
+class Command:
+    """`command_handling.py` says what each one does."""
+
+
 @dataclass(frozen=True)
-class Configure:
+class Configure(Command):
     config: SessionConfig
 
 
 @dataclass(frozen=True)
-class AppendAudio:
+class AppendAudio(Command):
     data: bytes
     format: AudioFormat
 
 
 @dataclass(frozen=True)
-class Commit:
+class Commit(Command):
     respond: bool | None = None
     """Whether to answer the turn. None leaves it to the session's turn detection."""
     may_repeat: bool = False
@@ -46,13 +50,13 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class ClearInput:
+class ClearInput(Command):
     unanswered: bool = False
     """Also leaves unanswered the turns that are already committed."""
 
 
 @dataclass(frozen=True)
-class AddItem:
+class AddItem(Command):
     item: Item
     after: str | None = None
     """Where the item goes: after the item with this id, at the "root", or with None at the end."""
@@ -64,30 +68,30 @@ class AddItem:
 
 
 @dataclass(frozen=True)
-class GetItem:
+class GetItem(Command):
     item_id: str
 
 
 @dataclass(frozen=True)
-class DeleteItem:
+class DeleteItem(Command):
     item_id: str
 
 
 @dataclass(frozen=True)
-class Truncate:
+class Truncate(Command):
     item_id: str
     heard_s: float
 
 
 @dataclass(frozen=True)
-class Acknowledge:
+class Acknowledge(Command):
     item_id: str | None
     """None means the latest reply."""
     played_s: float
 
 
 @dataclass(frozen=True)
-class Respond:
+class Respond(Command):
     settings: ReplySettings | None = None
     say: str | None = None
     """Text to speak as it stands, with no LLM."""
@@ -100,12 +104,12 @@ class Respond:
 
 
 @dataclass(frozen=True)
-class Cancel:
+class Cancel(Command):
     response_id: str | None = None
 
 
 @dataclass(frozen=True)
-class ClearOutput:
+class ClearOutput(Command):
     """Stops whatever is playing, if anything is."""
 
     response_id: str | None = None
@@ -115,43 +119,24 @@ class ClearOutput:
 
 
 @dataclass(frozen=True)
-class ExtendWait:
+class ExtendWait(Command):
     """A tool is still at work, so the time that it is given starts again."""
 
     tool_call_id: str
 
 
 @dataclass(frozen=True)
-class SetAttached:
+class SetAttached(Command):
     """A reply waits while no client is there to hear it."""
 
     attached: bool
 
 
 @dataclass(frozen=True)
-class HangUp:
+class HangUp(Command):
     """Lets the reply in progress finish, says goodbye, and starts no other reply.
 
     The session reports `HungUp` once all of that has been played.
     """
 
     goodbye: str | None = None
-
-
-Command = (
-    Configure
-    | AppendAudio
-    | Commit
-    | ClearInput
-    | AddItem
-    | GetItem
-    | DeleteItem
-    | Truncate
-    | Acknowledge
-    | Respond
-    | Cancel
-    | ClearOutput
-    | ExtendWait
-    | SetAttached
-    | HangUp
-)

@@ -9,6 +9,7 @@ from antiphon.engine.clock import Clock, MonotonicClock
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Command
+from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.session.runner import Runner
 from antiphon.engine.stages import Stages
 
@@ -19,7 +20,8 @@ async def open_session(
 ) -> AsyncIterator["Session"]:
     """Runs a session for as long as the context is open. `emit` must not block."""
     async with anyio.create_task_group() as tasks:
-        session = Session(Runner(stages, config, emit, clock or MonotonicClock(), tasks))
+        clock = clock or MonotonicClock()
+        session = Session(Runner(SessionParts(stages, config, emit, clock, tasks), tasks))
         try:
             yield session
         finally:

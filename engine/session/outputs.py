@@ -14,15 +14,19 @@ Outcome = Literal["completed", "interrupted", "cancelled", "too_long", "failed"]
 OverlapAction = Literal["hold", "resume", "yield"]
 
 
+class Report:
+    """Anything that a session reports, other than a stage's failure."""
+
+
 @dataclass(frozen=True)
-class SpeechStarted:
+class SpeechStarted(Report):
     item_id: str
     at_s: float
     """The position in the audio that the client has sent."""
 
 
 @dataclass(frozen=True)
-class SpeechStopped:
+class SpeechStopped(Report):
     item_id: str
     at_s: float
     """The end of the voice, plus the pause that showed that it had ended."""
@@ -30,49 +34,49 @@ class SpeechStopped:
 
 
 @dataclass(frozen=True)
-class SilenceTimedOut:
+class SilenceTimedOut(Report):
     item_id: str
     start_s: float
     end_s: float
 
 
 @dataclass(frozen=True)
-class Committed:
+class Committed(Report):
     item_id: str
     previous_id: str | None
 
 
 @dataclass(frozen=True)
-class TranscriptDelta:
+class TranscriptDelta(Report):
     item_id: str
     text: str
 
 
 @dataclass(frozen=True)
-class Transcribed:
+class Transcribed(Report):
     item: Item
     failure: Failure | None = None
 
 
 @dataclass(frozen=True)
-class ItemAdded:
+class ItemAdded(Report):
     item: Item
     previous_id: str | None
 
 
 @dataclass(frozen=True)
-class ItemDone:
+class ItemDone(Report):
     item: Item
     previous_id: str | None
 
 
 @dataclass(frozen=True)
-class ItemFound:
+class ItemFound(Report):
     item: Item
 
 
 @dataclass(frozen=True)
-class ItemTruncated:
+class ItemTruncated(Report):
     item: Item
     heard_s: float
     asked: bool
@@ -81,20 +85,20 @@ class ItemTruncated:
 
 
 @dataclass(frozen=True)
-class Acknowledged:
+class Acknowledged(Report):
     item: Item
     played_s: float
 
 
 @dataclass(frozen=True)
-class Listening:
+class Listening(Report):
     reason: str
     epoch: int
     """How many replies have been cut short so far."""
 
 
 @dataclass(frozen=True)
-class TurnDecided:
+class TurnDecided(Report):
     """A row of a turn table was taken."""
 
     reason: str
@@ -102,26 +106,26 @@ class TurnDecided:
 
 
 @dataclass(frozen=True)
-class DraftChanged:
+class DraftChanged(Report):
     state: Literal["started", "used", "withdrawn"]
 
 
 @dataclass(frozen=True)
-class OverlapDecided:
+class OverlapDecided(Report):
     response_id: str
     action: OverlapAction
     reason: str
 
 
 @dataclass(frozen=True)
-class ResponseStarted:
+class ResponseStarted(Report):
     response_id: str
     spoken: bool
     tag: object
 
 
 @dataclass(frozen=True)
-class OutputStarted:
+class OutputStarted(Report):
     """A message or a tool call begins within a response. A tool call may overlap the message."""
 
     item: Item
@@ -131,7 +135,7 @@ class OutputStarted:
 
 
 @dataclass(frozen=True)
-class AudioDelta:
+class AudioDelta(Report):
     audio: Samples
     words: tuple[Word, ...]
     pausing: bool
@@ -140,13 +144,13 @@ class AudioDelta:
 
 
 @dataclass(frozen=True)
-class TextDelta:
+class TextDelta(Report):
     text: str
     response_id: str
 
 
 @dataclass(frozen=True)
-class OutputDone:
+class OutputDone(Report):
     item: Item
     previous_id: str | None
     in_history: bool
@@ -154,7 +158,7 @@ class OutputDone:
 
 
 @dataclass(frozen=True)
-class ResponseDone:
+class ResponseDone(Report):
     response_id: str
     outcome: Outcome
     usage: Usage
@@ -162,13 +166,13 @@ class ResponseDone:
 
 
 @dataclass(frozen=True)
-class OutputCleared:
+class OutputCleared(Report):
     response_id: str
     asked: bool = False
 
 
 @dataclass(frozen=True)
-class TurnTiming:
+class TurnTiming(Report):
     """The seconds from the caller's last sound to the reply's first, split by stage."""
 
     response_id: str
@@ -176,42 +180,15 @@ class TurnTiming:
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measured(Report):
     name: Literal["stop", "underrun", "continuation_lateness", "input_lag"]
     seconds: float
 
 
 @dataclass(frozen=True)
-class HungUp:
+class HungUp(Report):
     """The last reply before a hang-up has been played, so the call can end."""
 
 
-Output = (
-    SpeechStarted
-    | SpeechStopped
-    | SilenceTimedOut
-    | Committed
-    | TranscriptDelta
-    | Transcribed
-    | ItemAdded
-    | ItemDone
-    | ItemFound
-    | ItemTruncated
-    | Acknowledged
-    | Listening
-    | TurnDecided
-    | DraftChanged
-    | OverlapDecided
-    | ResponseStarted
-    | OutputStarted
-    | AudioDelta
-    | TextDelta
-    | OutputDone
-    | ResponseDone
-    | OutputCleared
-    | TurnTiming
-    | Measured
-    | HungUp
-    | Failure
-)
+Output = Report | Failure
 Emit = Callable[[Output], None]

@@ -60,8 +60,7 @@ class SessionParts:
     def note_overlap(self) -> None:
         """Notes how much of a reply the caller had heard when they began to speak over it."""
         if utterance := self.listener.utterance:
-            began_at = utterance.ended_at - (utterance.end_s - utterance.start_s)
-            playhead = self.assistant.playhead(self.context.now() - began_at)
+            playhead = self.assistant.playhead(self.context.now() - utterance.began_at)
             if playhead and not (utterance.over and utterance.over.item_id == playhead.item_id):
                 utterance.over = playhead
 

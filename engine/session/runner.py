@@ -40,9 +40,7 @@ from anyio.abc import TaskGroup
 
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S
-from antiphon.engine.clock import Clock
 from antiphon.engine.compute import in_background
-from antiphon.engine.config import SessionConfig
 from antiphon.engine.session import commands, outputs
 from antiphon.engine.session.command_handling import obey
 from antiphon.engine.session.commands import Command, Refused
@@ -50,7 +48,6 @@ from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.history.items import Item
 from antiphon.engine.session.parts import SessionParts
-from antiphon.engine.stages import Stages
 from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
 
 log = logging.getLogger(__name__)
@@ -63,15 +60,8 @@ _STILL_THERE = "Are you still there?"
 class Runner:
     """Runs one session's task, and carries out the duplex model's decisions."""
 
-    def __init__(
-        self,
-        stages: Stages,
-        config: SessionConfig,
-        emit: outputs.Emit,
-        clock: Clock,
-        tasks: TaskGroup,
-    ) -> None:
-        self._parts = SessionParts(stages, config, emit, clock, tasks)
+    def __init__(self, parts: SessionParts, tasks: TaskGroup) -> None:
+        self._parts = parts
         self._submitting = anyio.Lock(fast_acquire=True)
         self._hung_up = False
         self._scope = anyio.CancelScope()
@@ -289,8 +279,7 @@ class Runner:
             case Decision.HOLD:
                 assistant.hold(True, reason)
                 if utterance:
-                    onset = utterance.ended_at - (utterance.end_s - utterance.start_s)
-                    parts.emit(outputs.Measured("stop", assistant.silent_at() - onset))
+                    parts.emit(outputs.Measured("stop", assistant.silent_at() - utterance.began_at))
             case Decision.RESUME:
                 assistant.hold(False, reason)
             case Decision.TAKE_BACK:

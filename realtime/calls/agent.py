@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 from pydantic_core import to_json
 
 from antiphon.engine import config
@@ -16,6 +16,9 @@ from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
 MAX_TEXT = 65_536
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Name = Annotated[str, Field(max_length=256)]
+Pronunciations = Annotated[
+    dict[str, str], Field(max_length=MOST_IN_A_REQUEST), AfterValidator(checked)
+]
 _PhraseList = Annotated[
     tuple[Annotated[str, Field(max_length=80)], ...], Field(max_length=256, fail_fast=True)
 ]
@@ -88,7 +91,7 @@ class AgentSpec(BaseModel):
     voice: Name = "default"
     speed: float = Field(1.0, ge=0.25, le=4)
     ref_text: Text | None = None
-    pronunciations: dict[str, str] = Field({}, max_length=MOST_IN_A_REQUEST)
+    pronunciations: Pronunciations = {}
     input_audio_transcription: Transcription | None = Transcription()
     turn_detection: TurnDetection | None = TurnDetection(type="semantic_vad")
     turn_taking: TurnTaking = TurnTaking()
@@ -107,11 +110,6 @@ class AgentSpec(BaseModel):
         ):
             raise ValueError(f"the tools may take at most {4 * MAX_TEXT} characters of JSON")
         return tools
-
-    @field_validator("pronunciations")
-    @classmethod
-    def _entries_can_be_followed(cls, entries: dict[str, str]) -> dict[str, str]:
-        return checked(entries)
 
     def reply_settings(self, ref_audio: Samples | None) -> config.ReplySettings:
         return config.ReplySettings(

@@ -1,14 +1,12 @@
 """The events that a Live client can send. Fields that are not listed are ignored."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
 from antiphon.realtime.calls.agent import Name
-from antiphon.realtime.openai.client_events import ClientEvent, WireItem
+from antiphon.realtime.openai.client_events import ClientEvent, WireItem, validated
 from antiphon.realtime.openai.errors import WireError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 # The API allows 500 tokens. This leaves room for any tokenizer's idea of that.
 _LONGEST_CONTEXT = 8_000
@@ -63,10 +61,3 @@ def parse_event(fields: dict[str, Any]) -> ClientEvent:
     if name not in _EVENTS:
         raise WireError("unknown_event", f"unknown event type {name[:80]!r}", "type")
     return validated(_EVENTS[name], fields)
-
-
-def validated(model: type[Model], fields: dict[str, Any], within: str = "") -> Model:
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise WireError.invalid(error, within) from None

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from antiphon.realtime.calls.agent import Name, Text
+from antiphon.realtime.http.errors import Model
 from antiphon.realtime.http.json_input import TooManyValues, read_json
 from antiphon.realtime.openai.errors import WireError
 
@@ -186,7 +187,11 @@ def parse_event(fields: dict[str, Any], duplex: bool) -> ClientEvent:
     if model is Append and fields.get("video_frames"):
         message = "video frames are not supported; send audio alone"
         raise WireError("unsupported_video", message, "video_frames")
+    return validated(model, fields)
+
+
+def validated(model: type[Model], fields: dict[str, Any], within: str = "") -> Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
-        raise WireError.invalid(error) from None
+        raise WireError.invalid(error, within) from None

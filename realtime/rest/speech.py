@@ -17,7 +17,7 @@ from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.engine.compute import Compute, in_background
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
-from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
+from antiphon.realtime.calls.agent import Pronunciations
 from antiphon.realtime.http.base64_input import read_base64
 from antiphon.realtime.http.errors import HttpError, validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
@@ -35,7 +35,7 @@ class SpeechRequest(BaseModel):
     task_type: Literal["CustomVoice", "VoiceDesign", "Base"] | None = None
     ref_audio: str | None = None
     ref_text: str | None = Field(None, max_length=4096)
-    pronunciations: dict[str, str] = Field({}, max_length=MOST_IN_A_REQUEST)
+    pronunciations: Pronunciations = {}
     response_format: FileFormat = "mp3"
     sample_rate: Literal[8000, 16000, 24000, 48000] = 24000
     stream: bool | None = None
@@ -59,11 +59,6 @@ class SpeechRequest(BaseModel):
         if not text.strip():
             raise ValueError("there is no text to speak")
         return text
-
-    @field_validator("pronunciations")
-    @classmethod
-    def _entries_can_be_followed(cls, entries: dict[str, str]) -> dict[str, str]:
-        return checked(entries)
 
     @property
     def streams(self) -> bool:

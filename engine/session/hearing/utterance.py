@@ -102,7 +102,8 @@ class Utterance:
         self.asr_began_at = 0.0
         self.asr_ended_at = 0.0
         self._spans = [Span(lead_in)]
-        self._finished = ""
+        self.finished = ""
+        """The text of the spans that are done with."""
         self._finished_failure: Failure | None = None
 
     @property
@@ -117,16 +118,15 @@ class Utterance:
 
     @property
     def text(self) -> str:
-        return _joined(self._finished, *(span.words.text for span in self._spans))
+        return _joined(self.finished, *(span.words.text for span in self._spans))
 
     @property
     def confirmed(self) -> str:
-        return _joined(self._finished, self._spans[0].words.confirmed)
+        return _joined(self.finished, self._spans[0].words.confirmed)
 
     @property
-    def finished(self) -> str:
-        """The text of the spans that are done with."""
-        return self._finished
+    def began_at(self) -> float:
+        return self.ended_at - (self.end_s - self.start_s)
 
     @property
     def confidence(self) -> float:
@@ -238,7 +238,7 @@ class Utterance:
     def _retire(self) -> None:
         while len(self._spans) > 1 and self._spans[0].settled:
             span = self._spans.pop(0)
-            self._finished = _joined(self._finished, span.words.text)
+            self.finished = _joined(self.finished, span.words.text)
             self._finished_failure = self._finished_failure or span.failure
 
 
