@@ -1,12 +1,13 @@
 // Runs before the page. Lets a test see its events, the timeline's labels, and the sound
 // that reaches the device.
 
-window.spy = { sent: [], received: [], socket: null, drawn: new Set(), level: () => 0 };
+window.spy = { sent: [], received: [], socket: null, sockets: 0, drawn: new Set(), level: () => 0 };
 
 window.WebSocket = class extends WebSocket {
   constructor(...values) {
     super(...values);
     spy.socket = this;
+    spy.sockets += 1;
     this.addEventListener("message", ({ data }) => spy.received.push(JSON.parse(data)));
   }
 

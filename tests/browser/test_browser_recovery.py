@@ -126,3 +126,4 @@ def test_browser_starts_one_call_at_a_double_click(scripted, open_page):
     page.get_by_role("button", name="Start call").dblclick()
     scripted.accept().greet()
     until_status(page, "Listening")
+    assert page.evaluate("spy.sockets") == 1

@@ -46,6 +46,7 @@ class InlineCompute:
         return job()
 
     async def run_light(self, job):
+        await anyio.lowlevel.checkpoint()
         return job()
 
 
