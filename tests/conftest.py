@@ -1,49 +1,53 @@
 import functools
+import socket
+from contextlib import closing
 
 import httpx
 import numpy as np
 import pytest
 
+from tests.clients.doubles import ScriptedServer
 from tests.server_process import server_process
 
 # A test is slow if it needs a model, a browser, a cluster or an environment of its own. These say
 # so for whole groups, and `@pytest.mark.slow` does for any other test.
 SLOW_FIXTURES = {"real_server", "llm_folder", "reader", "chromium"}
 SLOW_PATHS = (
-    "tests/acoustic/",
-    "tests/backends/test_minicpm",
-    "tests/backends/test_qwen3",
-    "tests/backends/test_remote.py::test_an_endpoint_that_is_down",
-    "tests/backends/test_set_up.py::test_a_factory",
-    "tests/backends/test_set_up.py::test_an_environment",
-    "tests/backends/test_torch_llm.py",
-    "tests/clients/test_agent_tool.py",
-    "tests/cluster/test_cluster.py",
-    "tests/recordings/test_recording.py::test_every_part",
-    "tests/recordings/test_whisper.py",
-    "tests/rest/test_limits.py::test_a_small_file",
-    "tests/rest/test_speech.py",
-    "tests/rest/test_transcriptions.py",
-    "tests/stock/",
-    "tests/tts/test_commands.py",
-    "tests/tts/test_piper.py",
+    "tests/e2e/acoustic/",
+    "tests/engine/duplex/test_minicpm",
+    "tests/engine/asr/test_qwen3_asr.py",
+    "tests/engine/tts/test_qwen3_tts.py",
+    "tests/engine/runtime/test_remote_speech.py::test_an_endpoint_that_is_down",
+    "tests/engine/loading/test_set_up.py::test_a_factory",
+    "tests/engine/loading/test_set_up.py::test_an_environment",
+    "tests/engine/llm/test_torch_llm.py",
+    "tests/e2e/real_server/test_agent_tool.py",
+    "tests/realtime/ray/test_cluster.py",
+    "tests/engine/asr/test_recording.py::test_every_part",
+    "tests/engine/asr/test_whisper.py",
+    "tests/realtime/rest/test_limits.py::test_a_small_file",
+    "tests/realtime/rest/test_speech.py",
+    "tests/realtime/rest/test_transcriptions.py",
+    "tests/e2e/stock/",
+    "tests/cli/test_speech_commands.py",
+    "tests/engine/tts/test_piper.py",
 )
 
 # These files take a minute or more each. They start first, so that no process is left to finish
 # one alone. The first few need no default model, which a new machine is still fetching.
 LONGEST_FILES = (
-    "tests/session/test_interleavings.py",
-    "tests/backends/test_moshi.py",
-    "tests/backends/test_qwen3_tts.py",
-    "tests/cluster/test_cluster.py",
-    "tests/backends/test_minicpm.py",
-    "tests/acoustic/test_recognition.py",
-    "tests/clients/test_clinic_agent.py",
-    "tests/backends/test_qwen3_asr.py",
-    "tests/stock/test_chat_server.py",
-    "tests/stock/test_frameworks.py",
-    "tests/backends/test_torch_llm.py",
-    "tests/ways_in/test_real_server.py",
+    "tests/engine/session/test_interleavings.py",
+    "tests/engine/duplex/test_moshi.py",
+    "tests/engine/tts/test_qwen3_tts.py",
+    "tests/realtime/ray/test_cluster.py",
+    "tests/engine/duplex/test_minicpm.py",
+    "tests/e2e/acoustic/test_recognition.py",
+    "tests/demos/test_clinic_agent.py",
+    "tests/engine/asr/test_qwen3_asr.py",
+    "tests/e2e/stock/test_chat_server.py",
+    "tests/e2e/stock/test_frameworks.py",
+    "tests/engine/llm/test_torch_llm.py",
+    "tests/e2e/real_server/test_ways_in.py",
 )
 
 
@@ -88,3 +92,17 @@ def voiced(real_server):
         return np.frombuffer(response.content, "<i2").astype(np.float32) / 32768
 
     return lambda text: speak(text).copy()
+
+
+@pytest.fixture
+def scripted():
+    with closing(ScriptedServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def dead_url():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"ws://127.0.0.1:{holder.getsockname()[1]}/v1/duplex"

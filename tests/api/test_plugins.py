@@ -11,7 +11,7 @@ from antiphon.engine.loading import open_stages
 from antiphon.engine.settings import EngineSettings
 from tests.doubles.caller import DONE
 from tests.doubles.stages import LoudnessVad
-from tests.wire.sockets import serving
+from tests.realtime.sockets import serving
 
 pytestmark = pytest.mark.anyio
 

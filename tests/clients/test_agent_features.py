@@ -9,7 +9,7 @@ import pytest
 from antiphon.clients import ClientError, DuplexClient, Tool, VirtualSpeaker, paced_chunks
 from antiphon.engine.llm import base
 from tests.doubles.stages import COUNT, Script, replying, tones
-from tests.wire.sockets import eventually, serving
+from tests.realtime.sockets import eventually, serving
 
 pytestmark = pytest.mark.anyio
 

@@ -13,7 +13,7 @@ from antiphon.clients.evaluation.expectations import CallMade, Observed, misses
 from antiphon.clients.evaluation.script import Expect
 from antiphon.engine.llm.base import ToolCall
 from tests.doubles.stages import COUNT, replying, tones
-from tests.wire.sockets import serving
+from tests.realtime.sockets import serving
 
 PASSING = f"""
 greeting = "{COUNT}"

@@ -1,0 +1,130 @@
+"""The page against the real server on scripted stages, and with a recorded call."""
+
+import re
+import socket
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from anyio.from_thread import start_blocking_portal
+from playwright.sync_api import expect
+
+from antiphon.clients import write_wav
+from antiphon.engine.llm.base import ToolCall
+from tests.doubles.receptionist import INTERRUPTION, receptionist
+from tests.doubles.stages import replying, tones
+from tests.e2e.browser.actions import press, save, type_message, until, until_audible, until_status
+from tests.realtime.sockets import serving
+
+RECORDED = Path(__file__).parents[2] / "realtime" / "recording" / "version_1"
+
+
+@contextmanager
+def running(script, **settings):
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(serving(script, **settings)) as server,
+    ):
+        server.page_url = f"http://127.0.0.1:{server.port}"
+        yield server
+        portal.call(server.app.state.switchboard.drain)
+    # As at the end of a process, the connections that the browser keeps open are closed too.
+    for connection in server.connections():
+        with (
+            suppress(OSError),
+            socket.fromfd(connection.fd, connection.family, connection.type) as held,
+        ):
+            held.shutdown(socket.SHUT_RDWR)
+
+
+def ask(page, text, answer):
+    type_message(page, text)
+    expect(page.get_by_role("log").locator("p").last).to_have_text(f"Assistant: {answer}")
+
+
+@pytest.mark.parametrize("transport", ["WebSocket", "WebRTC"])
+def test_browser_follows_the_instructions_and_outlives_a_restart(open_page, transport):
+    before, after = replying("One.", "Two.", "Three."), replying("Four.")
+    with running(before, instructions="Old default.") as server:
+        page = open_page(server.page_url)
+        page.get_by_label("Connect by").select_option(label=transport)
+        page.get_by_label("Instructions").fill("Mine.")
+        ask(page, "First", "One.")
+        for instructions, answer in (("Changed.", "Two."), ("", "Three.")):
+            page.get_by_label("Instructions").fill(instructions)
+            expect(page.locator("#progress")).to_have_text("Applied")
+            expect(page.get_by_label("Instructions")).to_be_focused()
+            ask(page, "Next", answer)
+    until_status(page, "Reconnecting…")
+    with running(after, instructions="New default.", port=server.port):
+        until_status(page, "Text only")
+        ask(page, "Last", "Four.")
+        expect(page.get_by_role("alert")).to_be_hidden()
+        press(page, "End call")
+    used = [request.instructions for request in (*before.llm.requests, *after.llm.requests)]
+    assert used == ["Mine.", "Changed.", "Old default.", "New default."]
+    said = ["First", "One.", "Next", "Two.", "Next", "Three.", "Last"]
+    assert [text for _, text in after.llm.prompt()] == said
+    expect(page.locator(".turn .words")).to_have_text([*said, "Four."])
+
+
+def test_browser_runs_an_example_agents_timer_and_shows_the_call(open_page):
+    calls = [ToolCall(f"c{n}", "set_timer", f'{{"seconds": {n}}}') for n in (0, 1)]
+    script = replying([calls[0]], [calls[1]], "Set.")
+    with running(script) as server:
+        page = open_page(server.page_url)
+        page.get_by_label("Agent").select_option("timekeeper")
+        ask(page, "A timer, please", "Your 1 second timer is up.")
+        until(page, "['call set_timer', 'result'].every((label) => spy.drawn.has(label))")
+        press(page, "End call")
+    assert [tool.name for tool in script.llm.requests[0].tools] == ["get_time", "set_timer"]
+    results = ["→ Error: a timer takes", "→ The timer is set for 1 seconds."]
+    expect(page.locator(".turn.tool")).to_contain_text(results)
+
+
+def test_browser_holds_a_spoken_webrtc_call_in_the_chosen_language(open_page, tmp_path):
+    write_wav(tmp_path / "microphone.wav", np.pad(tones(INTERRUPTION, 24_000), (48_000, 24_000)))
+    script = receptionist()
+    with running(script) as server:
+        page = open_page(server.page_url, tmp_path / "microphone.wav")
+        page.get_by_label("Connect by").select_option("webrtc")
+        page.get_by_label("Language").select_option("es")
+        press(page, "Start call")
+        expect(page.get_by_role("log")).to_contain_text(re.compile("You:.*Assistant: It is noon."))
+        expect(page.locator(".timing").first).to_contain_text("end of turn")
+        assert page.evaluate("spy.socket") is None
+        page.get_by_label("Instructions").fill("a " * 140_000)
+        expect(page.get_by_role("alert")).to_contain_text("too long to send over WebRTC")
+        expect(page.locator("#progress")).to_have_text("Not applied")
+        press(page, "End call")
+    assert script.asr.options[-1].language == "es"
+    recording, _ = soundfile.read(save(page, "Save audio"))
+    assert min(abs(recording).max(axis=0)) > 0.01
+
+
+def test_browser_replays_a_recorded_call_and_names_a_wrong_file(scripted, open_page, tmp_path):
+    page = open_page(scripted.url)
+
+    def choose(*files):
+        with page.expect_file_chooser() as chooser:
+            press(page, "Open a recorded call")
+        chooser.value.set_files(files)
+
+    choose(RECORDED / "audio.wav", RECORDED / "record.jsonl")
+    until_audible(page)
+    until_status(page, "Ready")
+    lines = ["hello", "Hi.", 'look({"at": "café"}) → Sunny']
+    expect(page.locator(".turn .words")).to_have_text(lines)
+    until(page, "['turn ends', 'speak · 296 ms', 'call look'].every((l) => spy.drawn.has(l))")
+
+    record, other = (RECORDED / "record.jsonl").read_text("utf-8"), tmp_path / "record.jsonl"
+    for text, problem in (("{}", "not a recorded"), (record.replace('n": 1', 'n": 2'), "newer")):
+        other.write_text(text, "utf-8")
+        choose(other)
+        expect(page.get_by_role("alert")).to_contain_text(problem)
+    # As a killed server leaves it, and saved again on Windows.
+    other.write_text(record[:-20].replace("hello", "again"), "utf-8-sig", newline="\r\n")
+    choose(other)
+    expect(page.locator(".turn .words")).to_have_text(["again", *lines[1:]])
