@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from antiphon.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):

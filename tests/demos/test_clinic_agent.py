@@ -15,6 +15,8 @@ from tests.doubles.stages import replying
 from tests.doubles.virtual_time import on_virtual_time
 from tests.server_process import server_process
 
+pytestmark = pytest.mark.long
+
 SCRIPT = Path(clinic_agent.__file__).with_name("clinic_call.toml")
 
 

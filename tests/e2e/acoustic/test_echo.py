@@ -5,6 +5,8 @@ from tests.doubles.caller import AUDIO, DONE, STARTED
 from tests.doubles.virtual_time import on_virtual_time
 from tests.e2e.acoustic.rig import STORY, add_loudspeaker, real_call, spoken
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("reverb", [False, True], ids=["dry", "reverb"])
 @pytest.mark.parametrize("delay_s", [0.06, 0.2, 0.5])

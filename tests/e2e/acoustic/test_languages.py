@@ -4,12 +4,15 @@ import io
 import subprocess
 
 import anyio
+import pytest
 import soundfile
 
 from antiphon.engine.audio.resample import resample
 from tests.doubles.caller import AUDIO, STARTED, TRANSCRIBED
 from tests.doubles.virtual_time import on_virtual_time
 from tests.e2e.acoustic.rig import RATE, STORY, at_level, real_call
+
+pytestmark = pytest.mark.slow
 
 
 def espeak(text, language):

@@ -11,6 +11,8 @@ from tests.doubles.caller import DONE, TRANSCRIBED
 from tests.doubles.virtual_time import on_virtual_time
 from tests.e2e.acoustic.rig import RATE, at_level, real_call, spoken
 
+pytestmark = [pytest.mark.slow, pytest.mark.long]
+
 MINUTE = np.arange(60 * RATE) / RATE
 
 

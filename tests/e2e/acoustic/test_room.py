@@ -13,6 +13,8 @@ from tests.doubles.virtual_time import InlineCompute, on_virtual_time
 from tests.e2e.acoustic import rig
 from tests.e2e.acoustic.rig import RATE, STORY, at_level, real_call, spoken
 
+pytestmark = pytest.mark.slow
+
 REQUEST = "Please book a table for two people."
 
 

@@ -13,6 +13,8 @@ from antiphon.clients.evaluation.scenarios import MONOLOGUE
 from antiphon.demos import barge_in_agent
 from tests.server_process import server_process
 
+pytestmark = pytest.mark.slow
+
 
 class ChatEndpoint(BaseHTTPRequestHandler):
     def do_POST(self):

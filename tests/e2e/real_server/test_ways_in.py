@@ -14,7 +14,7 @@ from tests.realtime.conftest import no_unexpected_traceback
 
 __all__ = ["no_unexpected_traceback"]
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.long]
 
 
 def interruptions(server):

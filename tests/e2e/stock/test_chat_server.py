@@ -17,6 +17,8 @@ from tests.e2e.calls import PATIENT
 from tests.e2e.stock.test_openai_sdk import joined, spoken_turn
 from tests.server_process import server_process
 
+pytestmark = [pytest.mark.slow, pytest.mark.long]
+
 _OFFLINE = ("OFFLINE", "DISABLE_UPDATE_CHECK", "DISABLE_TELEMETRY")
 
 

@@ -10,6 +10,8 @@ from tests.e2e.stock.environments import run_program
 from tests.e2e.stock.tap import tapped
 from tests.server_process import server_process
 
+pytestmark = [pytest.mark.slow, pytest.mark.long]
+
 
 def test_agents_takes_a_spoken_turn(tap, recording):
     report = run_program("agents", "agents_call", tap.url, recording())

@@ -14,7 +14,7 @@ from tests.e2e.stock.programs.microphone import Microphone
 from tests.realtime.live.caller import CLOCK, HEARD, SAID
 from tests.realtime.sockets import serving
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from tests.engine.llm.chats import dialogue, reply
 pytestmark = [
     pytest.mark.anyio,
     pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH"),
+    pytest.mark.slow,
 ]
 
 STRICT_TEMPLATE = """\

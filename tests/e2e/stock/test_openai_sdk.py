@@ -5,6 +5,8 @@ from openai import OpenAI
 
 from tests.doubles.caller import TRANSCRIBED
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client(tap):

@@ -1,9 +1,12 @@
 """Silero's recurrent state, over a call far longer than the clips that it was made for."""
 
 import numpy as np
+import pytest
 import soxr
 
 from antiphon.engine.audio.vad import FRAME, FRAME_S, SileroVad
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_quiet_yes_after_half_an_hour_of_room_noise_is_heard_like_an_early_one(voiced):

@@ -11,6 +11,8 @@ from tests.e2e.stock.environments import run_program
 from tests.e2e.stock.test_openai_sdk import joined, spoken_turn
 from tests.server_process import server_process
 
+pytestmark = pytest.mark.slow
+
 
 def test_smart_turn_agrees_with_pipecat_and_serves_a_call(recording):
     finished = recording("Could you tell me what the capital of France is?", 16_000)

@@ -12,6 +12,8 @@ from tests.e2e.stock.environments import run_program
 from tests.e2e.stock.tap import tapped
 from tests.realtime.sockets import serving
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("client", ["agents", "livekit", "pipecat"])

@@ -26,7 +26,7 @@ from antiphon.engine.tts.speech import SpeechOptions
 from tests.doubles.virtual_time import InlineCompute
 from tests.e2e.stock.environments import python_with
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 CUSTOM, BASE, DESIGN = (
     f"Qwen/Qwen3-TTS-12Hz-1.7B-{t}" for t in ("CustomVoice", "Base", "VoiceDesign")

@@ -22,7 +22,7 @@ from antiphon.engine.settings import EngineSettings
 from tests.e2e.calls import PATIENT, client_of, spoken_turn
 from tests.server_process import server_process
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.long]
 
 QUESTION = "Größe? 你好"
 TONE = (0.3 * np.sin(np.arange(16_000) * 0.2)).astype(np.float32)

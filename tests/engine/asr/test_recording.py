@@ -97,6 +97,7 @@ def test_silence_and_noise_never_reach_the_recognizer(level):
     assert transcribe(noise, ScriptedRecognizer([["Thank you."]] * 9), SileroVad()) == []
 
 
+@pytest.mark.slow
 def test_every_part_of_a_long_recording_is_heard_once():
     filler = real.say("We walked along the river and talked about the weather for a while.")
     markers = ["elephant", "hospital", "umbrella", "computer", "mountain", "chocolate", "library"]

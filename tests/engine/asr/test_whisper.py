@@ -19,6 +19,8 @@ from antiphon.engine.runtime.logits import softmax
 from tests.doubles.virtual_time import InlineCompute
 from tests.engine import real
 
+pytestmark = pytest.mark.slow
+
 SOURCE = "openai/whisper-base"
 TEXT = "Please book a table for two people near the window at the back of the room."
 END = 9

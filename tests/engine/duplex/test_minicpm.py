@@ -15,7 +15,7 @@ from tests.e2e.calls import PATIENT, client_of, spoken_turn
 from tests.engine.conftest import FIXTURES
 from tests.server_process import server_process
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.long(default_models=False)]
 
 LOUD = np.random.default_rng(0).normal(0, 0.1, 16_000).astype(np.float32)
 QUIET = np.zeros(16_000, np.float32)

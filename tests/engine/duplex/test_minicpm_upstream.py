@@ -26,6 +26,7 @@ ON_CPU = Environment(
 pytestmark = [
     pytest.mark.anyio,
     pytest.mark.skipif(not CODE, reason="opt-in: set ANTIPHON_TEST_MINICPMO_CODE"),
+    pytest.mark.slow,
 ]
 
 

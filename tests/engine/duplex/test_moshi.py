@@ -16,7 +16,7 @@ from tests.doubles.caller import AUDIO, serving
 from tests.doubles.stages import Script
 from tests.engine.conftest import ENVIRONMENTS, run_fixture
 
-pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.long(default_models=False)]
 
 
 def noise(seed, shape=(4, 1920)):

@@ -9,7 +9,7 @@ from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 from tests.e2e.calls import PATIENT, client_of
 from tests.server_process import server_process
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.long]
 
 SIZES = {
     "vocab_size": 50,

@@ -70,6 +70,7 @@ def test_models_tells_what_is_installed(real_server, tmp_path):
     assert "missing" in row("qwen3-tts-fast", "--cache-dir", str(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_environment_that_failed_to_build_does_not_count_as_installed(tmp_path):
     broken = Environment("broken", "", (str(tmp_path / "absent-1.0-py3-none-any.whl"),))
     with pytest.raises(SetupError, match="cannot install broken"):
@@ -104,6 +105,7 @@ async def test_the_back_end_in_the_docs_holds_a_call(tmp_path, voiced):
 
 
 @pytest.mark.anyio
+@pytest.mark.slow
 async def test_a_factory_may_be_a_coroutine_or_a_context_manager(tmp_path, monkeypatch):
     (tmp_path / "own_stages.py").write_text("""
 from contextlib import asynccontextmanager

@@ -144,6 +144,7 @@ async def test_the_key_is_sent_as_a_bearer_token():
     assert (str(request.url), request.headers["authorization"]) == (url, "Bearer hush")
 
 
+@pytest.mark.slow
 async def test_an_endpoint_that_is_down_stops_the_start():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import anyio
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -26,6 +27,8 @@ from tests.doubles.caller import (
 )
 from tests.doubles.stages import COUNT, NOISE, Script, ScriptedLlm, UnitModel
 from tests.doubles.virtual_time import on_virtual_time
+
+pytestmark = pytest.mark.long(default_models=False)
 
 REPLIES = [
     "Sure.",

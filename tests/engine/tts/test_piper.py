@@ -19,6 +19,8 @@ from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from tests.engine import real
 
+pytestmark = pytest.mark.slow
+
 LSB = 1 / 32768
 
 

@@ -21,7 +21,7 @@ from tests.e2e.calls import PATIENT, client_of, spoken_turn
 from tests.engine.conftest import ENVIRONMENTS, run_fixture
 from tests.server_process import server_process
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow, pytest.mark.long(default_models=False)]
 
 WORDS = "Good morning, all of you.".split()
 NAMED = SpeechOptions("vivian", language="de-DE", instructions="Whisper.", seed=5)

@@ -13,7 +13,12 @@ from antiphon.clients import DuplexClient, ServerError
 from tests.doubles.stages import tones
 from tests.realtime.ray.local_cluster import KEY, SLOTS, local_cluster
 
-pytestmark = [pytest.mark.anyio, pytest.mark.timeout(240)]
+pytestmark = [
+    pytest.mark.anyio,
+    pytest.mark.timeout(240),
+    pytest.mark.slow,
+    pytest.mark.long(default_models=False),
+]
 
 
 @pytest.fixture(scope="module")

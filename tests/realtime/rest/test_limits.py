@@ -98,6 +98,7 @@ def test_a_body_over_the_limit_is_a_413_whether_or_not_it_declares_its_size(serv
     assert reply.status_code == 413
 
 
+@pytest.mark.slow
 def test_a_small_file_of_long_audio_is_a_400(serve):
     file = with_soundfile(np.zeros(8_000 * 61), 8_000, format="FLAC")
     server = serve(None, real.recognizer(), max_audio_s=60)

@@ -12,6 +12,8 @@ from antiphon.engine.audio.files import read_audio
 from tests.engine import real
 from tests.engine.audio.media import with_soundfile
 
+pytestmark = pytest.mark.slow
+
 REQUEST = {"model": "tts-1", "voice": "alloy", "input": "Hello there.", "extra_body": {"seed": 1}}
 
 

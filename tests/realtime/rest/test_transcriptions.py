@@ -8,6 +8,8 @@ from openai.types.audio import TranscriptionVerbose
 from tests.engine import real
 from tests.engine.audio.media import with_ffmpeg, with_soundfile
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["good", "morning", "everyone", "thank", "you", "for", "coming"]
 
 
