@@ -1,6 +1,7 @@
 """Carries out a client's events on its call."""
 
 import logging
+from collections.abc import Callable
 
 from antiphon.engine.audio.pcm import INPUT_RATE, PcmDecoder, Samples
 from antiphon.engine.audio.resample import resample
@@ -38,7 +39,9 @@ _WEIGHTS = {
 class Inbound:
     """Turns the frames from one connection into commands."""
 
-    def __init__(self, call: Call, peer: RealtimePeer) -> None:
+    def __init__(self, call: Call, peer: RealtimePeer, broadcast: Callable[[Event], None]) -> None:
+        """`broadcast` sends an event to all of the call's clients, and not just to this one."""
+        self._broadcast = broadcast
         self._call = call
         self._peer = peer
         self._state = peer.state
@@ -99,7 +102,7 @@ class Inbound:
                 await submit(commands.GetItem(item_id))
             case client_events.AboutItem(item_id=item_id):
                 await submit(commands.DeleteItem(item_id))
-                send({"type": "conversation.item.deleted", "item_id": item_id})
+                self._broadcast({"type": "conversation.item.deleted", "item_id": item_id})
             case client_events.ResponseCreate(response=wanted):
                 await submit(self._response_request(wanted or client_events.ResponseFields()))
             case client_events.PlaybackAck():

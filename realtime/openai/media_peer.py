@@ -77,7 +77,7 @@ class MediaPeer:
         `read` and `write` raise WebSocketDisconnect once the client has gone.
         """
         peer = RealtimePeer(self.state, replace(dialect, carries_audio=False))
-        inbound = Inbound(call, peer)
+        inbound = Inbound(call, peer, self.clients.broadcast)
 
         async def take_frame() -> None:
             await peer.journal.wait_for_room()

@@ -116,7 +116,7 @@ class _Attachment:
         self._socket = socket
         self._call = call
         self._peer = peer
-        self._inbound = Inbound(call, peer)
+        self._inbound = Inbound(call, peer, peer.send)
         self._generation = peer.resume_tokens.generation
         self._hung_up = False
 
