@@ -1,11 +1,9 @@
-"""What the package of a built-in back end provides to the loader.
+"""What the module of a built-in back end provides to the loader.
 
-The package is imported only when its back end is chosen or listed, and it leaves heavy imports
-to `open_backend`.
+The module is imported when its back end is chosen or only listed, so it must not import torch.
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -32,11 +30,9 @@ class ModelFiles:
     """The files of its repository that the back end fetches, if it has no recipe."""
 
 
-class BackendPackage(Protocol):
-    def open_backend(
-        self, settings: EngineSettings, compute: Compute
-    ) -> AbstractAsyncContextManager[Any]:
-        """Gives a Recognizer, a ChatModel, a Speaker or a duplex model, by its stage."""
+class BackendModule(Protocol):
+    def open_backend(self, settings: EngineSettings, compute: Compute) -> Any:
+        """Makes the stage's model. It is called as a plugin's factory is, so it may block."""
 
     def model_files(self, settings: EngineSettings) -> Sequence[ModelFiles]:
         """Must not use the network."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from antiphon.engine.asr.base import Recognizer, TranscribeOptions, recognize
@@ -22,7 +21,7 @@ from antiphon.engine.forms.clerk import Clerk
 from antiphon.engine.forms.reader.runtime import OnnxReader
 from antiphon.engine.llm.base import ChatModel
 from antiphon.engine.loading.judges import open_judges
-from antiphon.engine.loading.plugins import checked, open_plugin
+from antiphon.engine.loading.plugins import checked, open_backend
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
@@ -84,7 +83,7 @@ def open_compute(settings: EngineSettings) -> Iterator[Compute]:
 @asynccontextmanager
 async def open_speaker(settings: EngineSettings, compute: Compute) -> AsyncIterator[Speaker]:
     name = choose_backends(settings).tts
-    async with _open_backend("tts", name, settings, compute) as made:
+    async with open_backend("tts", name, settings, compute) as made:
         if isinstance(made, Speaker):
             yield made
         else:
@@ -95,7 +94,7 @@ async def open_speaker(settings: EngineSettings, compute: Compute) -> AsyncItera
 @asynccontextmanager
 async def open_recognizer(settings: EngineSettings, compute: Compute) -> AsyncIterator[Recognizer]:
     name = choose_backends(settings).asr
-    async with _open_backend("asr", name, settings, compute) as made:
+    async with open_backend("asr", name, settings, compute) as made:
         yield checked(name, made, Recognizer)
 
 
@@ -107,7 +106,7 @@ async def open_clerk(settings: EngineSettings, compute: Compute) -> AsyncIterato
     # A plugin's server may have no hub to reach, and needs the reader only for confirmations.
     if built_in("llm", name):
         await reader.load()
-    async with _open_backend("llm", name, settings, compute) as made:
+    async with open_backend("llm", name, settings, compute) as made:
         zone = ZoneInfo(settings.time_zone) if settings.time_zone else None
         yield Clerk(checked(name, made, ChatModel), reader, zone)
 
@@ -123,7 +122,7 @@ async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncItera
         return
     if settings.end_of_turn_judge or settings.overlap_judge:
         raise SetupError(f"turn judges are for the cascade, and {chosen.duplex} would not ask them")
-    async with _open_backend("duplex", chosen.duplex, settings, compute) as made:
+    async with open_backend("duplex", chosen.duplex, settings, compute) as made:
         if hasattr(made, "converse"):
             yield NativeDuplex(checked(chosen.duplex, made, NativeModel))
         elif hasattr(made, "stream") and not hasattr(made, "open"):
@@ -132,24 +131,13 @@ async def _open_duplex(settings: EngineSettings, compute: Compute) -> AsyncItera
             yield checked(chosen.duplex, made, DuplexModel)
 
 
-@asynccontextmanager
-async def _open_backend(
-    stage: str, name: str, settings: EngineSettings, compute: Compute
-) -> AsyncIterator[Any]:
-    async with AsyncExitStack() as stack:
-        if package := built_in(stage, name):
-            yield await stack.enter_async_context(package.open_backend(settings, compute))
-        else:
-            yield await open_plugin(name, settings, compute, stack)
-
-
 def _model_names(settings: EngineSettings, speaker: Speaker) -> tuple[str, ...]:
     """The names that the server lists: what replies, what transcribes, and the voice."""
     chosen = choose_backends(settings)
 
     def local_model(stage: str, name: str) -> str | None:
-        package = built_in(stage, name)
-        files = package.model_files(settings) if package else ()
+        module = built_in(stage, name)
+        files = module.model_files(settings) if module else ()
         return files[0].source if files else None
 
     if chosen.duplex != CASCADE:

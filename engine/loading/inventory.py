@@ -1,11 +1,12 @@
 """The models that a set of settings needs, and which of them are here. Never uses the network."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
 
-from antiphon.engine.backend import BackendPackage, ModelFiles
+from antiphon.engine.backend import ModelFiles
 from antiphon.engine.forms.reader.weights import recipe
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime import hub
@@ -44,18 +45,19 @@ class Model:
     present: bool
 
 
-def backends_in_use(settings: EngineSettings) -> list[tuple[str, BackendPackage]]:
-    """Each stage that a built-in back end serves, and that back end."""
+def backends_in_use(settings: EngineSettings) -> Iterator[tuple[str, str, Sequence[ModelFiles]]]:
+    """Each stage that a built-in back end serves, with that back end's name and models."""
     chosen = choose_backends(settings)
     replying = ("llm", chosen.llm) if chosen.duplex == CASCADE else ("duplex", chosen.duplex)
-    names = (("asr", chosen.asr), replying, ("tts", chosen.tts))
-    return [(stage, package) for stage, name in names if (package := built_in(stage, name))]
+    for stage, name in (("asr", chosen.asr), replying, ("tts", chosen.tts)):
+        if module := built_in(stage, name):
+            yield stage, name, module.model_files(settings)
 
 
 def models_of(settings: EngineSettings) -> list[Model]:
     models = []
-    for stage, package in backends_in_use(settings):
-        for files in package.model_files(settings):
+    for stage, _, needed in backends_in_use(settings):
+        for files in needed:
             size, licence = _FACTS.get(files.source, ("", ""))
             present = _present(files, settings.cache_dir)
             models.append(Model(stage, files.source, size, licence, present))

@@ -6,7 +6,7 @@ from typing import Any
 from antiphon.engine.backend import load_in_thread
 from antiphon.engine.compute import Compute
 from antiphon.engine.duplex.judging import Judges
-from antiphon.engine.loading.plugins import checked, open_plugin
+from antiphon.engine.loading.plugins import checked, open_backend
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.turns.judges import EndOfTurnJudge, OverlapJudge
 from antiphon.engine.turns.smart_turn import SmartTurn, find_model
@@ -15,7 +15,10 @@ from antiphon.engine.turns.smart_turn import SmartTurn, find_model
 async def open_judges(settings: EngineSettings, compute: Compute, stack: AsyncExitStack) -> Judges:
     # One model may make both judgements, and is then loaded once.
     paths = dict.fromkeys(filter(None, (settings.end_of_turn_judge, settings.overlap_judge)))
-    made = {path: await open_plugin(path, settings, compute, stack) for path in paths}
+    made = {
+        path: await stack.enter_async_context(open_backend("judge", path, settings, compute))
+        for path in paths
+    }
 
     def judge(path: str | None, protocol: type) -> Any:
         return checked(path, made[path], protocol) if path else None

@@ -1,30 +1,35 @@
-"""Loads a user's own back end from an import path."""
+"""Opens a back end by its factory, whether it is built in or a user's own."""
 
 import importlib
 import inspect
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import reduce
 from typing import Any
 
-import anyio.to_thread
-
+from antiphon.engine.backend import load_in_thread
 from antiphon.engine.compute import Compute
 from antiphon.engine.errors import SetupError
+from antiphon.engine.loading.registry import built_in
 from antiphon.engine.settings import EngineSettings
 
 
-async def open_plugin(
-    path: str, settings: EngineSettings, compute: Compute, stack: AsyncExitStack
-) -> Any:
-    """What `factory(settings, compute)` returns, awaited or entered if it is made for that."""
-    made = await anyio.to_thread.run_sync(
-        lambda: _factory(path)(settings, compute), abandon_on_cancel=True
-    )
+@asynccontextmanager
+async def open_backend(
+    stage: str, name: str, settings: EngineSettings, compute: Compute
+) -> AsyncIterator[Any]:
+    """Calls the factory in a thread, and awaits or enters its result if it is made for that."""
+
+    def make() -> Any:
+        module = built_in(stage, name)
+        return (module.open_backend if module else _factory(name))(settings, compute)
+
+    made = await load_in_thread(make)
     if inspect.isawaitable(made):
         made = await made
-    if isinstance(made, AbstractAsyncContextManager):
-        made = await stack.enter_async_context(made)
-    return made
+    is_context = isinstance(made, AbstractAsyncContextManager)
+    async with made if is_context else nullcontext(made) as opened:
+        yield opened
 
 
 def checked(path: str, made: Any, protocol: type) -> Any:

@@ -1,6 +1,6 @@
 """The built-in back ends, and which one the settings choose for each stage.
 
-To add one, write a package with the two functions of `backend.BackendPackage` and give it a row
+To add one, write a module with the two functions of `backend.BackendModule` and give it a row
 in BUILT_IN. The cascade has no row: it is made of the other stages.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from antiphon.engine.backend import BackendPackage
+from antiphon.engine.backend import BackendModule
 from antiphon.engine.errors import SetupError
 from antiphon.engine.settings import EngineSettings
 
@@ -22,7 +22,7 @@ CASCADE = "cascade"
 class Entry:
     stage: str
     name: str
-    package: str
+    module: str
     """Its import path below `antiphon.engine`."""
     implied_by: Callable[[EngineSettings], object] = lambda settings: False
     """Whether other settings ask for this back end, when none is named."""
@@ -38,17 +38,17 @@ def _names_qwen3_asr(settings: EngineSettings) -> bool:
 
 # A stage's first row is its default. Where the settings imply several rows, the last one wins.
 BUILT_IN = (
-    Entry("asr", "whisper", "asr.whisper"),
+    Entry("asr", "whisper", "asr.whisper.recognizer"),
     Entry("asr", "qwen3", "asr.qwen3", _names_qwen3_asr),
-    Entry("asr", "remote", "asr.remote", lambda settings: settings.asr_url),
+    Entry("asr", "remote", "asr.remote.recognizer", lambda settings: settings.asr_url),
     Entry("llm", "onnx", "llm.onnx"),
     Entry("llm", "torch", "llm.torch", lambda settings: settings.device == "cuda"),
-    Entry("tts", "piper", "tts.piper"),
-    Entry("tts", "qwen3", "tts.qwen3", lambda settings: settings.tts),
+    Entry("tts", "piper", "tts.piper.voice"),
+    Entry("tts", "qwen3", "tts.qwen3.voice", lambda settings: settings.tts),
     Entry("tts", "remote", "tts.remote", lambda settings: settings.tts_url),
-    Entry("duplex", "minicpmo", "duplex.minicpmo"),
-    Entry("duplex", "moshi", "duplex.moshi"),
-    Entry("duplex", "personaplex", "duplex.moshi"),
+    Entry("duplex", "minicpmo", "duplex.minicpmo.model"),
+    Entry("duplex", "moshi", "duplex.moshi.model"),
+    Entry("duplex", "personaplex", "duplex.moshi.model"),
 )
 
 
@@ -71,11 +71,11 @@ def choose_backends(settings: EngineSettings) -> Backends:
     )
 
 
-def built_in(stage: str, name: str) -> BackendPackage | None:
-    """Imports a built-in back end's package. Any other name gives None."""
+def built_in(stage: str, name: str) -> BackendModule | None:
+    """Imports a built-in back end's module. Any other name gives None."""
     for entry in BUILT_IN:
         if entry.stage == stage and entry.name == name:
-            return cast(BackendPackage, importlib.import_module(f"antiphon.engine.{entry.package}"))
+            return cast(BackendModule, importlib.import_module(f"antiphon.engine.{entry.module}"))
     return None
 
 

@@ -1,26 +1,18 @@
 """Qwen3-ASR on torch."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from antiphon.engine.asr.base import Recognizer
-from antiphon.engine.backend import ModelFiles, load_in_thread
+from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute
 from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
 
 
-@asynccontextmanager
-async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator[Recognizer]:
+def open_backend(settings: EngineSettings, compute: Compute) -> Recognizer:
     device = settings.asr_device or settings.device
     require_device(device)
+    from antiphon.engine.asr.qwen3.recognizer import load_qwen3_asr
 
-    def load() -> Recognizer:
-        from antiphon.engine.asr.qwen3.recognizer import load_qwen3_asr
-
-        return load_qwen3_asr(settings.asr, compute, device)
-
-    yield await load_in_thread(load)
+    return load_qwen3_asr(settings.asr, compute, device)
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,11 +12,27 @@ from antiphon.engine.asr.base import Recognition, TranscribeOptions
 from antiphon.engine.asr.qwen3.header import Qwen3Header
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.wav import wav_bytes
-from antiphon.engine.compute import Due
+from antiphon.engine.backend import ModelFiles
+from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import StageError
 from antiphon.engine.language.codes import language_code
-from antiphon.engine.runtime.audio_service import AudioService, BadRequest
+from antiphon.engine.runtime.audio_service import AudioService, BadRequest, open_service
 from antiphon.engine.runtime.http import read_start
+from antiphon.engine.settings import EngineSettings
+
+
+@asynccontextmanager
+async def open_backend(
+    settings: EngineSettings, compute: Compute
+) -> AsyncIterator["RemoteRecognizer"]:
+    async with open_service(
+        "asr", settings.asr_url, settings.asr_model, settings.asr_api_key, settings.stage_timeout_s
+    ) as service:
+        yield RemoteRecognizer(service)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return []
 
 
 @dataclass

@@ -17,10 +17,12 @@ from antiphon.engine.asr.whisper.languages import choose_language, most_tokens, 
 from antiphon.engine.asr.whisper.runtime import Decoder, WhisperRuntime
 from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
+from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.runtime import hub
 from antiphon.engine.runtime.logits import softmax
+from antiphon.engine.settings import EngineSettings
 
 RECIPE = "whisper-onnx-int8-2"
 CHECKPOINT_FILES = ("*.json", "*.txt", "model*.safetensors")
@@ -32,6 +34,16 @@ _PROMPT_TOKENS = 223
 _ALIGNMENT_ROOM = 16
 _LOOP_TOKENS = 48
 """A decode is given up once it has only repeated itself for this long."""
+
+
+def open_backend(settings: EngineSettings, compute: Compute) -> "Whisper":
+    if settings.asr_device == "cuda":
+        raise SetupError("Whisper runs on the CPU only. For a GPU, use Qwen3-ASR or --asr-url")
+    return load_whisper(settings.asr, settings.cache_dir, compute)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(settings.asr, RECIPE)]
 
 
 def load_whisper(source: str, cache_dir: Path, compute: Compute) -> "Whisper":

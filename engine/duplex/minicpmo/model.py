@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
-import anyio.to_thread
 
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, PcmDecoder, Samples, encode
 from antiphon.engine.audio.resample import resample
+from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute
 from antiphon.engine.duplex.native import NativeInput, NativeOutput
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
@@ -31,7 +31,7 @@ _HANDOVER_S = 1.0
 
 
 @asynccontextmanager
-async def open_minicpmo(settings: EngineSettings, compute: Compute) -> AsyncIterator["MiniCpmO"]:
+async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator["MiniCpmO"]:
     """Loads every copy now, so that a GPU that is too small stops the start and not a call."""
     if not settings.trust_remote_code:
         raise SetupError(
@@ -39,14 +39,16 @@ async def open_minicpmo(settings: EngineSettings, compute: Compute) -> AsyncIter
             "that with --trust-remote-code, and pin the code you have read with --duplex-revision"
         )
     python = find_python(settings.duplex_python, "--duplex-python", settings.cache_dir, MINICPMO)
-    folder = await anyio.to_thread.run_sync(
-        hub.fetch, settings.duplex, FILES, settings.duplex_revision, abandon_on_cancel=True
-    )
+    folder = await load_in_thread(hub.fetch, settings.duplex, FILES, settings.duplex_revision)
     voice = await read_reference(settings.ref_audio or folder / _OWN_VOICE, compute)
     async with AsyncExitStack() as stack:
         specs = _specs(settings, python, folder, compute.threads)
         workers = [await stack.enter_async_context(open_worker(spec)) for spec in specs]
         yield MiniCpmO(workers, voice)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(settings.duplex, revision=settings.duplex_revision, patterns=FILES)]
 
 
 def _specs(settings: EngineSettings, python: str, folder: Path, threads: int) -> list[WorkerSpec]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anyio
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, encode, silence
-from antiphon.engine.backend import load_in_thread
+from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute
 from antiphon.engine.duplex.continuous import Frame
 from antiphon.engine.duplex.moshi.batch import Batch
@@ -29,20 +29,20 @@ _LONGEST_PROMPT = 4000
 _HANDOVER_S = 1.0
 
 
-def source_of(settings: EngineSettings) -> str:
+def _source(settings: EngineSettings) -> str:
     if "duplex" in settings.model_fields_set:
         return settings.duplex
     return str(PROFILES[settings.duplex_backend].settings["duplex"])
 
 
 @asynccontextmanager
-async def open_moshi(settings: EngineSettings, compute: Compute) -> AsyncIterator["Moshi"]:
+async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator["Moshi"]:
     personas = settings.duplex_backend == "personaplex"
     python = find_python(settings.duplex_python, "--duplex-python", settings.cache_dir, MOSHI)
     voice = None
     if personas and settings.ref_audio:
         voice = await read_reference(settings.ref_audio, compute)
-    folder = await load_in_thread(hub.fetch, source_of(settings), FILES, settings.duplex_revision)
+    folder = await load_in_thread(hub.fetch, _source(settings), FILES, settings.duplex_revision)
     variables = {"NO_TORCH_COMPILE": "1"} if settings.device == "cpu" else {}
     if settings.duplex_gpus:
         variables["CUDA_VISIBLE_DEVICES"] = str(settings.duplex_gpus[0])
@@ -68,6 +68,10 @@ async def open_moshi(settings: EngineSettings, compute: Compute) -> AsyncIterato
     async with open_worker(spec) as worker, background() as tasks:
         tasks.start_soon(batch.run)
         yield Moshi(worker, batch, settings.duplex_slots, personas, voice)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(_source(settings), revision=settings.duplex_revision, patterns=FILES)]
 
 
 class Moshi:

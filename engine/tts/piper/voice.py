@@ -19,11 +19,13 @@ import numpy.typing as npt
 from piper import PiperConfig
 
 from antiphon.engine.audio.pcm import Samples
+from antiphon.engine.backend import ModelFiles
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.errors import SetupError
 from antiphon.engine.runtime.onnx_session import open_session
+from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.speech import TtsSettings
-from antiphon.engine.tts.piper.files import prepare_voice, voice_sources
+from antiphon.engine.tts.piper.files import RECIPE, prepare_voice, voice_sources
 from antiphon.engine.tts.piper.phonemes import Phonemizer
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
@@ -42,6 +44,14 @@ _FLOW_FRAMES = 192
 _LONGEST_SOUND_S = 0.3
 _USUAL_PEAK = 0.3
 _MOST_GAIN = 8.0
+
+
+def open_backend(settings: EngineSettings, compute: Compute) -> Speaker:
+    return load_piper(settings, settings.cache_dir, compute)
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(source, RECIPE) for source in voice_sources(settings)]
 
 
 def load_piper(settings: TtsSettings, cache_dir: Path, compute: Compute) -> Speaker:

@@ -10,13 +10,13 @@ import math
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 
-import anyio.to_thread
-
 from antiphon.engine.audio.pcm import PcmDecoder, Samples
+from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.compute.priority import urgency_of
+from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.tts.qwen3.checkpoints import find_checkpoints
+from antiphon.engine.tts.qwen3.checkpoints import FILES, find_checkpoints
 from antiphon.engine.tts.qwen3.tasks import Role, cast_roles
 from antiphon.engine.tts.reference import read_reference
 from antiphon.engine.tts.speaker import Speaker
@@ -37,14 +37,13 @@ _clause_numbers = itertools.count()
 
 
 @asynccontextmanager
-async def open_qwen3_tts(settings: EngineSettings, compute: Compute) -> AsyncIterator[Speaker]:
+async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator[Speaker]:
+    require_device(settings.device)
     on_gpu = settings.device == "cuda"
     choices = (QWEN3_TTS_FAST, QWEN3_TTS) if on_gpu else (QWEN3_TTS,)
     python = find_python(settings.tts_python, "--tts-python", settings.cache_dir, *choices)
     reference = await read_reference(settings.ref_audio, compute) if settings.ref_audio else None
-    checkpoints = await anyio.to_thread.run_sync(
-        find_checkpoints, settings.tts, abandon_on_cancel=True
-    )
+    checkpoints = await load_in_thread(find_checkpoints, settings.tts)
     roles = cast_roles(checkpoints, settings, reference)
     spec = WorkerSpec(
         "Qwen3-TTS",
@@ -70,6 +69,10 @@ async def open_qwen3_tts(settings: EngineSettings, compute: Compute) -> AsyncIte
         voices = [Qwen3Voice(role, worker) for role in roles]
         kinds = {v.role.task: v for v in reversed(voices) if v.role.self_sufficient}
         yield Speaker(voices, settings, to_warm=list(kinds.values()))
+
+
+def model_files(settings: EngineSettings) -> list[ModelFiles]:
+    return [ModelFiles(source, patterns=FILES) for source in settings.tts]
 
 
 def _left_context(settings: EngineSettings) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from antiphon.engine.audio.wav import wav_bytes
-from antiphon.engine.duplex.minicpmo.model import open_minicpmo
+from antiphon.engine.duplex.minicpmo.model import open_backend
 from antiphon.engine.duplex.native import NativeInput
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
 from antiphon.engine.settings import EngineSettings
@@ -35,7 +35,7 @@ def set_up(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 async def model(set_up, compute):
-    async with open_minicpmo(EngineSettings(**set_up, stage_timeout_s=120), compute) as model:
+    async with open_backend(EngineSettings(**set_up, stage_timeout_s=120), compute) as model:
         yield model
 
 
@@ -122,7 +122,7 @@ async def test_minicpm_starts_afresh_after_a_crash(model):
 )
 async def test_minicpm_says_what_mends_a_start(set_up, compute, tmp_path, changes, remedy):
     with pytest.raises(SetupError, match=remedy):
-        async with open_minicpmo(EngineSettings(**set_up | changes, cache_dir=tmp_path), compute):
+        async with open_backend(EngineSettings(**set_up | changes, cache_dir=tmp_path), compute):
             pass
 
 

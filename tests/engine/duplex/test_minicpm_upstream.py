@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from antiphon.engine.audio.wav import wav_bytes
-from antiphon.engine.duplex.minicpmo.model import open_minicpmo
+from antiphon.engine.duplex.minicpmo.model import open_backend
 from antiphon.engine.duplex.native import NativeInput
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.workers.environments import Environment
@@ -66,7 +66,7 @@ async def test_minicpm_upstream_code_speaks_is_interrupted_and_forgets(settings,
         assert all(output.listen or len(output.audio) >= 24_000 for output in outputs)
         return [output.text for output in outputs]
 
-    async with open_minicpmo(settings, compute) as model:
+    async with open_backend(settings, compute) as model:
         first = await call(1, "Hello")
         assert await call(10, "Hello") != first
         assert await call(1, "Something else") != first

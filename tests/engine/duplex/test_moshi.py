@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from antiphon.cli.main import main
-from antiphon.engine.duplex.moshi.model import open_moshi
+from antiphon.engine.duplex.moshi.model import open_backend
 from antiphon.engine.errors import StageError
 from antiphon.engine.settings import EngineSettings
 from tests.doubles.caller import AUDIO, serving
@@ -54,13 +54,13 @@ def settings(checkpoints, profile):
 
 @pytest.fixture(scope="module")
 async def moshi(checkpoints, compute):
-    async with open_moshi(settings(checkpoints, "moshi"), compute) as model:
+    async with open_backend(settings(checkpoints, "moshi"), compute) as model:
         yield model
 
 
 @pytest.fixture(scope="module")
 async def personaplex(checkpoints, compute):
-    async with open_moshi(settings(checkpoints, "personaplex"), compute) as model:
+    async with open_backend(settings(checkpoints, "personaplex"), compute) as model:
         yield model
 
 

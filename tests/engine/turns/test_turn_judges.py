@@ -92,12 +92,8 @@ async def test_a_judge_decides_what_speech_over_a_reply_means(words, verdict, st
     assert judge.seen[0].floor.replying
 
 
-@on_virtual_time
-async def test_judges_load_by_import_path(monkeypatch):
-    async def in_this_thread(job, **_):
-        return job()
-
-    monkeypatch.setattr(anyio.to_thread, "run_sync", in_this_thread)
+@pytest.mark.anyio
+async def test_judges_load_by_import_path():
     path = "tests.engine.turns.test_turn_judges:make_judge"
     settings = EngineSettings(end_of_turn_judge=path, overlap_judge=path)
     judges = await open_judges(settings, InlineCompute(), AsyncExitStack())
