@@ -25,7 +25,7 @@ from antiphon.engine.loading.plugins import checked, open_backend
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime.gpu import require_device
 from antiphon.engine.settings import EngineSettings
-from antiphon.engine.stages import Limits, Stages, voice_apology
+from antiphon.engine.stages import Stages, voice_apology
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.voice import Voice
 
@@ -51,9 +51,8 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
         except (StageError, InvalidInput) as error:
             raise SetupError(str(error)) from error
         names = _model_names(settings, speaker)
-        limits = Limits.of(settings)
         vad = SileroVad()
-        yield Stages(compute, vad, recognizer, duplex, speaker, names, limits, apology, load=load)
+        yield Stages(compute, vad, recognizer, duplex, speaker, names, settings, apology, load=load)
 
 
 async def _estimate_call_cost(recognizer: Recognizer) -> float:

@@ -38,7 +38,7 @@ class SessionParts:
     ) -> None:
         self.share = stages.load.join()
         report = partial(_report, stages, emit)
-        self.jobs = Jobs(tasks, clock, stages.limits.stage_timeout_s, report, self.share)
+        self.jobs = Jobs(tasks, clock, stages.settings.stage_timeout_s, report, self.share)
         self.model = stages.duplex.open(self.jobs, config)
         self.context = SessionContext(stages, config, Conversation(self.model), self.jobs, emit)
         self.emit = emit

@@ -53,6 +53,8 @@ from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
 log = logging.getLogger(__name__)
 
 _MOST_ROUNDS = 32
+_MOST_BACKLOG_S = 30
+"""Audio that may wait for a stage before the sender is made to wait too."""
 _BACKLOG_POLL_S = 0.05
 _STILL_THERE = "Are you still there?"
 
@@ -96,7 +98,7 @@ class Runner:
         stages = parts.context.stages
         second = command.format.bytes_per_second
         for start in range(0, len(command.data), second):
-            while max(parts.listener.backlog_s, parts.model.backlog_s) > stages.limits.backlog_s:
+            while max(parts.listener.backlog_s, parts.model.backlog_s) > _MOST_BACKLOG_S:
                 await anyio.sleep(_BACKLOG_POLL_S)
             data = command.data[start : start + second]
             arrived = parts.context.now()
@@ -222,7 +224,7 @@ class Runner:
             answer_due=parts.queue.awaits_model,
             unanswered=parts.queue.unanswered(),
             cut_by_caller=utterance is not None and utterance.interrupted_reply,
-            may_draft=parts.context.stages.limits.drafts and parts.queue.may_reply,
+            may_draft=parts.context.stages.settings.drafts and parts.queue.may_reply,
         )
 
     def _step(self, audio: Samples, injected: bool = False) -> bool:

@@ -18,7 +18,7 @@ from antiphon.engine.duplex.native import NativeOutput
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm.base import Usage
-from antiphon.engine.stages import Limits, Stages, voice_apology
+from antiphon.engine.stages import Stages, voice_apology
 from antiphon.engine.tts.speech import SpeechChunk, Word
 from tests.doubles.virtual_time import InlineCompute
 
@@ -242,9 +242,8 @@ class Script:
         duplex = NativeDuplex(self.native) if self.native else cascade
         if self.continuous:
             duplex = ContinuousDuplex(self.continuous)
-        limits = Limits.of(settings)
         apology = await voice_apology(LevelVoice(word_s=0), settings.apology)
-        yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), limits, apology)
+        yield Stages(self.compute, self.vad, self.asr, duplex, self.voice, (), settings, apology)
 
 
 def replying(*replies):

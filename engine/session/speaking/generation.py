@@ -231,7 +231,7 @@ class Generation:
             await room.wait()
             if self.origin is Origin.LLM and isinstance(part, SpeechChunk) and not len(part.audio):
                 unspoken += sum(len(word.text) for word in part.words)
-                overdue = context.now() - sounded_at > context.stages.limits.stage_timeout_s
+                overdue = context.now() - sounded_at > context.stages.settings.stage_timeout_s
                 if overdue or unspoken > _MOST_UNSPOKEN_CHARACTERS:
                     self._job.stage = self._stage
                     raise StageError("the model went on writing with nothing to say")

@@ -63,7 +63,7 @@ class Response:
         if self.playback.drained and not self.playback.held:
             limited: outputs.Outcome = "too_long" if generation.usage.hit_limit else "completed"
             self.end("failed" if generation.failure else limited)
-        elif self.playback.sent_s > self._context.stages.limits.longest_reply_s:
+        elif self.playback.sent_s > self._context.stages.settings.max_reply_s:
             self.end("too_long")
         return tool_calls
 

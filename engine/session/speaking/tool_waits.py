@@ -26,7 +26,7 @@ class ToolWaits:
     @property
     def _phrase(self) -> str:
         own = self._context.config.holding_phrase
-        return (self._context.stages.limits.holding_phrase if own is None else own).strip()
+        return (self._context.stages.settings.holding_phrase if own is None else own).strip()
 
     def called(self, tool_call_id: str) -> None:
         self._deadlines[tool_call_id] = math.inf
@@ -40,7 +40,7 @@ class ToolWaits:
 
     def extend(self, tool_call_id: str) -> None:
         context = self._context
-        timeout_s = context.config.tool_timeout_s or context.stages.limits.tool_timeout_s
+        timeout_s = context.config.tool_timeout_s or context.stages.settings.tool_timeout_s
         if tool_call_id in self._deadlines:
             self._deadlines[tool_call_id] = context.now() + timeout_s
 
