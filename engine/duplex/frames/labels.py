@@ -8,7 +8,7 @@ import numpy as np
 
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import resample
-from antiphon.engine.duplex.continuous import ContinuousModel, Frame, FrameStream
+from antiphon.engine.duplex.continuous import ContinuousModel, FrameStream
 from antiphon.engine.duplex.native import NativeInput, NativeOutput
 
 AUDIBLE = 0.01
@@ -17,27 +17,6 @@ END_AFTER_S = 1.0
 """Speech is over after this long with no sound and no text."""
 _MARGIN = 64
 """Input samples on each side of a frame that keep the resampler's edge effects out of it."""
-
-
-class Labeller:
-    """Owns the time since the model last made a sound. Pure."""
-
-    def __init__(self, period_s: float) -> None:
-        self._quiet_frames_to_end = round(END_AFTER_S / period_s)
-        self._quiet_frames_left = 0
-
-    def label(self, frame: Frame) -> NativeOutput:
-        """Pauses within a stretch stay in it, so it plays just as the model timed it."""
-        if frame.text or frame.audio.std() > AUDIBLE:
-            self._quiet_frames_left = self._quiet_frames_to_end
-        elif self._quiet_frames_left:
-            self._quiet_frames_left -= 1
-        else:
-            return NativeOutput(listen=True)
-        return NativeOutput(False, frame.text, frame.audio, not self._quiet_frames_left)
-
-    def cut(self) -> None:
-        self._quiet_frames_left = 0
 
 
 @dataclass(frozen=True)
@@ -55,15 +34,16 @@ class Labelled:
         self, instructions: str, ref_audio: Samples | None
     ) -> AsyncIterator["_Conversation"]:
         async with self.model.stream(instructions, ref_audio) as stream:
-            yield _Conversation(stream, Labeller(self.period_s))
+            yield _Conversation(stream, self.period_s)
 
 
 class _Conversation:
-    """Owns the end of the last unit, which the next one is resampled with."""
+    """Passes each unit on as a frame, and labels the model's frame as speech or as listening."""
 
-    def __init__(self, stream: FrameStream, labeller: Labeller) -> None:
+    def __init__(self, stream: FrameStream, period_s: float) -> None:
         self._stream = stream
-        self._labeller = labeller
+        self._quiet_frames_to_end = round(END_AFTER_S / period_s)
+        self._quiet_frames_left = 0
         self._tail = silence(2 * _MARGIN)
 
     async def step(self, unit: NativeInput) -> NativeOutput:
@@ -74,6 +54,13 @@ class _Conversation:
         audio = resample(window, INPUT_RATE, OUTPUT_RATE)[margin:-margin]
         frame = await self._stream.step(audio, unit.force_listen)
         if unit.force_listen:
-            self._labeller.cut()
+            self._quiet_frames_left = 0
             return NativeOutput(listen=True)
-        return self._labeller.label(frame)
+        if frame.text or frame.audio.std() > AUDIBLE:
+            self._quiet_frames_left = self._quiet_frames_to_end
+        elif self._quiet_frames_left:
+            # Pauses within a stretch stay in it, so it plays just as the model timed it.
+            self._quiet_frames_left -= 1
+        else:
+            return NativeOutput(listen=True)
+        return NativeOutput(False, frame.text, frame.audio, not self._quiet_frames_left)

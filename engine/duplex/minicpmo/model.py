@@ -5,14 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import anyio
-
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE, PcmDecoder, Samples, encode
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute
+from antiphon.engine.duplex.lending import Lender
 from antiphon.engine.duplex.native import NativeInput, NativeOutput
-from antiphon.engine.errors import InvalidInput, SetupError, StageError
+from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.language.markup import inert
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
@@ -26,8 +25,6 @@ _OWN_VOICE = "assets/HT_ref_audio.wav"
 _LONGEST_TEXT = 8000
 _PREPARE_TIMEOUT_S = 120
 """The model reads its instructions one token at a time."""
-_HANDOVER_S = 1.0
-"""A call that has just ended, or is changing its instructions, frees its worker within this."""
 
 
 @asynccontextmanager
@@ -78,15 +75,14 @@ def _specs(settings: EngineSettings, python: str, folder: Path, threads: int) ->
 
 
 class MiniCpmO:
-    """Owns the workers, and lends each to one call at a time."""
+    """Gives each call a worker of its own, since a worker holds one conversation."""
 
     period_s = 1.0
 
     def __init__(self, workers: Sequence[Worker], voice: Samples) -> None:
-        self._idle = list(workers)
-        self._copies = len(workers)
+        busy = f"all {len(workers)} copies of MiniCPM-o are in other calls (--duplex-workers)"
+        self._workers = Lender(workers, busy)
         self._voice = voice
-        self._vacancies = anyio.Semaphore(len(workers))
 
     @asynccontextmanager
     async def converse(
@@ -96,7 +92,7 @@ class MiniCpmO:
         if len(voice) < INPUT_RATE // 2:
             raise InvalidInput("ref_audio must be at least half a second long")
         args = {"instructions": _checked(instructions, "the instructions")}
-        async with self._borrowed() as worker:
+        async with self._workers.borrow(prefer=lambda worker: worker.alive) as worker:
             connection = await worker.connect()
             try:
                 payload = encode(voice, "float32")
@@ -105,23 +101,6 @@ class MiniCpmO:
             finally:
                 # It queues behind a step that is still running, and ahead of the next caller.
                 connection.post("end", {})
-
-    @asynccontextmanager
-    async def _borrowed(self) -> AsyncIterator[Worker]:
-        try:
-            with anyio.fail_after(_HANDOVER_S):
-                await self._vacancies.acquire()
-        except TimeoutError:
-            raise StageError(
-                f"all {self._copies} copies of MiniCPM-o are in other calls (--duplex-workers)"
-            ) from None
-        worker = max(self._idle, key=lambda worker: worker.alive)
-        self._idle.remove(worker)
-        try:
-            yield worker
-        finally:
-            self._idle.append(worker)
-            self._vacancies.release()
 
 
 @dataclass(frozen=True)

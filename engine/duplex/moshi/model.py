@@ -4,14 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import anyio
-
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, encode, silence
 from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute
 from antiphon.engine.duplex.continuous import Frame
+from antiphon.engine.duplex.lending import Lender
 from antiphon.engine.duplex.moshi.batch import Batch
-from antiphon.engine.errors import InvalidInput, StageError
+from antiphon.engine.errors import InvalidInput
 from antiphon.engine.language.markup import inert
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
@@ -26,7 +25,6 @@ _PERIOD_S = 0.08
 _LONGEST_VOICE_S = 15
 _LONGEST_PROMPT = 4000
 """Each token of a prompt takes one frame of the model's four-minute window."""
-_HANDOVER_S = 1.0
 
 
 def _source(settings: EngineSettings) -> str:
@@ -75,7 +73,7 @@ def model_files(settings: EngineSettings) -> list[ModelFiles]:
 
 
 class Moshi:
-    """Owns the slots, and lends each to one call at a time."""
+    """Gives each call a slot in the batch that the one worker runs."""
 
     period_s = _PERIOD_S
 
@@ -84,9 +82,8 @@ class Moshi:
     ) -> None:
         self._worker = worker
         self._batch = batch
-        self._slots = slots
-        self._free = list(range(slots))
-        self._vacancies = anyio.Semaphore(slots)
+        busy = f"all {slots} slots of the model are in other calls (--duplex-slots)"
+        self._slots = Lender(range(slots), busy)
         self._personas = personas
         self._voice = silence() if voice is None else voice
 
@@ -99,7 +96,7 @@ class Moshi:
             instructions, voice = "", silence()
         if len(instructions) > _LONGEST_PROMPT:
             raise InvalidInput(f"PersonaPlex takes at most {_LONGEST_PROMPT} characters of prompt")
-        async with self._borrowed() as slot:
+        async with self._slots.borrow() as slot:
             connection = await self._worker.connect()
             args = {"slot": slot, "instructions": inert(instructions)}
             begun = await connection.call("begin", args, encode(voice, "float32"))
@@ -108,22 +105,6 @@ class Moshi:
             for _ in range(begun.fields["prompt_frames"]):
                 await stream.step(silence(round(_PERIOD_S * OUTPUT_RATE)), muted=True)
             yield stream
-
-    @asynccontextmanager
-    async def _borrowed(self) -> AsyncIterator[int]:
-        try:
-            with anyio.fail_after(_HANDOVER_S):
-                await self._vacancies.acquire()
-        except TimeoutError:
-            raise StageError(
-                f"all {self._slots} slots of the model are in other calls (--duplex-slots)"
-            ) from None
-        slot = self._free.pop()
-        try:
-            yield slot
-        finally:
-            self._free.append(slot)
-            self._vacancies.release()
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,16 @@
 """Feeds units to a native model one at a time, off the session's task."""
 
-from collections import deque
+import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from functools import partial
-
-import anyio
 
 from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.native import NativeInput, NativeModel, NativeOutput
 from antiphon.engine.jobs import Failure, Job, Jobs
 
 
-@dataclass(frozen=True)
-class _Waiting:
-    unit: NativeInput
-    epoch: int
-    """The unit's output is dropped if the pump's epoch has moved on."""
-
-
 class NativePump:
-    """Owns the conversation with the model, and the units that wait for it."""
+    """Opens a conversation at the first unit, and posts each output to the session's task."""
 
     def __init__(
         self,
@@ -34,19 +23,18 @@ class NativePump:
         self._jobs = jobs
         self._stepped = stepped
         self._failed = failed
-        self._units: deque[_Waiting] = deque()
-        self._news = anyio.Event()
+        self._units = asyncio.Queue[tuple[NativeInput, int]]()
+        """Each with the epoch in which it came. Its output is dropped if that has moved on."""
         self._job: Job | None = None
         self._epoch = 0
 
     @property
     def waiting(self) -> int:
-        return len(self._units)
+        return self._units.qsize()
 
     def submit(self, unit: NativeInput, settings: ReplySettings) -> None:
         """`settings` count only for the unit that opens a conversation."""
-        self._units.append(_Waiting(unit, self._epoch))
-        self._news.set()
+        self._units.put_nowait((unit, self._epoch))
         if self._job is None:
             work = partial(self._converse, settings)
             self._job = self._jobs.start("duplex", work, failed=self._fail, timed=False)
@@ -59,21 +47,17 @@ class NativePump:
         if self._job:
             self._job.cancel()
         self._job = None
-        self._units.clear()
+        self._units = asyncio.Queue()
 
     async def _converse(self, settings: ReplySettings) -> None:
-        job = self._job
+        job, units = self._job, self._units
         assert job
-        async with AsyncExitStack() as stack:
-            opening = self._model.converse(settings.instructions, settings.speech.ref_audio)
-            conversation = await stack.enter_async_context(opening)
+        opening = self._model.converse(settings.instructions, settings.speech.ref_audio)
+        async with opening as conversation:
             while True:
-                while not self._units:
-                    self._news = anyio.Event()
-                    await self._news.wait()
-                waiting = self._units.popleft()
-                output = await self._jobs.within_deadline(conversation.step(waiting.unit))
-                await job.post(partial(self._deliver, output, waiting.epoch))
+                unit, epoch = await units.get()
+                output = await self._jobs.within_deadline(conversation.step(unit))
+                await job.post(partial(self._deliver, output, epoch))
 
     def _deliver(self, output: NativeOutput, epoch: int) -> None:
         if epoch == self._epoch:
