@@ -20,9 +20,9 @@ def service_client(
     timeout_s: float,
     headers: Mapping[str, str] | None = None,
 ) -> httpx.AsyncClient:
-    """`flag` starts the names of the stage's settings. A `url` with no path gets `/v1`."""
+    """`url` may name the server, its `/v1` or the chat route. `flag` is "--llm" or the like."""
     try:
-        base = httpx.URL(url.rstrip("/"))
+        base = httpx.URL(url.replace("/chat/completions", "").rstrip("/"))
     except httpx.InvalidURL:
         base = httpx.URL()
     if base.scheme not in ("http", "https") or not base.host:

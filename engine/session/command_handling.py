@@ -9,8 +9,7 @@ from antiphon.engine.session.commands import Cause, Command, Refused
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.session.speaking.queue import CLIENT_FIRST_S
-from antiphon.engine.turns.signals import Step
-from antiphon.engine.turns.table import Facts, on_commit
+from antiphon.engine.turns.signals import Decision, OnInterruption, Step
 
 CarryOut = Callable[[Step], None]
 """Acts on the turn policy's decisions."""
@@ -76,13 +75,10 @@ def _commit(
             parts.queue.add_turn(repeated)
     else:
         floor = parts.assistant.floor()
-        facts = Facts(
-            voice=parts.caller_has_floor(),
-            replying=floor.replying,
-            on_interruption=floor.on_interruption,
-        )
-        if step := on_commit(facts):
-            carry_out(step)
+        yields = floor.replying and floor.on_interruption is OnInterruption.YIELD
+        if yields and parts.caller_has_floor():
+            # A commit ends the turn under any duplex model, and interrupts a reply as speech does.
+            carry_out(Step("commit", (Decision.YIELD,)))
         answer = config.answers_turns if respond is None else respond
         parts.end_turn(answer, parts.front_end.drain(), 0 if respond else CLIENT_FIRST_S)
     if not (parts.queue.waiting or parts.assistant.open):

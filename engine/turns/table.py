@@ -138,16 +138,9 @@ _ROWS: dict[State, list[tuple[str, Condition, State, tuple[Decision, ...]]]] = {
 # fmt: on
 TABLE = {state: [Row(*row) for row in rows] for state, rows in _ROWS.items()}
 
-# A client's commit ends the turn in any state, and under any duplex model. These rows come first.
-ON_COMMIT = [Row("commit", _contested, S.IDLE, (D.YIELD,))]
-
 
 def transition(state: State, facts: Facts) -> tuple[State, Step | None]:
     for row in TABLE[state]:
         if row.applies(facts):
             return row.following, Step(row.reason, row.decisions)
     return state, None
-
-
-def on_commit(facts: Facts) -> Step | None:
-    return next((Step(row.reason, row.decisions) for row in ON_COMMIT if row.applies(facts)), None)

@@ -2,11 +2,10 @@
 
 import logging
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 import anyio
-import httpx
 from pydantic import SecretStr
 
 from antiphon.engine.errors import SetupError
@@ -26,13 +25,15 @@ async def open_endpoints(settings: EngineSettings) -> AsyncIterator[list[Endpoin
     # An endpoint that hangs must leave the fallback time to answer before the stage is given up.
     timeout_s = settings.stage_timeout_s / (3 if settings.llm_fallback_url else 1)
     headers = _headers(settings.llm_header)
-    client = chat_client("--llm", settings.llm_url or "", settings.llm_api_key, timeout_s, headers)
+    client = service_client(
+        "--llm", settings.llm_url or "", settings.llm_api_key, timeout_s, headers
+    )
     endpoints = [Endpoint(client, settings.llm_model, settings.llm_extra_body)]
     if settings.llm_fallback_url:
         # It may be another company's, so it gets none of the first one's keys, headers or fields.
         flag = "--llm-fallback"
         key = settings.llm_fallback_api_key
-        client = chat_client(flag, settings.llm_fallback_url, key, settings.stage_timeout_s)
+        client = service_client(flag, settings.llm_fallback_url, key, settings.stage_timeout_s)
         endpoints.append(
             Endpoint(client, settings.llm_fallback_model, flag=flag, like=settings.llm_model)
         )
@@ -66,17 +67,6 @@ async def _start(endpoints: list[Endpoint]) -> None:
         await anyio.sleep(_ASK_AGAIN_S)
     for problem in down:
         log.warning("%s; the other endpoint answers until it is back", problem)
-
-
-def chat_client(
-    flag: str,
-    url: str,
-    key: SecretStr | None,
-    timeout_s: float,
-    headers: Mapping[str, str] | None = None,
-) -> httpx.AsyncClient:
-    """`url` may name the server, its `/v1` or the route itself."""
-    return service_client(flag, url.replace("/chat/completions", ""), key, timeout_s, headers)
 
 
 def _headers(lines: SecretStr | None) -> dict[str, str]:

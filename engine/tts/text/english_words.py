@@ -109,9 +109,7 @@ def _numeral(line: Line, at: int, locale: Locale) -> str:
     following = line.after(at)
     if text.isdecimal() and before in ("press", "dial") and token.written.startswith("*"):
         return (
-            f"star {numerals.digits(text)}"
-            if token.written.count("*") == 1
-            else numerals.read(text)
+            f"star {locale.digits(text)}" if token.written.count("*") == 1 else numerals.read(text)
         )
     if (money := numerals.MONEY.fullmatch(text)) and following in _SCALE_NAMES:
         return numerals.read(text[money.end(1) :])

@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-
-from num2words import num2words
 
 from antiphon.engine.tts.text import english
+from antiphon.engine.tts.text.locales import ENGLISH
+from antiphon.engine.tts.text.tokens import Rules, rewrite
 
 _NUMBER = r"(?:\d{1,3}(?:,\d\d)*(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
 _CURRENCY = f"(?:{'|'.join(sorted(map(re.escape, english.CURRENCIES), key=len, reverse=True))})"
@@ -17,21 +16,17 @@ _FRACTIONS = {2: ("half", "halves"), 4: ("quarter", "quarters")}
 MONEY = re.compile(rf"({_CURRENCY})({_NUMBER})(?:[-–]({_NUMBER}))?((?i:bn|[kmbt])\b)?")
 MERIDIEM = re.compile(r"([ap])\.?m\b\.?", re.IGNORECASE)
 
-
-def _spell(number: int, form: str = "cardinal") -> str:
-    return str(num2words(number, to=form)).replace(",", "").replace("-", " ")
-
-
-def digits(text: str) -> str:
-    return " ".join(_spell(int(digit)) for digit in text if digit.isdecimal())
+_spell = ENGLISH.spell
+_letter = ENGLISH.letter
+_digits = ENGLISH.digits
 
 
 def number(text: str) -> str:
     whole, _, fraction = text.replace(",", "").partition(".")
     # Nobody reads a code, or a run of digits too long to take in, as a quantity.
     is_code = whole.startswith("0") or len(whole) > (15 if "," in text else 7)
-    spoken = digits(whole) if is_code or not whole else _spell(int(whole))
-    return f"{spoken} point {digits(fraction)}".strip() if fraction else spoken
+    spoken = _digits(whole) if is_code or not whole else _spell(int(whole))
+    return f"{spoken} point {_digits(fraction)}".strip() if fraction else spoken
 
 
 def ordinal(text: str) -> str:
@@ -61,13 +56,8 @@ def name_areas(text: str) -> str:
 
 def house_number(text: str) -> str:
     figures = text.rstrip("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
-    spoken = year(figures) if len(figures) == 4 and figures.endswith("00") else digits(figures)
+    spoken = year(figures) if len(figures) == 4 and figures.endswith("00") else _digits(figures)
     return f"{number(figures) if figures[1:] == '00' else spoken} {_letter(text[len(figures) :])}"
-
-
-def _letter(letter: str) -> str:
-    # A lone "a" would be read as the article.
-    return "eigh" if letter == "A" else letter
 
 
 def meridiem(letter: str) -> str:
@@ -141,11 +131,11 @@ def _numeric_date(match: re.Match[str]) -> str:
 
 
 def _telephone(match: re.Match[str]) -> str:
-    return ", ".join(map(digits, re.findall(r"\d+", match[0])))
+    return ", ".join(map(_digits, re.findall(r"\d+", match[0])))
 
 
 # The most particular shapes come first: each rule sees only the digits that earlier ones left.
-_RULES: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
+_RULES: Rules = [
     (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)(?:\b|T)", lambda m: _date(m[1], m[3], m[4])),
     (rf"(?<![\w.])(\d\d?)([-/]|\.(?=\d+\.\d{{4}}))(\d\d?)\2({_YEAR}|\d\d)\b", _numeric_date),
     (r"\b(?:\d{1,3}-)?\d{3}[-.]\d{3}[-.]\d{4}\b|\b1-8\d\d-(?=[A-Z])", _telephone),
@@ -190,12 +180,4 @@ _RULES: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
 
 def read(word: str) -> str:
     """`word` with all its digits spelled out."""
-    for pattern, reading in _RULES:
-        word = _replace(pattern, reading, word)
-    return " ".join(word.split())
-
-
-def _replace(
-    pattern: str | re.Pattern[str], reading: Callable[[re.Match[str]], str], word: str
-) -> str:
-    return re.sub(pattern, lambda match: f" {reading(match)} ", word)
+    return " ".join(rewrite(word, _RULES).split())

@@ -1,14 +1,13 @@
 """Readings of numbers in Spanish, French, German and Portuguese, which write them alike."""
 
 import re
-from collections.abc import Callable
 
 from babel.dates import get_month_names
 from babel.numbers import get_currency_name
 from babel.units import format_unit
 
 from antiphon.engine.tts.text.locales import Locale
-from antiphon.engine.tts.text.tokens import Line
+from antiphon.engine.tts.text.tokens import Line, Rules, rewrite
 
 _CURRENCIES = {"R$": "BRL", "US$": "USD", "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY"}
 _CURRENCIES |= {code: code for code in ("EUR", "USD", "CHF", "GBP", "BRL", "MXN")}
@@ -77,7 +76,7 @@ def read(text: str, before: str, locale: Locale) -> str:
     """`text` with all its digits spelled out. `before` is the word that governs a German date."""
     words = locale.words
     scale = rf"(?i: (?:{'|'.join(words['scales'].split())})\b)?"
-    rules: list[tuple[str, Callable[[re.Match[str]], str]]] = [
+    rules: Rules = [
         (
             r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)\b",
             lambda m: _date(m[3], m[2], m[1], locale, before),
@@ -102,13 +101,7 @@ def read(text: str, before: str, locale: Locale) -> str:
         (r"^(1[1-9]\d\d)$", lambda m: locale.spell(int(m[1]), "year")),
         (rf"({_NUMBER})({scale})", lambda m: _scaled(m[1], m[2], locale)),
     ]
-    for pattern, reading in rules:
-        text = _replace(pattern, reading, text)
-    return text
-
-
-def _replace(pattern: str, reading: Callable[[re.Match[str]], str], text: str) -> str:
-    return re.sub(pattern, lambda match: f" {reading(match)} ", text)
+    return rewrite(text, rules)
 
 
 def _parts(written: str) -> tuple[str, str]:

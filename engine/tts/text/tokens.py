@@ -1,6 +1,7 @@
 """A written word, taken apart into what is read and the punctuation after it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _MARKS = ".,;:!?…。！？，、；"
@@ -12,6 +13,9 @@ _EQUIVALENTS = str.maketrans(
 )
 _ARROWS_AND_PAIRS = {"->": "→", "=>": "→", "<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "+/-": "±"}
 _PAIR = re.compile("|".join(map(re.escape, _ARROWS_AND_PAIRS)))
+
+Rules = list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]]
+"""Each is a pattern, and the function that reads a match of it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,13 @@ def tokenize(written: str, opens_line: bool) -> Token:
     if not re.match(r"\.\d", text):
         text = text.lstrip(".… ")
     return Token(text, "," if marks in ("...", "…") else marks, written, opens_line)
+
+
+def rewrite(text: str, rules: Rules) -> str:
+    """Applies each rule in turn, and puts spaces around its readings."""
+    for pattern, reading in rules:
+        text = re.sub(pattern, lambda match: f" {reading(match)} ", text)  # noqa: B023 (used at once)
+    return text
 
 
 class Line:

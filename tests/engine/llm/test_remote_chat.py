@@ -7,9 +7,9 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import SetupError, StageError
 from antiphon.engine.llm.base import ChatRequest, Message, Tool, ToolCall, Usage
-from antiphon.engine.llm.remote import chat_client
 from antiphon.engine.llm.remote.endpoint import Endpoint
 from antiphon.engine.llm.remote.model import RemoteModel
+from antiphon.engine.runtime.http import service_client
 from tests.engine.llm.chats import dialogue, reply
 from tests.engine.llm.endpoints import Scripted, calling, client_of, event, saying
 
@@ -110,11 +110,11 @@ async def test_the_model_is_found_if_the_endpoint_serves_only_one():
 
 @pytest.mark.parametrize("path", ["", "/", "/v1", "/v1/", "/v1/chat/completions"])
 async def test_the_url_may_be_given_in_any_usual_form(path):
-    async with chat_client("--llm", f"http://chat.test{path}", None, 1) as client:
+    async with service_client("--llm", f"http://chat.test{path}", None, 1) as client:
         assert client.base_url == "http://chat.test/v1/"
 
 
 async def test_a_query_in_the_url_follows_the_route():
     url = "http://chat.test/deployments/x/chat/completions?api-version=1"
-    async with chat_client("--llm", url, None, 1) as client:
+    async with service_client("--llm", url, None, 1) as client:
         assert client.build_request("POST", "chat/completions").url == url

@@ -69,3 +69,6 @@ def _load(code: str) -> Locale:
     lists = (table.get(name, "") for name in ("announce_a_code", "lead_to_a_code", "feminine"))
     sets = (frozenset(words.split()) for words in lists)
     return Locale(code, table["words"], table["signs"], table["in_addresses"], *sets)
+
+
+ENGLISH = _load("en")
