@@ -44,6 +44,8 @@ class Capabilities:
     tools: bool = False
     reads_prompt: bool = True
     """Whether `reply` follows the request's instructions and messages."""
+    confirms: bool = False
+    """Whether it holds back the call of a tool marked `confirm` until the caller has agreed."""
 
 
 class DuplexSession(Protocol):

@@ -31,7 +31,7 @@ class Cascade:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(period_s=0.2, tools=self.llm.supports_tools)
+        return Capabilities(period_s=0.2, tools=self.llm.supports_tools, confirms=True)
 
     def check_fits(self, request: ChatRequest) -> None:
         """Makes the cascade a `PromptLimit`, which is as strict as its chat model."""

@@ -3,6 +3,7 @@
 import re
 
 from antiphon.engine.forms import results, wording
+from antiphon.engine.forms.candidates import find_words
 from antiphon.engine.forms.filling import Entries
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.slots import Form, Shape, Slot
@@ -14,6 +15,10 @@ _MOST_FACTS = 4
 _SURE = 0.8
 _PLAUSIBLE = 0.15
 """For a question, the likeliest field is a better answer than the chat model's, from here up."""
+_NAMED = 0.42
+"""What the field's own name in the question adds to the reader's chance."""
+_WANTS_ANOTHER = re.compile(r"(?<!the )\b(other|another|else|different)\b", re.I)
+_READ_IT_BACK = re.compile(r"\b(back|repeat|I (gave|said|told)|you (have|got))\b", re.I)
 _ASKING = re.compile(
     r"\?|\b(what|where|when|who|which|how|tell|give|know|need|want|like|get|find out)\b", re.I
 )
@@ -23,34 +28,65 @@ def asks_something(line: Line) -> bool:
     return _ASKING.search(line.text) is not None
 
 
-async def from_result(call: Transcript, line: Line, wanted: Form | None) -> str:
-    """The fields that the caller asks for, of the result under discussion. `wanted` is a look-up
-    that the same words may be asking for."""
+def wants_another(text: str) -> bool:
+    """Whether the caller turns from the result on offer to a different one."""
+    return _WANTS_ANOTHER.search(text) is not None
+
+
+async def from_result(
+    call: Transcript, line: Line, is_news: bool = False, may_search: bool = False
+) -> str:
+    """The fields that the caller asks for, of the result under discussion.
+
+    The words may also give the form a value (`is_news`), or sound like a request for a look-up
+    (`may_search`). A field must then be clearly asked for.
+    """
     focus = results.in_focus(call)
     if focus is None or not asks_something(line):
         return ""
     source = call.lines[focus.at]
     scored = []
     for field, value in list(focus.record.items())[:_MOST_FIELDS]:
+        is_named = _names(line.text, field)
         # A result often repeats what it was asked, which the caller knows already.
-        is_news = field not in source.arguments and value not in ("done", "ok", "success")
-        is_named = not wanted and Slot(field, {}, Shape.TEXT).is_named_in(line.text)
-        if value not in (None, "") and (is_news or is_named):
-            scored.append(((await call.about(line, questions.asks_for(field))).yes, field))
+        is_known = field in source.arguments or value in ("done", "ok", "success")
+        is_known = is_known or any(_has_said(each, value) for each in call.lines[focus.at :])
+        if value not in (None, "") and not (is_known and (may_search or is_news or not is_named)):
+            chance = (await call.about(line, questions.asks_for(field))).yes
+            scored.append((chance + _NAMED * (is_named and not is_known), field))
     scored.sort(reverse=True)
     fields = [field for chance, field in scored[:_MOST_FACTS] if chance > LIKELY]
-    if wanted and fields:
-        searches = await call.about(line, questions.wants("caller", wanted.title))
-        fields = fields if scored[0][0] > searches.yes else []
-    if not (fields or wanted) and "?" in line.text:
+    if (may_search or is_news) and not (fields and scored[0][0] > _SURE):
+        return ""
+    if is_news and (may_search or "?" not in line.text):
+        return ""
+    if not fields and "?" in line.text and not wants_another(line.text):
         fields = [field for chance, field in scored[:1] if chance > _PLAUSIBLE]
     return " ".join(wording.fact(field, focus.record[field], call.today) for field in fields)
 
 
-async def repeated(call: Transcript, line: Line, form: Form | None, entries: Entries) -> str:
-    """What the caller asks to have read back: a slot that they name, or their last number."""
+def _names(text: str, field: str) -> bool:
+    """Whether the text has the field's main word: "address" for `street_address`."""
+    head = re.split(r" (?:of|per|for|in) ", questions.words_of(field).removeprefix("number of "))[0]
+    words = [word for word in head.split() if word not in ("number", "name")]
+    return bool(words) and Slot(words[-1], {}, Shape.TEXT).is_named_in(text)
+
+
+def _has_said(line: Line, value: object) -> bool:
+    return line.speaker == "agent" and len(str(value)) > 3 and bool(find_words(value, line.text))
+
+
+async def repeated(
+    call: Transcript, line: Line, form: Form | None, entries: Entries, in_doubt: bool = False
+) -> str:
+    """What the caller asks to have read back: a slot that they name, or their last number.
+
+    `in_doubt` if the words may ask for something else, as "what's their number?" does.
+    """
     number = _last_number(call)
     if not (number or entries) or (await call.about(line, questions.WANTS_REPEAT)).yes < _SURE:
+        return ""
+    if in_doubt and not _READ_IT_BACK.search(line.text):
         return ""
     filled = [slot for slot in form.slots if slot.key in entries] if form else []
     named = [slot for slot in filled if slot.is_named_in(line.text)]

@@ -109,7 +109,7 @@ async def given(call: Transcript, form: Form, at: int, entries: Entries) -> Entr
     if not from_caller and _ends_in_own_words(call, line):
         return {}
     # What the agent says counts if it is a read-back, or if the caller then says yes to it.
-    trusted = from_caller or await call.seeks_consent(line)
+    trusted = from_caller or await call.seeks_consent(line) or await call.is_affirmed(line)
     if not trusted and line.text.endswith("?") and call.speaker_at(at + 1) == "caller":
         trusted = await call.holds(call.lines[at + 1], questions.AGREES)
     if not (trusted or any(each.call for each in call.lines[:at])):
@@ -128,8 +128,12 @@ async def given(call: Transcript, form: Form, at: int, entries: Entries) -> Entr
 
 
 def _is_from_a_result(call: Transcript, at: int, match: matching.Match) -> bool:
-    """A number may be anything, such as a price, so it must be listed under the slot's name."""
-    find = results.lists if match.slot.shape is Shape.NUMBER else results.mention
+    """If the results have a field of the slot's name, the value must be from that field.
+
+    So must a number, since it may be anything, such as a price.
+    """
+    by_name = match.slot.shape is Shape.NUMBER or results.values_for(call, at, match.slot)
+    find = results.lists if by_name else results.mention
     return find(call, at, match.slot, match.found.values)
 
 

@@ -10,9 +10,11 @@ from antiphon.engine.forms.arguments import Value, values_in
 from antiphon.engine.forms.candidates import find_words, plain
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.slots import TRUTHS, Form, Shape
-from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.language.words import before_the_question, is_question, words_of
+
+_LOOKS = re.compile(r"\b(search|look|find|check(?![ -]?(in|out)\b)|see)\b", re.I)
 
 
 async def permits(call: Transcript, form: Form, arguments: dict[str, Any]) -> bool:
@@ -48,7 +50,7 @@ async def reads_back(call: Transcript, form: Form, arguments: dict[str, Any]) ->
 
 async def agrees(call: Transcript, line: Line) -> bool:
     if call.language == "en":
-        return (await call.about(line, questions.AGREES)).yes > SURE
+        return await call.agrees(line)
     # The reader knows only English, so elsewhere the answer must be nothing but a yes.
     said = words_of(line.text)
     yeses, polite = (
@@ -64,14 +66,32 @@ async def asks_for(call: Transcript, line: Line, form: Form) -> bool:
         return False
     if wording.is_read_back(line.text, call.language):
         return any(wording.opening(form, call.language) + mark in line.text for mark in ":.")
-    if call.language != "en" or not await call.seeks_consent(line):
+    if call.language != "en":
         return False
+    if not (await call.seeks_consent(line) or await _sums_up(call, line, form)):
+        return False
+    # A message about a search may score high for the search, though it offers to book.
+    rivals = [f for f in call.forms.values() if _LOOKS.search(line.text) or await call.acts(f)]
     chances = {
-        name: (await call.about(line, questions.wants("agent", each.title))).yes
-        for name, each in call.forms.items()
+        each.name: (await call.about(line, questions.wants("agent", each.title))).yes
+        for each in (form, *rivals)
     }
     # A read-back may be only a list of values, and then it names no tool at all.
     return max(chances.values()) - chances[form.name] < LIKELY
+
+
+async def _sums_up(call: Transcript, line: Line, form: Form) -> bool:
+    """Whether a statement follows the caller's request for this tool, with no result between."""
+    if not await call.is_affirmed(line):
+        return False
+    for earlier in reversed(call.lines[: call.lines.index(line)]):
+        if earlier.speaker == "tool":
+            break
+        if earlier.speaker == "caller" and await call.holds(
+            earlier, questions.wants("caller", form.title)
+        ):
+            return True
+    return False
 
 
 async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[consent.Turn]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
-from antiphon.engine.forms import results, wording
+from antiphon.engine.forms import results, roles, wording
 from antiphon.engine.forms.candidates import (
     KINDS,
     Candidate,
@@ -23,11 +23,13 @@ from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.reading import Reading
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape, Slot
-from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, asks_for_a_value
 from antiphon.engine.language.values import Kind
 
 _HEAD_START = 0.42
 """What one of code's own reasons adds. By itself it is under LIKELY, so the reader can say no."""
+_NUDGE = 0.2
+"""What a weaker reason adds. It settles a close call between two slots."""
 _MOST_OPTIONS = 8
 """Of a longer enum, the reader weighs only the options that are named."""
 _IMPLIED_COUNTS = (1, 2)
@@ -64,7 +66,7 @@ async def scored(
     line = call.lines[at]
     agrees = False
     if line.before and await call.seeks_consent(call.lines[at - 1]):
-        agrees = (await call.about(line, questions.AGREES)).yes > SURE
+        agrees = await call.agrees(line)
         line = await call.without_side_questions(line)
         # With a read-back in view, the reader takes its values for the caller's.
         line = line if any(was_asked(s, line) for s in form.slots) else replace(line, before="")
@@ -76,7 +78,7 @@ async def scored(
     for slot in form.slots:
         if spoken_for.intersection(KINDS.get(slot.shape, ())) - {Kind.DATE, Kind.TIME}:
             continue
-        judge = _Judge(call, at, line, slot, known.get(slot.key))
+        judge = _Judge(call, at, line, slot, known)
         if slot.shape is Shape.FLAG:
             pairs = await judge.flag()
         elif slot.shape is Shape.CHOICE:
@@ -89,17 +91,27 @@ async def scored(
         # A plain yes holds no value that code cannot see: a name at least has its capital.
         if agrees and not was_asked(slot, line) and slot.shape not in KINDS:
             pairs = [pair for pair in pairs if _is_spelled_out(slot, pair[1], line.text)]
-        matches += [Match(score, slot, found) for score, found in pairs]
+        role = roles.role_of(form, slot)
+        for score, found in pairs:
+            if role and found.end and (pointed := roles.role_at(line.text, found.start)):
+                score += _HEAD_START if pointed == role else -_HEAD_START
+            matches.append(Match(score, slot, found))
     return matches
 
 
 class _Judge:
     """Scores one message's candidates for one slot."""
 
-    def __init__(self, call: Transcript, at: int, line: Line, slot: Slot, known: Any) -> None:
-        self._call, self._at, self._line, self._slot, self._known = call, at, line, slot, known
+    def __init__(
+        self, call: Transcript, at: int, line: Line, slot: Slot, known: dict[str, Any]
+    ) -> None:
+        self._call, self._at, self._line, self._slot = call, at, line, slot
+        self._known = known.get(slot.key)
+        self._of_others = [value for key, value in known.items() if key != slot.key]
         self._speaker: questions.Speaker = "caller" if line.speaker == "caller" else "agent"
         self._asked = was_asked(slot, line)
+        self._wanting = slot.required and self._known is None and asks_for_a_value(line.before)
+        """The agent has asked for something in its own words, and this slot is still empty."""
 
     async def _where(self) -> Reading:
         return await self._call.about(self._line, questions.gives(self._speaker, self._slot.title))
@@ -114,7 +126,9 @@ class _Judge:
 
     def _unprompted(self, chance: float) -> float:
         """For a value with no witness but the reader, the reader must be sure."""
-        return chance if self._asked else chance ** (2 if self._slot.required else 5)
+        if self._asked:
+            return chance
+        return chance + _NUDGE if self._wanting else chance ** (2 if self._slot.required else 5)
 
     async def flag(self) -> list[tuple[float, Candidate]]:
         line = self._call.lines[self._at]
@@ -163,7 +177,8 @@ class _Judge:
             expected = expected or results.lists(call, self._at, slot, each.values)
             is_telling = alone and not each.doubtful and slot.shape not in (Shape.DATE, Shape.TIME)
             only_answer = len(found) == 1 and (self._asked or (is_telling and slot.required))
-            pairs.append((reading.yes * overlap + _HEAD_START * expected + 0.1 * only_answer, each))
+            reasons = _HEAD_START * expected + 0.1 * only_answer + _NUDGE * self._wanting
+            pairs.append((reading.yes * overlap + min(reasons, LIKELY + 0.02), each))
         unfilled = slot.shape is Shape.NUMBER and all(score < LIKELY for score, _ in pairs)
         if unfilled and self._speaker == "caller" and _MAY_IMPLY_A_COUNT.search(self._line.text):
             for count in _IMPLIED_COUNTS:
@@ -183,11 +198,13 @@ class _Judge:
             chance = reading.yes * reading.overlap(found.start, found.end)
             is_witnessed = found.values[0] in listed or self._repeats(found)
             pairs.append((chance + (LIKELY + 0.01) * is_witnessed, found))
-        start, end = reading.best_span(text)
+        start, end = reading.best_span(text, self._barred(text))
         words = text[start:end].strip(' .,?!"')
         found = Candidate(start, end, (words,), allowed=fits(words, self._slot.schema))
         # "Park" is short for the one result that is called "Park Hotel".
-        whole = [each for each in (*listed, self._known) if each and find_words(words, str(each))]
+        # The agent's "Lions vs Bears" is the right form of the caller's "Lions vs Bears game".
+        longer = listed if self._speaker == "agent" else (*listed, self._known)
+        whole = [each for each in longer if each and find_words(words, str(each))]
         if len(set(whole)) == 1 and not self._asked:
             found = replace(found, values=(whole[0],))
         # An agent that says "the concert" does not rename it.
@@ -197,8 +214,24 @@ class _Judge:
             # A longer name is the agent's whole form of the caller's short one.
             grows = self._speaker == "agent" and not listed and self._known and chance > LIKELY
             grows = grows and words[-1:].isalpha() and words.split()[-1].istitle()
+            longest = max(map(str, self._of_others), key=len, default="")
+            grows = grows and not (
+                len(longest) > len(str(self._known)) and find_words(longest, words)
+            )
             pairs.append((chance + bool(grows and find_words(self._known, words)), found))
         return pairs
+
+    def _barred(self, text: str) -> list[tuple[int, int]]:
+        """The places of dates and times, which belong to a name only if it is a whole message."""
+        if self._slot.shape is Shape.PROSE or self._asked:
+            return []
+        found = (
+            each
+            for shape in (Shape.DATE, Shape.TIME)
+            for each in candidates(Slot("", {}, shape), text, self._call.today)
+            if not each.doubtful and not text[each.start].isupper()
+        )
+        return [(each.start, each.end) for each in found]
 
 
 def _is_spelled_out(slot: Slot, found: Candidate, text: str) -> bool:

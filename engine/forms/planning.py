@@ -18,7 +18,7 @@ from dataclasses import replace
 
 from antiphon.engine.forms import answers, filling, gate, moves, requests, results, wording
 from antiphon.engine.forms.arguments import arguments_of, missing, tool_call
-from antiphon.engine.forms.candidates import candidates
+from antiphon.engine.forms.candidates import KINDS, candidates
 from antiphon.engine.forms.filling import Entries, Entry, Source
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.reader import questions
@@ -157,12 +157,18 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
     form = await requests.open_request(call)
     entries = await filling.fill(call, form) if form else {}
     wanted = asked[0].form if asked else None
-    said = await answers.repeated(call, line, form, entries)
     # "Anything on Friday?" is a new search, and no question about the last one's date.
     changed = await _changed(call, form) if form else set()
-    news = [s for s in form.slots if s.key in changed and s.shape is not Shape.FLAG] if form else []
-    if not (said or news or (wanted and await call.acts(wanted))):
-        said = await answers.from_result(call, line, wanted)
+    news = [slot for slot in form.slots if slot.key in changed] if form else []
+    # "Is there wifi?" sounds like a wish for wifi, unless the caller asks for another result.
+    news = [s for s in news if s.shape is not Shape.FLAG or answers.wants_another(line.text)]
+    said = ""
+    is_search = any(slot.shape in KINDS for slot in news) or (
+        news and answers.wants_another(line.text)
+    )
+    if not (is_search or (wanted and await call.acts(wanted))):
+        said = await answers.from_result(call, line, is_news=bool(news), may_search=bool(wanted))
+    said = await answers.repeated(call, line, form, entries, bool(said or wanted)) or said
     if not said:
         return None
     follow = await _follow_up(call)
@@ -213,15 +219,25 @@ async def _lookup_due(
     """A look-up that these words complete, such as a search for free times before a booking."""
     if form and not await call.acts(form) and (wanted or await _changed(call, form)):
         return None
-    answers_question = line.before.endswith("?")
+    acting = form if form and await call.acts(form) else None
+    gap = missing(acting, await filling.fill(call, acting)) if acting else None
     for lookup in call.allowed:
+        keys = {slot.key for slot in lookup.slots}
         needed = {slot.key for slot in lookup.slots if slot.required}
-        related = needed & {slot.key for slot in form.slots} if form else answers_question
-        # "I'd like to see a comedy" may be taken for the action, but only the search can start.
-        related = related or await call.holds(line, questions.wants("caller", lookup.title))
-        if not (needed and related) or await call.acts(lookup):
+        if await call.acts(lookup):
             continue
-        if needed & await _changed(call, lookup) and (move := await _advance(call, lookup)).calls:
+        # "I'd like to see a comedy" may be taken for the action, but only the search can start.
+        is_asked = await call.holds(line, questions.wants("caller", lookup.title))
+        serves = acting and lookup.searches and keys & {slot.key for slot in acting.slots}
+        related = serves if form else line.before.endswith("?")
+        if not (is_asked or related):
+            continue
+        changed = await _changed(call, lookup)
+        # What the action lacks, such as the name of a film, is what a search can offer.
+        finds_gap = gap and gap.shape is Shape.TEXT and gap.key not in keys and lookup.searches
+        is_due = needed & changed or (changed and is_asked)
+        is_due = is_due or (finds_gap and not needed and (changed or is_asked))
+        if is_due and (move := await _advance(call, lookup)).calls:
             return move
     return None
 
@@ -269,7 +285,7 @@ async def _after_result(call: Transcript) -> Move:
         asked = (
             call.lines[call.latest - 1] if call.speaker_at(call.latest - 1) == "caller" else None
         )
-        fact = await answers.from_result(call, asked, None) if asked else ""
+        fact = await answers.from_result(call, asked) if asked else ""
         follow = await _follow_up(call)
         return replace(follow, say=f"{fact} {follow.say}".strip())
     action = await requests.open_request(call)

@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
-from antiphon.engine.forms import filling, gate, matching, wording
+from antiphon.engine.forms import answers, filling, gate, matching, wording
+from antiphon.engine.forms.arguments import missing
 from antiphon.engine.forms.filling import Source
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import Form
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, sentences
 
 _JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
 _MOST_PARTS = 3
@@ -37,6 +38,8 @@ async def requests_in(call: Transcript, line: Line) -> list[Request]:
     if not call.allowed:
         return []
     chance, form = await likeliest(call, line.text, line.before)
+    if chance > LIKELY and (search := await _searches_again(call, line, form)):
+        return [Request(search, line.text)]
     if chance < _POSSIBLE or not await _means_it(call, line, form, chance):
         return []
     parts = _JOINT.split(line.text)
@@ -51,6 +54,24 @@ async def requests_in(call: Transcript, line: Line) -> list[Request]:
     return found if len(found) > 1 else [Request(form, line.text)]
 
 
+async def _searches_again(call: Transcript, line: Line, form: Form) -> Form | None:
+    """The last search, if the caller turns its offer down in words that sound like `form`.
+
+    "Is there anything else? I want to book two rooms" books nothing.
+    """
+    made = [each.call.name for each in call.lines[: call.lines.index(line)] if each.call]
+    search = call.forms.get(made[-1]) if made else None
+    if not (search and search.searches and search in call.allowed and search is not form):
+        return None
+    if not {slot.key for slot in search.slots} & {slot.key for slot in form.slots}:
+        return None
+    for sentence in filter(answers.wants_another, sentences(line.text)):
+        wants = await call.read(questions.wants("caller", form.title), sentence)
+        if form.searches or wants.yes < LIKELY:
+            return search
+    return None
+
+
 async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> bool:
     """The bar for a request depends on what else the words could be."""
     if not form.hangs_up and await leaves(call, line):
@@ -58,6 +79,11 @@ async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> 
     if form.hands_over:
         return chance > LIKELY
     at = call.lines.index(line)
+    if call.speaker_at(at - 1) == "agent" and 0 <= call.last_call(form) < at:
+        # "That's good" after a search sounds like the search only beside the agent's words.
+        alone = await call.read(questions.wants("caller", form.title), line.text)
+        if alone.yes < _POSSIBLE and not (line.before.endswith("?") or await call.acts(form)):
+            return False
     if any(matching.was_asked(slot, line) for each in call.allowed for slot in each.slots):
         return chance > _CHANGE_OF_SUBJECT and not await gives_up(call, line)
     is_reply = bool(line.before) and await call.seeks_consent(call.lines[at - 1])
@@ -89,6 +115,10 @@ async def proposed(call: Transcript, line: Line) -> Form | None:
         for form in call.allowed
         if await call.acts(form) and await gate.asks_for(call, line, form)
     ]
+    # Of a single trip and a round one, the read-back is for the one whose form is complete.
+    best = max((chance for chance, _ in scored), default=0)
+    complete = [each for each in scored if not missing(each[1], await filling.fill(call, each[1]))]
+    scored = [each for each in complete if best - each[0] < _PLAUSIBLE] or scored
     named = max(scored, key=lambda each: each[0], default=None)
     if named is None or named[0] > LIKELY or wording.is_read_back(line.text, call.language):
         return named and named[1]

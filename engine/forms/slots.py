@@ -63,6 +63,7 @@ _HANDS_OVER = re.compile(
 _HANGS_UP = re.compile(
     r"\bhang ?up|\b(end|close|finish)\w* (the )?(call|conversation)|goodbye", re.I
 )
+_SEARCHES = re.compile(r"availab|\b(search|find|discover|look ?up|free|open|slots|vacan)", re.I)
 _FORMAT_HINT = re.compile(r"[,;:]? *(\(|\be\.g\.|\b(as|in|like) +\S*(YYYY|HH|ISO|DD|MM)|\. )")
 
 
@@ -144,6 +145,11 @@ class Form:
     @cached_property
     def hangs_up(self) -> bool:
         return _HANGS_UP.search(self.title) is not None
+
+    @cached_property
+    def searches(self) -> bool:
+        """Whether the tool lists what can be had, so that it is of use before a booking."""
+        return _SEARCHES.search(self.title) is not None
 
     @property
     def is_flat(self) -> bool:

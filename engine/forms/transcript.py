@@ -33,6 +33,26 @@ _CUE = re.compile(r"\((I have been silent|A tool returned:)[^\n]*\)")
 _ABOUT_CONSENT = re.compile(
     r"confirm|agree|\bback\b|\byes\b|before|\bask|check|until|once|only", re.I
 )
+_OPEN_QUESTION = re.compile(
+    r"(^|, |\b(and|in|on|at|for|from|to) )(what|which|where|when|who|how)\b"
+    r"(?! about| does (that|this|it)|'s that| is that| do you (say|think)).*\?",
+    re.I,
+)
+_AFFIRMS = re.compile(r"\b(yes|yeah|yep|yup|right|correct|exactly|confirm(ed)?)\b", re.I)
+_BAD_NEWS = re.compile(r"\b(not|sorry|afraid|unfortunately|but|only|cannot|full)\b|n't", re.I)
+_ASKS = (
+    r"(and |also,? |but )?(please )?(what|where|which|who|how|((can|could|will) you )?"
+    r"(please |also )*(tell|give|let) me)\b"
+)
+_OPENS_A_QUESTION = re.compile(rf"(ok(ay)?|(all ?)?right|well),? {_ASKS}", re.I)
+"""In "Okay, what does it cost?", the "okay" agrees to nothing."""
+_SIDE_QUESTION = re.compile(rf"{_ASKS}|(and |also,? )?(is|are|do|does|will)\b.*\?$", re.I)
+_BEFORE_A_QUESTION = re.compile(rf"(?<=[.?!])\s+|[,.]? ?\b(?={_ASKS.replace('(', '(?:')})", re.I)
+_PROPOSES = re.compile(
+    r"\b(about|instead|rather|possible|okay|ok|fine|change|make|first|before|if|unless"
+    r"|again|repeat|was that|did you say)\b",
+    re.I,
+)
 
 Record = dict[str, Any]
 
@@ -150,6 +170,8 @@ class Transcript:
 
     async def seeks_consent(self, line: Line) -> bool:
         """Whether the agent's message asks to go ahead. After a failure, "would 8 do?" does."""
+        if asks_for_a_value(line.text):
+            return False
         if await self.holds(line, questions.SEEKS_CONSENT):
             return True
         at = self.lines.index(line)
@@ -158,13 +180,33 @@ class Transcript:
             return False
         return await self.acts(self.forms[tried.call.name]) and not await self.succeeded(tried)
 
+    async def is_affirmed(self, line: Line) -> bool:
+        """Whether the agent has made a statement, and the caller has said outright that it is so.
+
+        "That's four on Friday." needs no question mark to be a read-back, if "Yes, that's right"
+        follows. A mere "okay" does not make it one, and neither does a yes to bad news.
+        """
+        at = self.lines.index(line)
+        if (self.speaker_at(at - 1), self.speaker_at(at + 1)) != ("caller", "caller"):
+            return False
+        answer = self.lines[at + 1]
+        if "?" in line.text or line.message.cut or answer.message.unheard.strip():
+            return False
+        if _BAD_NEWS.search(line.text) or not _AFFIRMS.search(answer.text):
+            return False
+        return await self.agrees(answer) and not await self.holds(line, questions.FAILED)
+
+    async def agrees(self, line: Line) -> bool:
+        """Whether the caller's words are a clear yes, with or without a question on the side."""
+        if _OPENS_A_QUESTION.match(line.text):
+            return False
+        readings = (line, _without_side_questions(line))
+        return any([(await self.about(each, questions.AGREES)).yes > SURE for each in readings])
+
     async def without_side_questions(self, line: Line) -> Line:
         """In "Yes. Is there parking for two cars?", the two is no number of guests."""
-        kept = [each for each in sentences(line.text) if not _is_side_question(each)]
-        if line.speaker != "caller" or len(kept) in (0, len(sentences(line.text))):
-            return line
-        agrees = (await self.about(line, questions.AGREES)).yes > SURE
-        return replace(line, text=" ".join(kept)) if agrees else line
+        shorter = _without_side_questions(line)
+        return shorter if shorter is not line and await self.agrees(line) else line
 
     async def acts(self, form: Form) -> bool:
         """Whether the tool changes something. Otherwise it only looks something up."""
@@ -198,14 +240,18 @@ def sentences(text: str) -> list[str]:
     return [each for each in re.split(r"(?<=[.?!])\s+|\n+", text) if each.strip()]
 
 
-def _is_side_question(sentence: str) -> bool:
-    asks = re.match(
-        r"(and |also,? )?(is|are|do|does|will|how|what|where|which|who)\b", sentence, re.I
-    )
-    proposes = re.search(
-        r"\b(about|instead|rather|possible|okay|ok|fine|change|make)\b", sentence, re.I
-    )
-    return bool(asks and not proposes) and sentence.endswith("?")
+def asks_for_a_value(text: str) -> bool:
+    """Whether the agent's message asks something such as "which city?", which no yes answers."""
+    return any(_OPEN_QUESTION.search(each) for each in sentences(text))
+
+
+def _without_side_questions(line: Line) -> Line:
+    """The caller's words up to a question that proposes no change, or else the line itself."""
+    parts = _BEFORE_A_QUESTION.split(line.text)
+    kept = [each for each in parts if not _SIDE_QUESTION.match(each) or _PROPOSES.search(each)]
+    if line.speaker != "caller" or len(kept) in (0, len(parts)):
+        return line
+    return replace(line, text=" ".join(kept))
 
 
 def parsed_arguments(call: ToolCall) -> Record:

@@ -59,6 +59,7 @@ class SessionState:
     def for_response(self, fields: dict[str, Any]) -> SessionSpec:
         """Null in a response stands for the session's value."""
         spec = self._merged(fields, self.spec, "response")
+        self._check_confirmations(spec, "response.tools")
         self.warn_once([*hosted_tools(fields), *ignored_fields(fields)])
         return spec
 
@@ -85,6 +86,7 @@ class SessionState:
             self._stages.recognizer.check(spec.session_config(None, self._languages).transcription)
         except InvalidInput as error:
             raise WireError("bad_event", str(error), "session.transcription.language") from None
+        self._check_confirmations(spec, "session.tools")
         await self._check_prompt_fits(spec)
         if "ref_audio" in fields:
             ref_audio = await self._reference(fields["ref_audio"])
@@ -97,6 +99,13 @@ class SessionState:
         self.spec = self._with_loaded_voice(spec)
         self.ref_audio = ref_audio
         self.warn_once([*self._warnings, *ignored_fields(fields)])
+
+    def _check_confirmations(self, spec: SessionSpec, param: str) -> None:
+        """A client that marks a tool relies on the mark, so it must not be silently ignored."""
+        model = self._stages.duplex.capabilities
+        if model.tools and not model.confirms and any(t.for_engine().confirm for t in spec.tools):
+            message = "this server's duplex model cannot hold a tool call back for confirmation"
+            raise WireError("bad_event", message, param)
 
     async def _check_prompt_fits(self, spec: SessionSpec) -> None:
         model = self._stages.duplex

@@ -53,6 +53,22 @@ async def test_a_read_back_in_anyones_words_counts(reader, model, yes):
     assert (await call.say(yes, EAGER, EAGER))[1] == BOOKED
 
 
+@any_model
+@pytest.mark.parametrize(
+    ("statement", "answer", "calls"),
+    [
+        ("A table for four on Friday at 7 pm, for Sam Reyes.", "Yes, that's right.", BOOKED),
+        ("Sam Reyes, we are full on Friday at 7 pm for four.", "Yes, fine.", []),
+        ("Four on Friday at 7 pm, for Sam Reyes. Which room shall I book?", "Yes.", []),
+    ],
+)
+async def test_a_summary_needs_no_question_mark_but_must_be_one(
+    reader, model, statement, answer, calls
+):
+    call = Call(reader, model, BOOK).after(REQUEST, statement)
+    assert (await call.say(answer, EAGER))[1] == calls
+
+
 async def test_a_yes_makes_the_call_though_the_model_only_answers_the_question(reader):
     call = Call(reader, Endpoint, BOOK).after(REQUEST, READ_BACK)
     assert await call.say("Yes. Is there parking?", "There is.") == ("There is.", BOOKED)
@@ -72,6 +88,9 @@ async def test_a_yes_makes_the_call_though_the_model_only_answers_the_question(r
         "Hang on, let me ask my wife.",
         "Is there parking?",
         "Sorry, what was that?",
+        "Okay, what does it cost?",
+        "Right, what time was that again?",
+        "Sure, but tell me the price first.",
     ],
 )
 async def test_anything_short_of_a_clear_yes_is_no_consent(reader, model, answer):

@@ -3,6 +3,8 @@
 import anyio
 import pytest
 
+from antiphon.engine.duplex.base import Capabilities
+from antiphon.engine.duplex.cascade import Cascade
 from antiphon.realtime.calls.agent import AgentSpec
 from antiphon.realtime.openai.session.spec import SessionSpec
 from tests.doubles.caller import DONE, DUPLEX, GA, calling, serving
@@ -34,6 +36,14 @@ async def test_a_realtime_tool_keeps_its_mark_through_a_later_update(path, book)
         await caller.ask()
         await caller.until(DONE)
     assert marks(script) == {"book": True, "clock": False}
+
+
+@on_virtual_time
+async def test_a_mark_that_the_duplex_model_would_ignore_is_refused(monkeypatch):
+    monkeypatch.setattr(Cascade, "capabilities", Capabilities(period_s=0.2, tools=True))
+    async with serving(Script()) as server, server.connect(GA, strict=False) as caller:
+        await caller.send("session.update", session={"tools": [BOOK]})
+        assert "for confirmation" in (await caller.until("error"))["error"]["message"]
 
 
 @on_virtual_time
