@@ -19,8 +19,9 @@ from antiphon.engine.llm.base import ChatRequest, PromptLimit
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.access import Access
-from antiphon.realtime.http.not_served import not_served
+from antiphon.realtime.http.errors import answer_with_error, not_served
 from antiphon.realtime.http.page import page_routes
 from antiphon.realtime.live.routes import live_routes
 from antiphon.realtime.observers import open_observers
@@ -88,6 +89,7 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
         Middleware(Access, settings, carrier_paths(settings)),
     ]
     app = Starlette(routes=routes, middleware=middleware, lifespan=lifespan)
+    app.add_exception_handler(WireError, answer_with_error)
     app.state.settings = settings
     app.state.metrics = Metrics()
     app.state.switchboard = None

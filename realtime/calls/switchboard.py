@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -13,17 +13,12 @@ from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.observer import Observe
 from antiphon.realtime.calls.peer import Peer
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
 
 PLAY_OUT_S = 2
 """How long a connection may stay open after its call, for the last words to be heard."""
-
-
-class NotAdmitted(Exception):
-    def __init__(self, reason: Literal["draining", "full", "duplicate"], message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 class Switchboard:
@@ -77,15 +72,15 @@ class Switchboard:
             self._playing_out -= 1
 
     async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
-        """Starts a call, or raises NotAdmitted."""
+        """Starts a call, or raises WireError."""
         if self.draining:
             self.metrics.refusals.labels("draining").inc()
-            raise NotAdmitted("draining", "the server is shutting down")
+            raise WireError("server_shutdown", "the server is shutting down", status=503)
         if self.find(call_id):
-            raise NotAdmitted("duplicate", "a call with that session_id is in progress")
+            raise WireError("session_exists", "a call with that session_id is in progress")
         if self.busy:
             self.metrics.refusals.labels("busy").inc()
-            raise NotAdmitted("full", "the server cannot keep up with another call; try again soon")
+            raise _no_room("the server cannot keep up with another call")
         if len(self._in_progress()) >= self.settings.max_sessions:
             self._make_room()
         observers = [observe(call_id) for observe in self._observers]
@@ -117,8 +112,7 @@ class Switchboard:
         waiting = [call for call in self._in_progress() if call.detached_at is not None]
         if not waiting:
             self.metrics.refusals.labels("full").inc()
-            message = f"the server is full, at {self.settings.max_sessions} calls; try again soon"
-            raise NotAdmitted("full", message)
+            raise _no_room(f"the server is full, at {self.settings.max_sessions} calls")
         min(waiting, key=lambda call: call.detached_at or 0).end("evicted")
 
     async def _run(self, call: Call, config: SessionConfig, task_status: TaskStatus[None]) -> None:
@@ -128,3 +122,7 @@ class Switchboard:
             # A new call may have taken the id while this one's recording was being finished.
             if self._calls.get(call.id) is call:
                 del self._calls[call.id]
+
+
+def _no_room(reason: str) -> WireError:
+    return WireError("resource_exhausted", f"{reason}; try again soon", status=429)

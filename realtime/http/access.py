@@ -3,26 +3,18 @@
 import hmac
 import time
 from collections.abc import Collection
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from antiphon.realtime.http.errors import error_response
-from antiphon.realtime.http.socket import deny
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.http.errors import ErrorResponse
 from antiphon.realtime.settings import ServerSettings, is_loopback
 from antiphon.realtime.telemetry import logs
 
 _KEY_PROTOCOL = "openai-insecure-api-key."
 _CALL_PATHS = ("/v1/realtime", "/v1/realtime/calls", "/v1/duplex", "/v1/live/sessions")
-
-
-class _Denial(NamedTuple):
-    status: int
-    code: str
-    message: str
 
 
 class Access:
@@ -45,31 +37,32 @@ class Access:
         if (denial := self._denial(connection)) is None:
             logs.traceparent.set(connection.headers.get("traceparent", ""))
             return await self._app(scope, receive, send)
-        status, code, message = denial
-        connection.app.state.metrics.refusals.labels(code).inc()
-        kind = "server_error" if status == 503 else "invalid_request_error"
-        response: Response = error_response(status, message, type=kind, code=code)
-        if status == 401:
+        connection.app.state.metrics.refusals.labels(denial.code).inc()
+        response = ErrorResponse(denial)
+        if denial.status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
-        return await deny(scope, receive, send, response)
+        return await response(scope, receive, send)
 
-    def _denial(self, connection: HTTPConnection) -> _Denial | None:
+    def _denial(self, connection: HTTPConnection) -> WireError | None:
         path = connection.scope["path"]
         switchboard = connection.app.state.switchboard
         if not self._host_allowed(connection.headers.get("host", "")):
-            return _Denial(403, "foreign_host", "this Host is not allowed; see --allow-hosts")
+            message = "this Host is not allowed; see --allow-hosts"
+            return WireError("foreign_host", message, status=403)
         if connection.scope["type"] == "http" and (path == "/" or path.startswith("/static/")):
             return None
         if not self._origin_allowed(connection):
-            return _Denial(403, "foreign_origin", "this Origin is not allowed; see --allow-origins")
+            message = "this Origin is not allowed; see --allow-origins"
+            return WireError("foreign_origin", message, status=403)
         if path not in self._self_guarded and not self._authorized(connection):
-            return _Denial(401, "invalid_api_key", "the API key is missing, wrong or expired")
+            message = "the API key is missing, wrong or expired"
+            return WireError("invalid_api_key", message, status=401)
         if path == "/metrics":
             return None
         if switchboard is None:
-            return _Denial(503, "loading", "the models are still loading")
+            return WireError("loading", "the models are still loading", status=503)
         if switchboard.draining and not _steers_a_call(connection):
-            return _Denial(503, "draining", "the server is shutting down")
+            return WireError("draining", "the server is shutting down", status=503)
         return None
 
     def _host_allowed(self, host: str) -> bool:

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
-from antiphon.realtime.http.errors import HttpError
+from antiphon.realtime.errors import WireError
 
 _LARGEST_BODY = 2**19
 LARGEST_PLAIN_FORM = 2**16
@@ -30,9 +30,9 @@ async def read_body(
         async for piece in request.stream():
             body += piece
             if len(body) > largest:
-                raise HttpError(413, f"the request is larger than {largest} bytes")
+                raise WireError(None, f"the request is larger than {largest} bytes", status=413)
         return bytes(body)
-    raise HttpError(408, f"the request did not arrive within {timeout_s:g} s")
+    raise WireError(None, f"the request did not arrive within {timeout_s:g} s", status=408)
 
 
 async def read_text_form(
@@ -53,5 +53,5 @@ async def read_text_form(
                 text = value if isinstance(value, str) else (await value.read()).decode()
                 fields.append((name, text))
     except (HTTPException, FormParserError, UnicodeDecodeError) as error:
-        raise HttpError(400, "the body is not a valid form of UTF-8 text") from error
+        raise WireError(None, "the body is not a valid form of UTF-8 text") from error
     return ImmutableMultiDict(fields)

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from antiphon.realtime.errors import WireError
 
 NORMAL = 1000
 GOING_AWAY = 1001
@@ -53,6 +53,10 @@ class Socket:
         with anyio.move_on_after(self._timeout_s), suppress(RuntimeError, WebSocketDisconnect):
             await self._socket.close(code, reason)
 
+    async def refuse(self, error: WireError) -> None:
+        """Closes a socket whose call this error keeps from opening."""
+        await self.close(POLICY_VIOLATION if error.status == 400 else TRY_LATER, error.code or "")
+
 
 async def pump(
     take_frame: Callable[[], Awaitable[None]], write_all: Callable[[], Awaitable[None]]
@@ -77,12 +81,3 @@ async def accept(websocket: WebSocket) -> Socket:
     offered = websocket.scope.get("subprotocols", [])
     await websocket.accept("realtime" if "realtime" in offered else next(iter(offered), None))
     return Socket(websocket)
-
-
-async def deny(scope: Scope, receive: Receive, send: Send, response: Response) -> None:
-    """Answers a request or a handshake with this response, if the ASGI server can."""
-    extensions = scope.get("extensions") or {}
-    if scope["type"] == "websocket" and "websocket.http.response" not in extensions:
-        await send({"type": "websocket.close", "code": POLICY_VIOLATION})
-    else:
-        await response(scope, receive, send)

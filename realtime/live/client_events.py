@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from antiphon.realtime.calls.agent import Name
-from antiphon.realtime.openai.client_events import ClientEvent, WireItem, validated
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.openai.client_events import ClientEvent, WireItem
+from antiphon.realtime.openai.errors import validated
 
 # The API allows 500 tokens. This leaves room for any tokenizer's idea of that.
 _LONGEST_CONTEXT = 8_000

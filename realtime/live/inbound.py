@@ -12,6 +12,7 @@ from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.delegations import Continuation, Request
 from antiphon.realtime.live.peer import LivePeer, error_event
@@ -19,7 +20,7 @@ from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.client_events import ClientEvent, event_id_of, read_frame
 from antiphon.realtime.openai.dialect import Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import refused
 from antiphon.realtime.openai.items import parse_item
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ class Inbound:
                 if answer := await self._handle(event, event_id_of(fields)):
                     self._peer.send(answer, event_id_of(fields))
             except Refused as refusal:
-                self._report(WireError.refused(refusal), fields)
+                self._report(refused(refusal), fields)
             except WireError as error:
                 self._report(error, fields)
         await self._call.keep_pace(frame, weight)

@@ -9,6 +9,7 @@ from antiphon.engine.jobs import Failure
 from antiphon.engine.session import outputs
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.peer import EndReason
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.outbox import Outbox
 from antiphon.realtime.http.socket import close_code
 from antiphon.realtime.live.delegations import Delegations
@@ -16,7 +17,7 @@ from antiphon.realtime.live.output_stream import OutputStream
 from antiphon.realtime.live.session import LiveSession
 from antiphon.realtime.openai.audio_formats import audio_format, canonical_format
 from antiphon.realtime.openai.dialect import Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import error_for_end
 from antiphon.realtime.openai.session.state import SessionState
 
 _USAGE_PERIOD_S = 10
@@ -30,12 +31,7 @@ _CLOSE_REASONS = {
 
 
 def error_event(error: WireError, client_event_id: str | None = None) -> Event:
-    fields = {"type": error.kind, "code": error.code, "message": str(error), "param": error.param}
-    return {
-        "type": "error",
-        "event_id": new_id("event"),
-        "error": fields | {"client_event_id": client_event_id},
-    }
+    return {"type": "error", "error": error.fields() | {"client_event_id": client_event_id}}
 
 
 class LivePeer:
@@ -86,7 +82,7 @@ class LivePeer:
         if isinstance(output, outputs.SpeechStarted | outputs.ResponseStarted):
             self.anyone_has_spoken = True
         if isinstance(output, Failure):
-            error = WireError(f"{output.stage}_failed", output.message, kind="server_error")
+            error = WireError(f"{output.stage}_failed", output.message, status=500)
             self.send(error_event(error))
         self._output.on_output(output)
         for event in (
@@ -101,7 +97,7 @@ class LivePeer:
         self.send({"type": "info", "code": "server_draining", "message": message})
 
     def on_end(self, reason: EndReason) -> None:
-        if error := WireError.for_end(reason):
+        if error := error_for_end(reason):
             self.send(error_event(error))
         closed = {"reason": _CLOSE_REASONS.get(reason, "connection_lost"), **self._usage()}
         self.send(self.session_event("closed") | closed)

@@ -11,8 +11,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from antiphon.engine.session import commands
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
-from antiphon.realtime.http.not_served import not_served
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.http.errors import not_served
 from antiphon.realtime.http.socket import Socket, accept
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.inbound import Inbound
@@ -20,7 +21,6 @@ from antiphon.realtime.live.peer import LivePeer, error_event
 from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.client_events import event_id_of, read_frame
 from antiphon.realtime.openai.dialect import Event
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.journal import serialized
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
@@ -62,10 +62,10 @@ async def _serve_socket(lobby: _Lobby, websocket: WebSocket) -> None:
         try:
             first = await lobby.first_event(socket, switchboard.settings)
             peer = await _make_peer(first, switchboard)
-            call = await _admit(peer, switchboard)
+            call = await switchboard.admit(peer.state.session_id, peer, peer.state.config())
         except WireError as error:
             await socket.write(serialized(error_event(error, event_id_of(first))))
-            await socket.close(error.close_code, error.code)
+            await socket.refuse(error)
         else:
             await _serve_call(socket, call, peer, event_id_of(first))
 
@@ -80,13 +80,6 @@ async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
     await state.adopt(session.agent(switchboard.settings, state.supports_tools))
     state.warn_once(ignored_in(event.session))
     return LivePeer(session, state, switchboard.settings.max_call_s)
-
-
-async def _admit(peer: LivePeer, switchboard: Switchboard) -> Call:
-    try:
-        return await switchboard.admit(peer.state.session_id, peer, peer.state.config())
-    except NotAdmitted as refusal:
-        raise WireError.not_admitted(refusal) from None
 
 
 async def _serve_call(socket: Socket, call: Call, peer: LivePeer, start_id: str | None) -> None:

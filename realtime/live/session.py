@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from antiphon.realtime.calls.agent import AgentSpec, FunctionTool, Name, Text
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.live.delegations import DELEGATE_TOOL
-from antiphon.realtime.openai.client_events import validated
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import validated
 from antiphon.realtime.openai.session.misspellings import ignored_fields
 from antiphon.realtime.settings import ServerSettings
 

@@ -8,8 +8,8 @@ import soundfile
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, AudioFormat, Encoding, Samples, encode
 from antiphon.engine.audio.resample import Resampler
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.base64_input import read_base64
-from antiphon.realtime.openai.errors import WireError
 
 _ALIASES = {
     "pcm16": ("audio/pcm", "pcm", "pcm_s16le", "s16le"),

@@ -5,12 +5,12 @@ Every list is `fail_fast`, or each of its bad entries would be made into an erro
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from antiphon.realtime.calls.agent import Name, Text
-from antiphon.realtime.http.errors import Model
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.json_input import TooManyValues, read_json
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import validated
 
 Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
 SampleRate = Annotated[int, Field(ge=8_000, le=192_000)]
@@ -188,10 +188,3 @@ def parse_event(fields: dict[str, Any], duplex: bool) -> ClientEvent:
         message = "video frames are not supported; send audio alone"
         raise WireError("unsupported_video", message, "video_frames")
     return validated(model, fields)
-
-
-def validated(model: type[Model], fields: dict[str, Any], within: str = "") -> Model:
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise WireError.invalid(error, within) from None

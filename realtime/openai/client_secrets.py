@@ -13,10 +13,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from antiphon.engine.session.history.items import new_id
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.bodies import read_body
-from antiphon.realtime.http.errors import HttpError, validate
+from antiphon.realtime.http.errors import validate
 from antiphon.realtime.openai.dialect import Dialect
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.state import SessionState
 
 _PREFIX = "ek_"
@@ -69,25 +69,19 @@ class ClientSecrets:
 
 
 async def create_client_secret(request: Request) -> Response:
-    try:
-        wanted = validate(_SecretRequest, await read_body(request) or b"{}")
-        secret, session = await _issue(request, wanted.expires_after, wanted.session, Dialect())
-    except HttpError as error:
-        return error.response
+    wanted = validate(_SecretRequest, await read_body(request) or b"{}")
+    secret, session = await _issue(request, wanted.expires_after, wanted.session, Dialect())
     return JSONResponse(secret | {"session": session})
 
 
 async def create_beta_session(request: Request) -> Response:
     """The beta's form of the same: the body is the session, and the secret is a field of it."""
-    try:
-        wanted = validate(_BetaSessionRequest, await read_body(request) or b"{}")
-        fields = dict(wanted.model_extra or {})
-        if request.url.path.endswith("/transcription_sessions"):
-            fields["type"] = "transcription"
-        beta = Dialect(beta_names=True, flat_session=True)
-        secret, session = await _issue(request, wanted.client_secret.expires_after, fields, beta)
-    except HttpError as error:
-        return error.response
+    wanted = validate(_BetaSessionRequest, await read_body(request) or b"{}")
+    fields = dict(wanted.model_extra or {})
+    if request.url.path.endswith("/transcription_sessions"):
+        fields["type"] = "transcription"
+    beta = Dialect(beta_names=True, flat_session=True)
+    secret, session = await _issue(request, wanted.client_secret.expires_after, fields, beta)
     return JSONResponse(session | {"client_secret": secret})
 
 
@@ -97,13 +91,10 @@ async def _issue(
     """The secret with its expiry, and the session that it would open."""
     app = request.app.state
     state = SessionState(new_id("sess"), app.stages, app.settings)
-    try:
-        await state.update(fields)
-    except WireError as error:
-        raise HttpError(400, str(error), param=error.param, code=error.code) from None
+    await state.update(fields)
     expires_at = int(time.time()) + expiry.seconds
     secret = app.client_secrets.mint(expires_at, fields)
     if len(secret) > _LONGEST_SECRET:
         message = "the session is too large for a secret; send it in session.update instead"
-        raise HttpError(400, message, param="session")
+        raise WireError(None, message, "session")
     return {"value": secret, "expires_at": expires_at}, state.shown(dialect)

@@ -10,6 +10,7 @@ from antiphon.engine.session.commands import Refused
 from antiphon.engine.session.history.items import Item, message_id, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai import client_events
 from antiphon.realtime.openai.audio_formats import (
     audio_format,
@@ -18,7 +19,7 @@ from antiphon.realtime.openai.audio_formats import (
     refuse_other_wav,
 )
 from antiphon.realtime.openai.dialect import Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import error_event, refused
 from antiphon.realtime.openai.items import parse_item
 from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.response_events import ResponseTag
@@ -61,9 +62,7 @@ class Inbound:
                 await self.handle(event)
                 obeyed = True
             except Refused as refusal:
-                self._report(
-                    WireError.refused(refusal, self._dialect.duplex, fields["type"]), fields
-                )
+                self._report(refused(refusal, self._dialect.duplex, fields["type"]), fields)
             except WireError as error:
                 self._report(error, fields)
         await self._call.keep_pace(frame, weight)
@@ -71,7 +70,7 @@ class Inbound:
 
     def _report(self, error: WireError, fields: Event) -> None:
         self._call.metrics.errors.labels("client_event").inc()
-        self._peer.send(error.event(client_events.event_id_of(fields)))
+        self._peer.send(error_event(error, client_events.event_id_of(fields)))
 
     async def handle(self, event: client_events.ClientEvent) -> None:
         """Raises WireError or Refused, and has then changed nothing."""

@@ -4,9 +4,9 @@ from typing import Any
 
 from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls.agent import MAX_TEXT
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.client_events import WireItem
 from antiphon.realtime.openai.dialect import Dialect
-from antiphon.realtime.openai.errors import WireError
 
 
 def parse_item(wire: WireItem) -> Item:

@@ -3,7 +3,7 @@
 from antiphon.engine.session import outputs
 from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.openai.dialect import Dialect, Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import error_event, error_for_end
 from antiphon.realtime.openai.journal import Journal
 from antiphon.realtime.openai.outbound import Outbound
 from antiphon.realtime.openai.resume import ResumeTokens
@@ -36,10 +36,10 @@ class RealtimePeer:
             self.send({"type": "session.draining", "session_id": session_id, "within_s": within_s})
 
     def on_end(self, reason: EndReason) -> None:
-        error = WireError.for_end(reason)
+        error = error_for_end(reason)
         # A duplex client learns of an ordinary end from an event of its own, and not from an error.
         if error and (reason == "internal_error" or not self.dialect.duplex):
-            self.send(error.event())
+            self.send(error_event(error))
         if self.dialect.duplex:
             expired = reason in ("idle_timeout", "max_duration")
             kind = "session.expired" if expired else "session.closed"

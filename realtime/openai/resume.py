@@ -2,7 +2,7 @@
 
 import secrets
 
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.errors import WireError
 
 
 class ResumeTokens:

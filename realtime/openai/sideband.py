@@ -4,10 +4,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from antiphon.realtime.calls.switchboard import Switchboard
-from antiphon.realtime.http.errors import error_response
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.socket import Socket, close_code
 from antiphon.realtime.openai.dialect import Dialect
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.media_peer import MOST_CLIENTS, MediaPeer
 from antiphon.realtime.telemetry import logs
 
@@ -30,7 +29,7 @@ async def attach(socket: Socket, switchboard: Switchboard, call_id: str, dialect
 async def hang_up(request: Request) -> Response:
     call = request.app.state.switchboard.find(request.path_params["call_id"])
     if not (call and isinstance(call.peer, MediaPeer)):
-        return error_response(404, _NOT_FOUND, code="call_not_found")
+        raise WireError("call_not_found", _NOT_FOUND, status=404)
     with call.handling_input():
         await call.hang_up("client_close")
     return Response()

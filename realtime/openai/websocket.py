@@ -9,11 +9,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code, pump
 from antiphon.realtime.openai import client_events, sideband
 from antiphon.realtime.openai.dialect import Dialect, Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import error_event
 from antiphon.realtime.openai.inbound import Inbound
 from antiphon.realtime.openai.journal import Gap, serialized
 from antiphon.realtime.openai.peer import RealtimePeer
@@ -52,8 +53,8 @@ class _NewSocket:
             else:
                 await self._open(first)
         except WireError as error:
-            await self._socket.write(serialized(error.event(self._first_event_id)))
-            await self._socket.close(error.close_code, error.code)
+            await self._socket.write(serialized(error_event(error, self._first_event_id)))
+            await self._socket.refuse(error)
 
     async def _first_event(self) -> client_events.SessionUpdate | client_events.Resume:
         with anyio.move_on_after(_OPENING_TIMEOUT_S):
@@ -76,10 +77,7 @@ class _NewSocket:
         await state.update({"model": self._query.get("model"), **self._preset})
         await state.update(patch)
         peer = RealtimePeer(state, self._dialect)
-        try:
-            call = await switchboard.admit(session_id, peer, state.config())
-        except NotAdmitted as refusal:
-            raise WireError.not_admitted(refusal) from None
+        call = await switchboard.admit(session_id, peer, state.config())
         call.limit_idle_time(state.spec.idle_timeout_s)
         if update:
             peer.send(state.event("updated", self._dialect))

@@ -13,8 +13,8 @@ from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.resequencer import LossMeter, Resequencer
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.audio_formats import from_base64
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.media_peer import Clients
 from antiphon.realtime.phone import messages
 from antiphon.realtime.phone.playout import PhonePlayout

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field
 
 from antiphon.engine.audio.pcm import Encoding
 from antiphon.realtime.calls.agent import Name
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.client_events import read_frame
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import validated
 
 RATE = 8_000
 _LARGEST_MESSAGE = 2**19
@@ -83,8 +84,5 @@ def parse_message(frame: str | bytes) -> Message | None:
         raise WireError("bad_event", "the message names no event")
     if name not in _MESSAGES:
         return None
-    try:
-        body = fields.get("payload" if name == "error" else name)
-        return _MESSAGES[name].model_validate(body or {})
-    except ValidationError as error:
-        raise WireError.invalid(error, name) from None
+    body = fields.get("payload" if name == "error" else name)
+    return validated(_MESSAGES[name], body or {}, name)

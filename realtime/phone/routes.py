@@ -8,9 +8,9 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.bodies import LARGEST_PLAIN_FORM, read_text_form
-from antiphon.realtime.http.errors import HttpError
-from antiphon.realtime.http.socket import accept, deny
+from antiphon.realtime.http.socket import accept
 from antiphon.realtime.phone.agents import Agents
 from antiphon.realtime.phone.carriers import CARRIERS, Carrier, Form
 from antiphon.realtime.phone.stream import serve_stream
@@ -35,12 +35,9 @@ def phone_routes() -> list[BaseRoute]:
 
 async def _webhook(carrier: Carrier, request: Request) -> Response:
     """Answers with the markup that connects the call to the stream, or gives a busy signal."""
-    try:
-        # The signature covers the body, so this is read before its sender is known.
-        form = await read_text_form(request, LARGEST_PLAIN_FORM, _BODY_S)
-        _authenticate(carrier, request, form)
-    except HttpError as error:
-        return error.response
+    # The signature covers the body, so this is read before its sender is known.
+    form = await read_text_form(request, LARGEST_PLAIN_FORM, _BODY_S)
+    _authenticate(carrier, request, form)
     markup = Element("Response")
     if request.app.state.switchboard.has_room:
         attributes = {"url": carrier.stream_url(request), **carrier.stream_attributes}
@@ -57,13 +54,9 @@ async def _webhook(carrier: Carrier, request: Request) -> Response:
 
 
 async def _stream(carrier: Carrier, agents: Agents, websocket: WebSocket) -> None:
-    try:
-        _authenticate(carrier, websocket, Form())
-    except HttpError as error:
-        await deny(websocket.scope, websocket.receive, websocket.send, error.response)
-    else:
-        socket = await accept(websocket)
-        await serve_stream(socket, carrier.name, websocket.app.state.switchboard, agents)
+    _authenticate(carrier, websocket, Form())
+    socket = await accept(websocket)
+    await serve_stream(socket, carrier.name, websocket.app.state.switchboard, agents)
 
 
 def _authenticate(carrier: Carrier, connection: HTTPConnection, form: Form) -> None:
@@ -78,4 +71,4 @@ def _authenticate(carrier: Carrier, connection: HTTPConnection, form: Form) -> N
     else:
         return
     connection.app.state.metrics.refusals.labels("unverified_carrier").inc()
-    raise HttpError(401, message, code="unverified_carrier")
+    raise WireError("unverified_carrier", message, status=401)

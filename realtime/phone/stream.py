@@ -10,10 +10,10 @@ from antiphon.engine.session.commands import Refused, Respond
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.agent import AgentSpec, TurnTaking
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.switchboard import PLAY_OUT_S, NotAdmitted, Switchboard
+from antiphon.realtime.calls.switchboard import PLAY_OUT_S, Switchboard
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.outbox import Outbox
 from antiphon.realtime.http.socket import Socket, close_code
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.media_peer import Clients, MediaPeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.phone.agents import Agents
@@ -42,7 +42,7 @@ async def serve_stream(
                 await _serve_call(socket, carrier, start, switchboard, agents)
         except WireError as error:
             log.warning("a %s stream was refused: %r", carrier, str(error))
-            await socket.close(error.close_code, error.code)
+            await socket.refuse(error)
 
 
 async def _read_start(socket: Socket) -> Start:
@@ -64,10 +64,7 @@ async def _serve_call(
     outbox = Outbox()
     playout = PhonePlayout(outbox, start.stream_sid)
     peer = MediaPeer(state, playout, Clients())
-    try:
-        call = await switchboard.admit(state.session_id, peer, state.config())
-    except NotAdmitted as refusal:
-        raise WireError.not_admitted(refusal) from None
+    call = await switchboard.admit(state.session_id, peer, state.config())
     logs.session_id.set(call.id)
 
     async def close_when_ended() -> None:

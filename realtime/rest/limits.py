@@ -10,7 +10,8 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from antiphon.engine.errors import InvalidInput, StageError
-from antiphon.realtime.http.errors import HttpError, error_response
+from antiphon.realtime.errors import WireError
+from antiphon.realtime.http.errors import ErrorResponse
 from antiphon.realtime.settings import RestSettings
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class LimitedRoute:
         settings: RestSettings = state.settings
         if getattr(state, "rest_requests", 0) >= settings.max_rest_requests:
             message = f"the server is busy with its limit of {settings.max_rest_requests} requests"
-            busy = error_response(429, message, type="rate_limit_error", code="server_busy")
+            busy = ErrorResponse(WireError("server_busy", message, status=429))
             busy.headers["Retry-After"] = "1"
             await busy(scope, receive, send)
             return
@@ -52,21 +53,21 @@ class LimitedRoute:
         except ClientDisconnect:
             pass
         except Exception as error:
-            failure = _response_for(error)
+            failure = ErrorResponse(_for_client(error))
             # Once the status has gone, leaving the body unfinished makes the server drop the
             # connection, which is the only way left to tell the client.
             if not client.answered:
                 await failure(request.scope, _never, client.send)
 
 
-def _response_for(error: Exception) -> Response:
-    if isinstance(error, HttpError):
-        return error.response
+def _for_client(error: Exception) -> WireError:
+    if isinstance(error, WireError):
+        return error
     if isinstance(error, InvalidInput):
-        return error_response(400, str(error))
+        return WireError(None, str(error))
     log.error("a REST request failed", exc_info=error)
     message = str(error) if isinstance(error, StageError) else "the server failed; see its log"
-    return error_response(500, message, type="server_error")
+    return WireError(None, message, status=500)
 
 
 async def _never() -> Message:
@@ -90,7 +91,7 @@ class _Client:
     def check_size(self, size: int) -> None:
         if size > self._settings.max_upload_mb * 2**20:
             message = f"the request is larger than {self._settings.max_upload_mb:g} MiB"
-            raise HttpError(413, message, code="request_too_large")
+            raise WireError("request_too_large", message, status=413)
 
     async def receive(self) -> Message:
         with anyio.CancelScope(deadline=self._upload_deadline):
@@ -100,7 +101,9 @@ class _Client:
             if not message.get("more_body"):
                 self._uploaded.set()
             return message
-        raise HttpError(408, f"the upload took over {self._settings.rest_timeout_s:g} seconds")
+        raise WireError(
+            None, f"the upload took over {self._settings.rest_timeout_s:g} seconds", status=408
+        )
 
     async def send(self, message: Message) -> None:
         self.answered = True

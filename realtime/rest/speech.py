@@ -18,8 +18,9 @@ from antiphon.engine.compute import Compute, in_background
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.calls.agent import Pronunciations
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.base64_input import read_base64
-from antiphon.realtime.http.errors import HttpError, validate
+from antiphon.realtime.http.errors import validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 _LONGEST_REFERENCE_S = 60
@@ -126,4 +127,4 @@ async def _reference(url: str, compute: Compute) -> Samples:
         file = io.BytesIO(await read_base64(data))
         return await read_audio(file, compute, OUTPUT_RATE, _LONGEST_REFERENCE_S)
     except ValueError as error:
-        raise HttpError(400, f"ref_audio: {error}", param="ref_audio") from error
+        raise WireError(None, f"ref_audio: {error}", "ref_audio") from error

@@ -24,8 +24,9 @@ from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import INPUT_RATE
 from antiphon.engine.errors import InvalidInput
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.bodies import is_multipart
-from antiphon.realtime.http.errors import HttpError, validate
+from antiphon.realtime.http.errors import validate
 from antiphon.realtime.rest.streaming import EVENT_STREAM, event, streamed
 
 
@@ -45,11 +46,11 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
     settings = request.app.state.settings
     body, file = await _read_form(request)
     if body.stream and body.response_format not in ("json", "text"):
-        raise HttpError(400, "stream: only the json and text formats can stream", param="stream")
+        raise WireError(None, "stream: only the json and text formats can stream", "stream")
     wants_words = "word" in body.timestamp_granularities
     if wants_words and body.response_format != "verbose_json":
         param = "timestamp_granularities"
-        raise HttpError(400, f"{param}: word times need the verbose_json format", param=param)
+        raise WireError(None, f"{param}: word times need the verbose_json format", param)
     word_times = wants_words or body.response_format in ("srt", "vtt")
     languages = body.languages or ((body.language,) if body.language else settings.language)
     options = TranscribeOptions.among(languages, body.prompt, body.keywords)
@@ -58,7 +59,7 @@ async def create_transcription(request: Request) -> AsyncGenerator[Response]:
     try:
         audio = await read_audio(file, stages.compute, max_seconds=settings.max_audio_s)
     except InvalidInput as error:
-        raise HttpError(400, f"file: {error}", param="file") from error
+        raise WireError(None, f"file: {error}", "file") from error
 
     deltas = transcribe_recording(audio, stages.recognizer, stages.vad, stages.compute, options)
     async with aclosing(deltas):
@@ -92,13 +93,13 @@ async def _read_form(request: Request) -> tuple[TranscriptionRequest, io.BytesIO
             # A copy, since a decoding job that is abandoned can outlive the form's file.
             return validate(TranscriptionRequest, fields), io.BytesIO(await upload.read())
     except HTTPException as error:
-        raise HttpError(400, f"the form cannot be read: {error.detail}") from error
+        raise WireError(None, f"the form cannot be read: {error.detail}") from error
     except FormParserError as error:
-        raise HttpError(400, "the form is not valid multipart data") from error
+        raise WireError(None, "the form is not valid multipart data") from error
 
 
-def _no_file() -> HttpError:
-    return HttpError(400, "file: send the audio as a multipart file", param="file")
+def _no_file() -> WireError:
+    return WireError(None, "file: send the audio as a multipart file", "file")
 
 
 async def _events(deltas: AsyncGenerator[Passage]) -> AsyncGenerator[bytes]:

@@ -6,8 +6,9 @@ import anyio
 from aiortc import RTCDataChannel
 from starlette.websockets import WebSocketDisconnect
 
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.socket import BROKEN
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import error_event
 from antiphon.realtime.openai.journal import serialized
 
 LABEL = "oai-events"
@@ -52,7 +53,7 @@ class Channel:
             self._channel.send(text)
         except ValueError:
             message = "an event was left out, since it is larger than this data channel allows"
-            self._channel.send(serialized(WireError("event_too_large", message).event()))
+            self._channel.send(serialized(error_event(WireError("event_too_large", message))))
 
     async def flush(self) -> None:
         await self._wait_for_buffer(0)

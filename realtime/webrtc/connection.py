@@ -30,7 +30,7 @@ _JITTER_BUFFER_S = 0.2
 async def open_call(
     offer: str, state: SessionState, dialect: Dialect, switchboard: Switchboard
 ) -> str:
-    """Starts a call and returns the SDP answer. Raises HttpError or NotAdmitted."""
+    """Starts a call and returns the SDP answer. Raises WireError."""
     connection = _Connection(state, dialect, switchboard.settings)
     try:
         answer = await connection.answer(offer)

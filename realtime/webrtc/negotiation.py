@@ -24,7 +24,7 @@ from aiortc.jitterbuffer import JitterFrame
 from aiortc.rtp import RtpPacket
 
 from antiphon.realtime.calls.resequencer import Resequencer
-from antiphon.realtime.http.errors import HttpError
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.settings import ServerSettings
 
 _LONGEST_OFFER = 65_536
@@ -47,7 +47,7 @@ async def answer(
     hear: TakePacket,
     settings: ServerSettings,
 ) -> str:
-    """The answer's SDP. Raises HttpError."""
+    """The answer's SDP. Raises WireError."""
     lines = offer.splitlines()
     if len(offer) > _LONGEST_OFFER or len(lines) > _MOST_LINES:
         raise _bad_offer(f"it may have {_LONGEST_OFFER} characters in {_MOST_LINES} lines")
@@ -145,5 +145,5 @@ class _InOrder:
         return False, []
 
 
-def _bad_offer(reason: str) -> HttpError:
-    return HttpError(400, f"the offer cannot be used: {reason}", param="sdp", code="invalid_offer")
+def _bad_offer(reason: str) -> WireError:
+    return WireError("invalid_offer", f"the offer cannot be used: {reason}", "sdp")

@@ -10,12 +10,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime.calls.switchboard import NotAdmitted, Switchboard
+from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.bodies import is_multipart, read_body, read_text_form
-from antiphon.realtime.http.errors import HttpError, error_response
 from antiphon.realtime.openai.client_events import read_frame
 from antiphon.realtime.openai.dialect import Dialect
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
 
@@ -37,24 +36,15 @@ async def _describe(request: Request) -> Response:
 async def _create_call(request: Request) -> Response:
     switchboard: Switchboard = request.app.state.switchboard
     state = SessionState(new_id("rtc"), switchboard.stages, switchboard.settings)
-    try:
-        await _load_webrtc()
-        from antiphon.realtime.webrtc.connection import open_call
+    await _load_webrtc()
+    from antiphon.realtime.webrtc.connection import open_call
 
-        offer, session = await _read_offer(request)
-        preset = request.scope.get("client_secret_session", {})
-        await state.update({"model": request.query_params.get("model"), **preset})
-        await state.update(session)
-        dialect = Dialect.choose(PATH, request.query_params, {})
-        answer = await open_call(offer, state, dialect, switchboard)
-    except HttpError as error:
-        return error.response
-    except WireError as error:
-        return error_response(400, str(error), param=error.param, code=error.code)
-    except NotAdmitted as refusal:
-        reason = WireError.not_admitted(refusal)
-        status = 429 if refusal.reason == "full" else 503
-        return error_response(status, str(reason), type=reason.kind, code=reason.code)
+    offer, session = await _read_offer(request)
+    preset = request.scope.get("client_secret_session", {})
+    await state.update({"model": request.query_params.get("model"), **preset})
+    await state.update(session)
+    dialect = Dialect.choose(PATH, request.query_params, {})
+    answer = await open_call(offer, state, dialect, switchboard)
     return Response(answer, 201, {"Location": f"{PATH}/{state.session_id}"}, "application/sdp")
 
 
@@ -64,7 +54,7 @@ async def _load_webrtc() -> None:
         await anyio.to_thread.run_sync(importlib.import_module, "aiortc")
     except ImportError as error:
         message = "this server has no WebRTC; install it with: pip install 'antiphon[webrtc]'"
-        raise HttpError(501, message, code="webrtc_not_installed") from error
+        raise WireError("webrtc_not_installed", message, status=501) from error
 
 
 async def _read_offer(request: Request) -> tuple[str, dict[str, Any]]:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from antiphon.realtime.calls.agent import TurnTaking
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.audio_formats import audio_format, ga_format
 from antiphon.realtime.openai.dialect import Dialect
-from antiphon.realtime.openai.errors import WireError
 from antiphon.realtime.openai.session.spec import SessionSpec
 
 # Where else a field may be found. Any dialect may use any spelling, and later ones win.

@@ -43,7 +43,7 @@ class SessionSpec(AgentSpec):
     def _output_format(cls, name: object) -> str:
         return canonical_format(name, output=True)
 
-    def merged(self, patch: dict[str, Any], defaults: Self) -> Self:
+    def merged(self, patch: dict[str, Any], defaults: Self) -> dict[str, Any]:
         """Absent keeps a value. Null restores its default, or turns off what can be off."""
         fields = self.model_dump()
         for name, value in patch.items():
@@ -52,7 +52,7 @@ class SessionSpec(AgentSpec):
             elif isinstance(value, dict) and isinstance(fields[name], dict | None):
                 value = {k: v for k, v in ((fields[name] or {}) | value).items() if v is not None}
             fields[name] = value
-        return self.model_validate(fields)
+        return fields
 
     def reply_settings(self, ref_audio: Samples | None) -> config.ReplySettings:
         return replace(super().reply_settings(ref_audio), spoken="audio" in self.modalities)

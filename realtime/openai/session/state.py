@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import anyio
-from pydantic import ValidationError
 
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
@@ -18,9 +17,10 @@ from antiphon.engine.tts.casting import is_known_voice
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.calls.agent import AgentSpec
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.dialect import Dialect, Event
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai.errors import validated
 from antiphon.realtime.openai.session.misspellings import ignored_fields, misspellings
 from antiphon.realtime.openai.session.shapes import flat_patch, hosted_tools, render
 from antiphon.realtime.openai.session.spec import SessionSpec
@@ -149,10 +149,7 @@ class SessionState:
 
     def _merged(self, fields: dict[str, Any], defaults: SessionSpec, within: str) -> SessionSpec:
         patch, spellings = flat_patch(fields)
-        try:
-            return self.spec.merged(patch, defaults)
-        except ValidationError as error:
-            raise WireError.invalid(error, within, spellings) from None
+        return validated(SessionSpec, self.spec.merged(patch, defaults), within, spellings)
 
     async def _reference(self, value: object) -> Samples | None:
         if value is None:

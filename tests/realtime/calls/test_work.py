@@ -17,7 +17,7 @@ from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.text.normalize import spoken_words
 from antiphon.realtime.calls.pace import ROUTINE, Pace
 from antiphon.realtime.http.base64_input import read_base64
-from antiphon.realtime.openai.errors import WireError
+from antiphon.realtime.openai import errors
 from tests.doubles.caller import DUPLEX, GA, Caller, calling, serving, user_text
 from tests.doubles.virtual_time import on_virtual_time
 from tests.engine.tts.doubles import HummingVoice
@@ -41,7 +41,7 @@ class Work:
 
 @contextmanager
 def counting():
-    work, turn_began, invalid = Work(), 0, WireError.invalid
+    work, turn_began, invalid = Work(), 0, errors._invalid
 
     def count(frame, event, _):
         nonlocal turn_began
@@ -56,7 +56,7 @@ def counting():
         return invalid(error, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(WireError, "invalid", count_errors)
+        patch.setattr(errors, "_invalid", count_errors)
         sys.setprofile(count)
         try:
             yield work
