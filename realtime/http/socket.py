@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Protocol
 
 import anyio
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -27,9 +28,20 @@ def close_code(end_reason: str) -> int:
     return _CLOSE_CODES.get(end_reason, NORMAL)
 
 
-class Socket:
-    """`read` and `write` raise WebSocketDisconnect once the client has gone or stopped reading."""
+class Transport(Protocol):
+    """A WebSocket or a WebRTC data channel.
 
+    `read` and `write` raise WebSocketDisconnect once the client has gone or stopped reading.
+    """
+
+    async def read(self) -> str | bytes: ...
+
+    async def write(self, text: str) -> None: ...
+
+    async def close(self, code: int, reason: str) -> None: ...
+
+
+class Socket:
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
         self._timeout_s: float = socket.app.state.settings.write_timeout_s

@@ -7,16 +7,14 @@ import anyio
 
 from antiphon.engine.jobs import Failure
 from antiphon.engine.session import outputs
-from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.errors import WireError
-from antiphon.realtime.http.outbox import Outbox
-from antiphon.realtime.http.socket import close_code
+from antiphon.realtime.http.journal import Journal
 from antiphon.realtime.live.delegations import Delegations
 from antiphon.realtime.live.output_stream import OutputStream
 from antiphon.realtime.live.session import LiveSession
 from antiphon.realtime.openai.audio_formats import audio_format, canonical_format
-from antiphon.realtime.openai.dialect import Event
+from antiphon.realtime.openai.dialect import Event, with_id
 from antiphon.realtime.openai.errors import error_for_end
 from antiphon.realtime.openai.session.state import SessionState
 
@@ -40,7 +38,7 @@ class LivePeer:
     def __init__(self, session: LiveSession, state: SessionState, max_call_s: float | None) -> None:
         self.session = session
         self.state = state
-        self.outbox = Outbox()
+        self.journal = Journal()
         self.delegations = Delegations(session.delegation.type, session.delegation.responses.model)
         self.anyone_has_spoken = False
         self._started_at = anyio.current_time()
@@ -56,10 +54,10 @@ class LivePeer:
 
     def send(self, event: Event, client_event_id: str | None = None) -> None:
         if event["type"] != "session.output_audio.delta":
-            event = event | {"event_id": new_id("event")}
+            event = with_id(event)
         if client_event_id:
             event = event | {"client_event_id": client_event_id}
-        self.outbox.put(event)
+        self.journal.append(event)
 
     def session_event(self, what: str) -> Event:
         status = {"id": self.state.session_id, "status": "active", "expires_at": self._expires_at}
@@ -101,7 +99,7 @@ class LivePeer:
             self.send(error_event(error))
         closed = {"reason": _CLOSE_REASONS.get(reason, "connection_lost"), **self._usage()}
         self.send(self.session_event("closed") | closed)
-        self.outbox.close(close_code(reason), reason)
+        self.journal.close(reason)
 
     def _usage(self) -> Event:
         return {"usage": {"seconds": self.elapsed_ms / 1000}}

@@ -14,14 +14,14 @@ from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.errors import not_served
+from antiphon.realtime.http.journal import serialized
 from antiphon.realtime.http.socket import Socket, accept
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.inbound import Inbound
 from antiphon.realtime.live.peer import LivePeer, error_event
 from antiphon.realtime.live.session import LiveSession, ignored_in
 from antiphon.realtime.openai.client_events import event_id_of, read_frame
-from antiphon.realtime.openai.dialect import Event
-from antiphon.realtime.openai.journal import serialized
+from antiphon.realtime.openai.dialect import Event, with_id
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
@@ -64,7 +64,7 @@ async def _serve_socket(lobby: _Lobby, websocket: WebSocket) -> None:
             peer = await _make_peer(first, switchboard)
             call = await switchboard.admit(peer.state.session_id, peer, peer.state.config())
         except WireError as error:
-            await socket.write(serialized(error_event(error, event_id_of(first))))
+            await socket.write(serialized(with_id(error_event(error, event_id_of(first)))))
             await socket.refuse(error)
         else:
             await _serve_call(socket, call, peer, event_id_of(first))
@@ -95,7 +95,7 @@ async def _serve_call(socket: Socket, call: Call, peer: LivePeer, start_id: str 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(peer.keep_time)
             tasks.start_soon(inbound.stand_in_for_absent_application)
-            await peer.outbox.exchange(socket, inbound.receive)
+            await peer.journal.exchange(socket, inbound.receive)
             tasks.cancel_scope.cancel()
     finally:
         call.end("disconnected")

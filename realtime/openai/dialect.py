@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE
+from antiphon.engine.session.history.items import new_id
 
 Event = dict[str, Any]
 
@@ -12,6 +13,10 @@ _BETA_PREFIXES = {
     "response.output_audio": "response.audio",
     "response.output_text": "response.text",
 }
+
+
+def with_id(event: Event) -> Event:
+    return event | {"event_id": new_id("event")}
 
 
 @dataclass(frozen=True)

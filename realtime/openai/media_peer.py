@@ -4,8 +4,6 @@ A telephone call and a WebRTC call are of this kind. Their clients, which are si
 browser's data channel, share one session object and may each speak another dialect.
 """
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 
 import anyio
@@ -14,10 +12,9 @@ from antiphon.engine.session import outputs
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.peer import EndReason
 from antiphon.realtime.calls.playout import Playout
-from antiphon.realtime.http.socket import pump
+from antiphon.realtime.http.socket import Transport
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.inbound import Inbound
-from antiphon.realtime.openai.journal import Gap
 from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.session.state import SessionState
 
@@ -65,23 +62,12 @@ class MediaPeer:
             peer.on_end(reason)
         self.ended.set()
 
-    async def serve_client(
-        self,
-        call: Call,
-        dialect: Dialect,
-        read: Callable[[], Awaitable[str | bytes]],
-        write: Callable[[str], Awaitable[None]],
-    ) -> None:
-        """Returns when the call ends, or the client has gone or has fallen too far behind.
-
-        `read` and `write` raise WebSocketDisconnect once the client has gone.
-        """
+    async def serve_client(self, call: Call, dialect: Dialect, socket: Transport) -> None:
+        """Returns when the call ends, or the client has gone or has fallen too far behind."""
         peer = RealtimePeer(self.state, replace(dialect, carries_audio=False))
         inbound = Inbound(call, peer, self.clients.broadcast)
 
-        async def take_frame() -> None:
-            await peer.journal.wait_for_room()
-            frame = await read()
+        async def receive(frame: str | bytes) -> None:
             if not (call.end_reason or await inbound.receive(frame)):
                 self.clients.one_has_failed.set()
 
@@ -89,21 +75,8 @@ class MediaPeer:
         self.clients.one_has_attached.set()
         peer.send(self.state.event("created", peer.dialect))
         try:
-            await pump(take_frame, lambda: _write_events(call, peer, write))
+            await peer.journal.exchange(socket, receive)
         finally:
             self.clients.peers.remove(peer)
             if not self.clients.peers:
                 self.clients.one_has_failed.set()
-
-
-async def _write_events(
-    call: Call, peer: RealtimePeer, write: Callable[[str], Awaitable[None]]
-) -> None:
-    journal = peer.journal
-    with suppress(Gap):
-        while journal.sent_seq < journal.last_seq or not call.end_reason:
-            if journal.sent_seq == journal.last_seq:
-                await journal.changed()
-            else:
-                for text in journal.take_after(journal.sent_seq):
-                    await write(text)

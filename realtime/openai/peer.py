@@ -2,9 +2,9 @@
 
 from antiphon.engine.session import outputs
 from antiphon.realtime.calls.peer import EndReason
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.http.journal import Journal
+from antiphon.realtime.openai.dialect import Dialect, Event, with_id
 from antiphon.realtime.openai.errors import error_event, error_for_end
-from antiphon.realtime.openai.journal import Journal
 from antiphon.realtime.openai.outbound import Outbound
 from antiphon.realtime.openai.resume import ResumeTokens
 from antiphon.realtime.openai.session.state import SessionState
@@ -19,12 +19,10 @@ class RealtimePeer:
         self.journal = Journal(numbered=dialect.resumable)
         self.resume_tokens = ResumeTokens()
         self._outbound = Outbound(state.session_id, self.dialect)
-        self._ended = False
 
     def send(self, event: Event) -> None:
-        if not self._ended:
-            for name in self.dialect.names(event["type"]):
-                self.journal.append(event | {"type": name})
+        for name in self.dialect.names(event["type"]):
+            self.journal.append(with_id(event | {"type": name}))
 
     def on_output(self, output: outputs.Output) -> None:
         for event in self._outbound.events(output, self.state.spec):
@@ -44,5 +42,4 @@ class RealtimePeer:
             expired = reason in ("idle_timeout", "max_duration")
             kind = "session.expired" if expired else "session.closed"
             self.send({"type": kind, "session_id": self.state.session_id, "reason": reason})
-        self._ended = True
-        self.journal.wake()
+        self.journal.close(reason)

@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.errors import WireError
-from antiphon.realtime.http.socket import Socket, close_code
+from antiphon.realtime.http.socket import Socket
 from antiphon.realtime.openai.dialect import Dialect
 from antiphon.realtime.openai.media_peer import MOST_CLIENTS, MediaPeer
 from antiphon.realtime.telemetry import logs
@@ -21,9 +21,7 @@ async def attach(socket: Socket, switchboard: Switchboard, call_id: str, dialect
     if len(call.peer.clients.peers) >= MOST_CLIENTS:
         raise WireError("too_many_clients", f"a call takes {MOST_CLIENTS} clients at once")
     logs.session_id.set(call.id)
-    await call.peer.serve_client(call, dialect, socket.read, socket.write)
-    reason = call.end_reason or "journal_overflow"
-    await socket.close(close_code(reason), reason)
+    await call.peer.serve_client(call, dialect, socket)
 
 
 async def hang_up(request: Request) -> Response:

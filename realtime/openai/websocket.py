@@ -11,12 +11,12 @@ from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.errors import WireError
+from antiphon.realtime.http.journal import Gap, serialized
 from antiphon.realtime.http.socket import NORMAL, POLICY_VIOLATION, Socket, accept, close_code, pump
 from antiphon.realtime.openai import client_events, sideband
-from antiphon.realtime.openai.dialect import Dialect, Event
+from antiphon.realtime.openai.dialect import Dialect, Event, with_id
 from antiphon.realtime.openai.errors import error_event
 from antiphon.realtime.openai.inbound import Inbound
-from antiphon.realtime.openai.journal import Gap, serialized
 from antiphon.realtime.openai.peer import RealtimePeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.telemetry import logs
@@ -53,7 +53,7 @@ class _NewSocket:
             else:
                 await self._open(first)
         except WireError as error:
-            await self._socket.write(serialized(error_event(error, self._first_event_id)))
+            await self._socket.write(serialized(with_id(error_event(error, self._first_event_id))))
             await self._socket.refuse(error)
 
     async def _first_event(self) -> client_events.SessionUpdate | client_events.Resume:
@@ -132,7 +132,7 @@ class _Attachment:
                 "attachment_generation": self._generation,
             }
         try:
-            await self._socket.write(serialized(first_event))
+            await self._socket.write(serialized(with_id(first_event)))
             await pump(self._take_frame, lambda: self._write_events(after_seq))
         finally:
             if not self._replaced:
@@ -154,31 +154,24 @@ class _Attachment:
 
     async def _write_events(self, seq: int) -> None:
         journal = self._peer.journal
-        while not self._replaced:
-            if seq < journal.last_seq:
-                try:
-                    texts = journal.take_after(seq)
-                except Gap:
-                    self._call.end("journal_overflow")
-                    return await _report_gap(self._socket, self._peer, "journal_overflow")
-                seq += len(texts)
-                for text in texts:
-                    await self._socket.write(text)
-            elif reason := self._call.end_reason:
-                return await self._socket.close(close_code(reason), reason)
-            else:
-                await journal.changed()
-        replaced = {
-            "type": "session.replaced",
-            "session_id": self._call.id,
-            "attachment_generation": self._peer.resume_tokens.generation,
-        }
-        await self._socket.write(serialized(replaced))
-        return await self._socket.close(NORMAL, "replaced")
+        try:
+            await journal.write_all(self._socket, seq, stop=lambda: self._replaced)
+        except Gap:
+            self._call.end("journal_overflow")
+            return await _report_gap(self._socket, self._peer, "journal_overflow")
+        if self._replaced:
+            replaced = {
+                "type": "session.replaced",
+                "session_id": self._call.id,
+                "attachment_generation": self._peer.resume_tokens.generation,
+            }
+            await self._socket.write(serialized(with_id(replaced)))
+        reason = "replaced" if self._replaced else str(journal.end_reason)
+        return await self._socket.close(close_code(reason), reason)
 
 
 async def _report_gap(socket: Socket, peer: RealtimePeer, reason: str) -> None:
     if peer.dialect.duplex:
         event = {"session_id": peer.state.session_id, "reason": reason}
-        await socket.write(serialized({"type": "session.resync_required", **event}))
+        await socket.write(serialized(with_id({"type": "session.resync_required", **event})))
     await socket.close(POLICY_VIOLATION, reason)

@@ -5,7 +5,7 @@ from collections import deque
 from starlette.websockets import WebSocket
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime.http.outbox import Outbox
+from antiphon.realtime.http.journal import Journal
 from antiphon.realtime.http.socket import accept
 from antiphon.realtime.phone.messages import Start
 
@@ -14,14 +14,14 @@ class Agents:
     """Owns the agents' sockets. They take the calls in turn, so that each call has one agent."""
 
     def __init__(self) -> None:
-        self._outboxes: deque[Outbox] = deque()
+        self._journals: deque[Journal] = deque()
 
     def announce(self, call_id: str, carrier: str, start: Start) -> bool:
         """Returns whether there was an agent to tell."""
-        if not self._outboxes:
+        if not self._journals:
             return False
         parameters = start.parameters or {}
-        self._outboxes[0].put(
+        self._journals[0].append(
             {
                 "type": "realtime.call.incoming",
                 "event_id": new_id("event"),
@@ -33,7 +33,7 @@ class Agents:
                 "parameters": parameters,
             }
         )
-        self._outboxes.rotate(-1)
+        self._journals.rotate(-1)
         return True
 
     async def serve(self, websocket: WebSocket) -> None:
@@ -41,9 +41,9 @@ class Agents:
             pass
 
         # Listed before it is accepted, so that an agent misses no call once it is connected.
-        outbox = Outbox()
-        self._outboxes.append(outbox)
+        journal = Journal()
+        self._journals.append(journal)
         try:
-            await outbox.exchange(await accept(websocket), ignore)
+            await journal.exchange(await accept(websocket), ignore)
         finally:
-            self._outboxes.remove(outbox)
+            self._journals.remove(journal)

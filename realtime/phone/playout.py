@@ -12,7 +12,7 @@ from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Acknowledge
 from antiphon.engine.session.history.items import message_id
 from antiphon.realtime.calls.playout import Playout
-from antiphon.realtime.http.outbox import Outbox
+from antiphon.realtime.http.journal import Journal
 from antiphon.realtime.phone.messages import RATE
 
 _FRAME = RATE // 50
@@ -28,9 +28,9 @@ class PhonePlayout(Playout):
     the caller has really heard.
     """
 
-    def __init__(self, outbox: Outbox, stream_sid: str | None) -> None:
+    def __init__(self, journal: Journal, stream_sid: str | None) -> None:
         super().__init__()
-        self._outbox = outbox
+        self._journal = journal
         self._address = {"streamSid": stream_sid} if stream_sid else {}
         self._resampler = Resampler(OUTPUT_RATE, RATE)
         self._unsent = b""
@@ -48,7 +48,7 @@ class PhonePlayout(Playout):
         self._frames_sent = 0
 
     def clear(self, response_id: str) -> None:
-        self._outbox.put({"event": "clear", **self._address})
+        self._journal.append({"event": "clear", **self._address})
         self._resampler.flush()
         self._unsent = b""
         self._frames_sent = 0
@@ -82,4 +82,4 @@ class PhonePlayout(Playout):
             self._send("mark", name=name)
 
     def _send(self, event: str, **body: Any) -> None:
-        self._outbox.put({"event": event, **self._address, event: body})
+        self._journal.append({"event": event, **self._address, event: body})

@@ -12,8 +12,8 @@ from antiphon.realtime.calls.agent import AgentSpec, TurnTaking
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import PLAY_OUT_S, Switchboard
 from antiphon.realtime.errors import WireError
-from antiphon.realtime.http.outbox import Outbox
-from antiphon.realtime.http.socket import Socket, close_code
+from antiphon.realtime.http.journal import Journal
+from antiphon.realtime.http.socket import Socket
 from antiphon.realtime.openai.media_peer import Clients, MediaPeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.phone.agents import Agents
@@ -61,8 +61,8 @@ async def _serve_call(
     own = settings.phone_instructions
     instructions = settings.instructions if own is None else own
     await state.adopt(AgentSpec(instructions=instructions, turn_taking=_TURN_TAKING))
-    outbox = Outbox()
-    playout = PhonePlayout(outbox, start.stream_sid)
+    journal = Journal()
+    playout = PhonePlayout(journal, start.stream_sid)
     peer = MediaPeer(state, playout, Clients())
     call = await switchboard.admit(state.session_id, peer, state.config())
     logs.session_id.set(call.id)
@@ -72,7 +72,7 @@ async def _serve_call(
         # Closing the stream hangs up, and would cut off the words that the carrier still holds.
         with anyio.move_on_after(PLAY_OUT_S):
             await playout.wait_until_played()
-        outbox.close(close_code(str(call.end_reason)), str(call.end_reason))
+        journal.close(str(call.end_reason))
 
     inbound = Inbound(call, playout, peer.clients, start.encoding)
     try:
@@ -80,7 +80,7 @@ async def _serve_call(
             tasks.start_soon(_greet, call, peer, agents.announce(call.id, carrier, start))
             tasks.start_soon(inbound.enter_keys)
             tasks.start_soon(close_when_ended)
-            await outbox.exchange(socket, inbound.receive)
+            await journal.exchange(socket, inbound.receive)
             tasks.cancel_scope.cancel()
     finally:
         call.end("disconnected")

@@ -7,9 +7,10 @@ from aiortc import RTCDataChannel
 from starlette.websockets import WebSocketDisconnect
 
 from antiphon.realtime.errors import WireError
+from antiphon.realtime.http.journal import serialized
 from antiphon.realtime.http.socket import BROKEN
+from antiphon.realtime.openai.dialect import with_id
 from antiphon.realtime.openai.errors import error_event
-from antiphon.realtime.openai.journal import serialized
 
 LABEL = "oai-events"
 
@@ -53,9 +54,12 @@ class Channel:
             self._channel.send(text)
         except ValueError:
             message = "an event was left out, since it is larger than this data channel allows"
-            self._channel.send(serialized(error_event(WireError("event_too_large", message))))
+            self._channel.send(
+                serialized(with_id(error_event(WireError("event_too_large", message))))
+            )
 
-    async def flush(self) -> None:
+    async def close(self, code: int, reason: str) -> None:
+        """Only waits until the last events have left. The channel closes with its connection."""
         await self._wait_for_buffer(0)
 
     async def _wait_for_buffer(self, most_bytes: int) -> None:

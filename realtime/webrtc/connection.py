@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import anyio
 from aiortc import RTCDataChannel
-from starlette.websockets import WebSocketDisconnect
 
 from antiphon.engine.session.commands import SetAttached
 from antiphon.realtime.calls.call import Call
@@ -107,9 +106,7 @@ class _Connection:
     async def _serve_channel(self, call: Call) -> None:
         await self._channel_opened.wait()
         assert self._channel
-        await self.peer.serve_client(call, self._dialect, self._channel.read, self._channel.write)
-        with suppress(WebSocketDisconnect):
-            await self._channel.flush()
+        await self.peer.serve_client(call, self._dialect, self._channel)
         self._channel_finished.set()
         call.end("disconnected")
 

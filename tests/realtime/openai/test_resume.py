@@ -3,7 +3,7 @@ import asyncio
 import anyio
 import pytest
 
-from antiphon.realtime.openai import journal
+from antiphon.realtime.http import journal
 from tests.doubles.caller import AUDIO, DONE, DUPLEX, GA, Caller, user_text
 from tests.doubles.caller import serving as serving_in_process
 from tests.doubles.stages import replying
