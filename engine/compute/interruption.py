@@ -10,7 +10,7 @@ class Interrupted(Exception):
 
 
 class Interruption:
-    """One job's stop button, which any thread may press."""
+    """Carries a request to stop from any thread to the job that is running in one lane."""
 
     def __init__(self) -> None:
         self.requested = False
@@ -23,12 +23,15 @@ class Interruption:
 
 
 current_interruption = ContextVar[Interruption | None]("interruption", default=None)
-"""That of the job which this lane is running."""
+"""The interruption of the job that is running in this thread. The pool sets it."""
 
 
 @contextmanager
 def interruptible(stop: Callable[[], None]) -> Iterator[None]:
-    """`stop` must make the body raise soon. The whole job must be safe to run a second time."""
+    """Marks a block that may be stopped. Another thread calls `stop`, which must make it raise.
+
+    The whole job around the block must be safe to run a second time.
+    """
     interruption = current_interruption.get() or Interruption()
     interruption.stop = stop
     try:

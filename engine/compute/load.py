@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from enum import IntEnum
 
-# Shares of one lane. A call loses its place above the first, and has it back below the second.
+# A call turns greedy when it uses over the first share of a lane, and fair again under the second.
 _GREEDY_ABOVE = 0.6
 _FAIR_BELOW = 0.3
 _SHARE_MEMORY_S = 8.0
@@ -35,8 +35,8 @@ class Shedding(IntEnum):
     CALLS = 3
 
 
-# By the share of the lanes that the calls would need with one more among them. Their needs come
-# in bursts, so replies have gaps well before the lanes are full.
+# What is shed when one more call would fill the lanes beyond each share. Calls need the models in
+# bursts, so replies have gaps well before the lanes are full.
 _SHED_ABOVE = ((0.8, Shedding.CALLS), (0.7, Shedding.PARTIALS), (0.55, Shedding.SPECULATION))
 
 
@@ -57,7 +57,7 @@ class _FadingSum:
 
 
 class Load:
-    """Owns the calls' shares, and what it has learned of a call's cost. For the event loop only."""
+    """Learns what a call costs, and so how full the lanes are. Use it only on the event loop."""
 
     def __init__(
         self, lanes: int = 1, call_cost: float = 0.0, now: Callable[[], float] = time.monotonic
@@ -93,7 +93,7 @@ class Load:
         self._shares.discard(share)
 
     def learn(self, lane_s: float, call_s: float) -> None:
-        """A call needed `lane_s` of a lane's time in `call_s` of its own."""
+        """Records that `call_s` seconds of a call took `lane_s` seconds of a lane."""
         self._lane_s.add(lane_s, self.now())
         self._call_s.add(call_s, self.now())
 
@@ -119,12 +119,12 @@ class Share:
 
     @property
     def needed_s(self) -> float:
-        """The lane's time that it has needed lately."""
+        """The seconds of a lane that this call's urgent jobs have taken lately."""
         return self._needed_s.value(self.load.now())
 
     @property
     def greedy(self) -> bool:
-        """It asks for more than a live caller can."""
+        """Whether this call asks for more than a live caller can. Its jobs then go last."""
         share = self.needed_s / _SHARE_MEMORY_S
         self._greedy = share > (_FAIR_BELOW if self._greedy else _GREEDY_ABOVE)
         return self._greedy or self.outruns_clock
@@ -152,7 +152,10 @@ class Share:
 
 
 current_share = ContextVar[Share | None]("share", default=None)
-"""That of the call for which this task works. It saves handing it through every back end."""
+"""The share of the call that the current task works for. The pool charges each job to it.
+
+`Jobs.start` sets it, so that no back end has to pass it along.
+"""
 
 
 def shedding() -> Shedding:

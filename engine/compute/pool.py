@@ -25,12 +25,12 @@ Step = TypeVar("Step", contravariant=True)
 Result = TypeVar("Result", covariant=True)
 
 _PREEMPTS_WITHIN_S = 0.5
-"""Only a job that is due this soon is worth throwing another's work away for."""
+"""A new job may interrupt a less urgent one, whose work is lost, only if it is due this soon."""
 _INTERRUPTED = object()
 
 
 class BatchModel(Protocol[Step, Result]):
-    """A model that can run steps of several calls in one pass. A step is data, and not code."""
+    """A model that runs steps of several calls in one pass. A step is one call's input to it."""
 
     def fits(self, steps: Sequence[Step]) -> bool:
         """Whether these can run together. A step alone always can."""
@@ -66,14 +66,14 @@ class _Job:
 
     @property
     def rank(self) -> Urgency:
-        """A greedy call's jobs keep their own order, but are put off as far as bulk work is."""
+        """The job's place in the queue. A greedy call's jobs queue as bulk work does."""
         return self.urgency.as_bulk() if self.greedy else self.urgency
 
     @property
     def tier(self) -> tuple[bool, Priority]:
-        """Jobs of one tier may share a pass, and may pre-empt those of a later tier.
+        """Says which jobs share a pass (equal tiers), and which may be pre-empted (a later tier).
 
-        Everything down to ONGOING is one tier, since a caller needs all of that work.
+        The priorities from RUNNING_DRY to ONGOING are one tier, since a caller needs all that work.
         """
         return self.greedy, max(self.urgency.priority, Priority.ONGOING)
 
@@ -82,7 +82,7 @@ class _Job:
 
 
 class ComputePool:
-    """The server's `Compute`."""
+    """The server's `Compute`. The event loop queues jobs, and each lane picks its own batches."""
 
     def __init__(self, lanes: int = 1, threads: int = 1, follow_up_s: float = 0.008) -> None:
         self.lanes = lanes
@@ -113,7 +113,7 @@ class ComputePool:
         return await anyio.to_thread.run_sync(job)
 
     async def submit(self, model: BatchModel[Any, Any] | None, step: Any, due: Due) -> Any:
-        """Queues a job, again if it is pre-empted, and charges its time to the current call."""
+        """Runs a job, a second time if it is pre-empted, and charges it to the current call."""
         share = current_share.get()
         while True:
             job = _Job(model, step, due, urgency_of(due), greedy=bool(share and share.greedy))
@@ -179,7 +179,7 @@ class ComputePool:
             self._serve_one()
 
     def _serve_one(self) -> None:
-        # A frame of its own, so an idle lane keeps no reference to the last caller's data.
+        # This is a function of its own so that its locals, a caller's data, are freed after it.
         current_interruption.set(interruption := Interruption())
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
@@ -204,7 +204,7 @@ class ComputePool:
             )
 
     def _must_go_on(self, last: _Job) -> bool:
-        """Whether a waiting job is as urgent as `last`, and could share no pass with its like."""
+        """Whether a job waits that is as urgent as `last`, and could not share its next pass."""
         others = (job for job in self._waiting if not job.batches_with(last))
         return self._closed or any(job.rank <= last.rank for job in others)
 

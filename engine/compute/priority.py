@@ -12,7 +12,7 @@ Due = Callable[[], float]
 _ANSWER_WITHIN_S = 0.1
 _LONG_WAIT_S = 1.5
 _PLAYBACK_MARGIN_S = 0.9
-"""More of a reply is due this long before its audio runs out, as a clause takes many jobs."""
+"""The next clause is due this long before the audio runs out, since making it takes many jobs."""
 SPARE_AFTER_S = 5.0
 """A reply that is further ahead than this goes on only in spare time."""
 _BULK_WITHIN_S = 3600.0
@@ -32,7 +32,9 @@ class Priority(IntEnum):
     SPARE = auto()
     """Work that only saves time later, such as a partial transcript or a prefill."""
     SPECULATION = auto()
+    """A guess at the reply to words that the caller has not finished."""
     BULK = auto()
+    """REST requests, which no live caller waits for."""
 
 
 class Urgency(NamedTuple):
@@ -42,12 +44,13 @@ class Urgency(NamedTuple):
     deadline: float
 
     def as_bulk(self) -> "Urgency":
+        """Where this job would stand among bulk work, whose deadlines are an hour away."""
         return Urgency(Priority.BULK, self.deadline + _BULK_WITHIN_S)
 
 
 @dataclass(frozen=True)
 class RankedDue:
-    """A `Due` that also has a priority. Both may change as its work goes on."""
+    """A `Due` that also tells a priority. It is asked again for each job, so both may change."""
 
     urgency: Callable[[], Urgency]
 
@@ -56,7 +59,7 @@ class RankedDue:
 
 
 def urgency_of(due: Due) -> Urgency:
-    """A bare callable, such as a plugin may make, means that a caller waits."""
+    """A plain `Due`, such as a plugin may make, has no priority, and counts as an answer."""
     return due.urgency() if isinstance(due, RankedDue) else Urgency(Priority.ANSWER, due())
 
 

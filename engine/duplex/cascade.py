@@ -20,7 +20,7 @@ from antiphon.engine.turns.taker import TurnTaker
 from antiphon.engine.turns.tuning import TUNING
 
 _SETTLING_S = 0.1
-"""Changes to the prompt that come closer together than this are read once, after the last."""
+"""Changes to the prompt that come closer together than this are prefilled once, after the last."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Cascade:
 
 
 class CascadeSession:
-    """Owns one call's chat, and keeps it busy between replies: prefilling, or weighing a pause."""
+    """Runs one call's turn table. Between replies, it has the chat prefill or weigh a pause."""
 
     buffered_s = 0.0
     backlog_s = 0.0
@@ -160,7 +160,7 @@ class CascadeSession:
         self._wait_s = wait_s
 
     def _prefill(self, unit: Unit) -> None:
-        """Reads the history and the words so far while there is time to spare."""
+        """Prefills the history and the words so far while there is time to spare."""
         if unit.floor.writing:
             self._cancel_job()
             self._prefilled = None

@@ -18,7 +18,7 @@ class Tool:
     """The server holds a call of this tool back until the caller has heard it and agreed."""
 
     def schema(self) -> dict[str, Any]:
-        """The form that chat templates and chat endpoints take."""
+        """The tool as the JSON object that chat templates and chat endpoints take."""
         function = {"name": self.name, "description": self.description}
         return {"type": "function", "function": function | {"parameters": self.parameters}}
 
@@ -37,13 +37,13 @@ class Message:
     text: str
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
-    """For a tool's output: the call that it answers."""
+    """For a tool's output: the id of the tool call that it answers."""
     key: str = field(default="", compare=False)
     """Names this message from one request to the next, though its text may change."""
     cut: bool = False
     """The assistant was cut off, and `text` is the part that was heard."""
     unheard: str = ""
-    """The end of the assistant's message that had not yet played when the caller began this."""
+    """For a caller who spoke over a reply: the part of that reply which had yet to play."""
     pending: bool = False
     """The tool has not answered yet, and `text` only says so."""
     late: bool = False
@@ -51,7 +51,7 @@ class Message:
 
 
 def with_user_turn(history: tuple[Message, ...], text: str, key: str = "") -> tuple[Message, ...]:
-    """Words that follow the user's own, with no reply between, join that turn."""
+    """Adds the caller's words. If the last message is also theirs, the two become one."""
     if history and history[-1].role == "user":
         return (*history[:-1], replace(history[-1], text=f"{history[-1].text} {text}"))
     return (*history, Message("user", text, key=key))
@@ -69,11 +69,11 @@ class ChatRequest:
     opening: str = ""
     """Text that the reply already has, for the model to go on from."""
     reasoning_effort: str | None = None
-    """For an endpoint's reasoning model. Unset, it is asked not to reason."""
+    """How hard an endpoint's model is to reason. With None, it is asked not to."""
     language: str | None = None
     """The call's language, if it is known."""
     aside: bool = False
-    """The reply will not enter the conversation, as a summary for the client does not."""
+    """The reply stays out of the conversation. A summary for the client is an example."""
 
     @property
     def allowed_tools(self) -> tuple[Tool, ...]:
@@ -102,10 +102,10 @@ class Chat(Protocol):
     draft or a truncated reply needs no undoing: the next request simply lacks it."""
 
     def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[str | ToolCall | Usage]:
-        """Text as it is written, then any calls, then the usage."""
+        """Yields the text as it is written, then any tool calls, then the usage."""
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
-        """Does ahead of time what it can for a request that starts like this one."""
+        """Works ahead, as by a prefill, for a coming request that will start like this one."""
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         """The chance that the last user message ends here, if the model can tell."""
@@ -120,7 +120,7 @@ class ChatModel(Protocol):
 
 @runtime_checkable
 class PromptLimit(Protocol):
-    """A chat model may also have this, so that a session is told at once what cannot work."""
+    """Optional for a chat model. It lets the server refuse, at once, a prompt that is too long."""
 
     def check_fits(self, request: ChatRequest) -> None:
         """Raises InvalidInput if the instructions and tools leave no room for a conversation."""
@@ -128,7 +128,7 @@ class PromptLimit(Protocol):
 
 @runtime_checkable
 class Suggester(Protocol):
-    """An embedded model's chat may also have this. It is not part of the public interface."""
+    """Optional for an embedded model's chat. It is not part of the public interface."""
 
     async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
-        """A call that the model would make now, for the forms to take or leave."""
+        """The tool call that the model would make now. The forms may use it or ignore it."""

@@ -16,12 +16,15 @@ from antiphon.engine.llm.base import ChatRequest, Message
 GREETING_CUE = "(The call has just begun. Speak first.)"
 _EARLY_CUE = "(Said before I had heard your question:)"
 _GO_ON_CUE = "(Go on.)"
-# Stands between a tool's result and a caller who spoke before the result could be told.
+# Templates want an assistant's message between a tool's result and the caller's next words.
 _HOLDING = "One moment."
 
 
 def shaped(request: ChatRequest, for_reply: bool = True) -> ChatRequest:
-    """Without `for_reply` the caller is still to speak, so the history may end in any way."""
+    """Puts the request in that shape, by joining messages and adding cues where a turn is missing.
+
+    A reply needs a last message to answer, so with `for_reply` a cue is added if there is none.
+    """
     instructions = [request.instructions]
     messages: list[Message] = []
     asked: set[str] = set()

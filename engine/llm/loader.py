@@ -18,11 +18,11 @@ _EMBEDDED_CONTEXT = 6144
 _SCORING_CONTEXT = 2048
 _REMOTE_CONTEXT = 8192
 _REMOTE_TEMPERATURE = 0.7
-"""Sent none, Ollama uses 1.0 in place of the model's own."""
+"""Always sent, since without one Ollama uses 1.0 and not the model's own default."""
 
 
 def embedded_models(settings: EngineSettings) -> list[str]:
-    """The one that speaks, and then any that calls tools for it."""
+    """Names the model that speaks, and then the one that calls tools for it, if there is one."""
     paired = settings.llm_for_tools not in (None, "", settings.llm) and not settings.llm_url
     return [settings.llm, str(settings.llm_for_tools)] if paired else [settings.llm]
 

@@ -1,7 +1,7 @@
 """Two chat models as one: one speaks, and the other calls the tools.
 
-The second is asked at each turn if it has a tool format of its own. Otherwise the forms choose the
-calls, and it only suggests one or writes its arguments.
+If the calling model has a tool format of its own, it is asked first at each turn. If it has none,
+the forms choose the tool calls, and it only suggests one or writes its arguments.
 """
 
 from collections.abc import AsyncGenerator
@@ -47,7 +47,7 @@ class PairedChat:
         await self.speaking.prepare(_for_speech(request), due)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
-        """The model that is asked first for the reply reads its prompt in the same pass."""
+        """Asks the model that will be first to reply, since scoring also prefills its prompt."""
         first = self.calling if request.allowed_tools else self.speaking
         return await first.completeness(request, due)
 
@@ -69,7 +69,7 @@ class PairedChat:
                         usage = part
                     else:
                         yield part
-            # Told to announce a call, a model writes it after its words.
+            # A model that is told to say "One moment" first writes its tool call after those words.
             if may_call:
                 async for part in choice:
                     if isinstance(part, ToolCall):

@@ -19,7 +19,8 @@ class ReasoningFilter:
     """Passes a reply's text on, less what stands between reasoning tags."""
 
     def __init__(self, unopened: bool = False, under_way: bool = False) -> None:
-        """Some templates put the opening tag in the prompt. Such a reply is `unopened`.
+        """With `unopened`, the reply may start in mid-reasoning, since some templates put the
+        opening tag in the prompt. Its text is then held back until a closing tag or the end.
 
         Leading space is dropped, unless the reply is already `under_way`.
         """
@@ -49,7 +50,7 @@ class ReasoningFilter:
         return "" if self._unopened else self._release()
 
     def finish(self) -> str:
-        """What was held back and proved to be speech."""
+        """Returns the text that was held back and has proved to be speech."""
         self._hold(self._partial_tag)
         return self._release()
 

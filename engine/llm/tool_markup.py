@@ -62,7 +62,7 @@ class ToolMarkup:
         return text[1:start]
 
     def finish(self) -> list[str | ToolCall]:
-        """The calls, or text that only looked like the start of one."""
+        """Returns the tool calls, or the held text if it only looked like the start of one."""
         written = []
         if self.in_call:
             written = [*_json_calls(self._held), *self._xml_calls()] or [*self._code_calls()]
@@ -114,7 +114,7 @@ class ToolMarkup:
         return dict(zip(keys, values, strict=True)) | by_name
 
     def _typed(self, name: str, key: str, value: str) -> Any:
-        """That format quotes nothing, so only the schema tells the number 7 from the string."""
+        """Reads an XML call's value. It has no quotes, so only the schema tells 7 from "7"."""
         with suppress(KeyError, AttributeError, *_UNREADABLE):
             if self._tools[name].parameters["properties"][key].get("type") != "string":
                 return json.loads(value)
@@ -122,14 +122,14 @@ class ToolMarkup:
 
 
 def _is_finite(arguments: dict[str, Any]) -> bool:
-    """Python reads NaN and 1e999 as JSON, but the client's parser will not."""
+    """Whether the arguments are free of NaN and 1e999, which Python reads and clients do not."""
     with suppress(*_UNREADABLE):
         return bool(json.dumps(arguments, allow_nan=False))
     return False
 
 
 def _literal(node: ast.expr) -> Any:
-    """A value that JSON can hold, in Python's spelling or in JSON's own."""
+    """Reads a value that JSON can hold, written as in Python (`True`) or as in JSON (`true`)."""
     try:
         return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
     except ValueError:

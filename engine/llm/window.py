@@ -35,7 +35,7 @@ def starting_at(request: ChatRequest, key: str | None) -> ChatRequest:
 
 
 def first_key_within(request: ChatRequest, budget: int, measure: Measure) -> str | None:
-    """Where to start so that the request fits. Turns go whole, and the last one always stays."""
+    """The key of the oldest user turn to keep so that the request fits. The last always stays."""
     turns = [message.key for message in request.messages if message.role == "user"]
     if not turns:
         return None

@@ -1,1 +1,1 @@
-"""What back ends share to run a model: downloads, devices, ONNX, torch, HTTP and deadlines."""
+"""What back ends share to run a model: downloads, devices, ONNX, torch, HTTP and retries."""

@@ -12,7 +12,7 @@ class IdleTimer:
         self._context = context
         self._idle_since = math.inf
         self._position_s = 0.0
-        """How much audio the client had sent by then."""
+        """How much audio the client had sent when the call fell idle."""
 
     def deadline(self) -> float:
         config = self._context.config

@@ -55,7 +55,7 @@ class Floor:
     can_pick_up: bool = False
     """An interrupted reply has words left that were never heard."""
     cut_by_caller: bool = False
-    """It was the open utterance that interrupted the last reply."""
+    """The open utterance is the one that interrupted the last reply."""
     since_question_s: float = math.inf
     """How much more the assistant has said since a question in its latest reply."""
     may_draft: bool = True

@@ -24,7 +24,7 @@ def version() -> str:
 
 
 def fingerprint(checkpoint: Path) -> str:
-    """Tells a checkpoint from others, its own fine-tunes included. Imports torch."""
+    """Hashes one weight, which differs even between a model and its fine-tunes. Imports torch."""
     for path in checkpoint.glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
             if _TELLING_WEIGHT in set(file.keys()):

@@ -1,4 +1,4 @@
-"""One conversation with an embedded model: writes its speech, and any call that is demanded."""
+"""One conversation with an embedded model: writes its replies and its tool calls."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -23,19 +23,19 @@ from antiphon.engine.llm.tool_markup import ToolMarkup
 from antiphon.engine.runtime.logits import softmax
 
 _CALL_ABOVE = 0.5
-"""How sure the adapted model must be of CALL_MARK."""
-# A model that was trained on any tool format can fill in this one.
+"""The adapted model suggests a tool call if CALL_MARK is at least this likely to come next."""
+# When `tool_choice` demands a call, a model with no adapter is made to fill in this common format.
 _FORCED_START = '<tool_call>\n{"name": "'
 _FORCED_MIDDLE = '", "arguments":'
 
 
 class _LastReply(NamedTuple):
-    """How the latest reply began, whether it was heard or only guessed at."""
+    """The first tokens of the latest reply, real or speculative. They are the next one's guess."""
 
     after: tuple[Message, ...] | None = None
     """The history before the turn that it answers."""
     heard: str = ""
-    """That turn's words."""
+    """The caller's words in that turn."""
     tokens: tuple[int, ...] = ()
 
 
@@ -53,7 +53,7 @@ class EmbeddedChat:
         await self.scorer.prefill(request, due)
         prompt = await self.context.fit(request)
         await self.context.prefill(prompt, due)
-        if self._answers_caller(prompt.request) and shedding() < Shedding.SPECULATION:
+        if self._worth_speculating(prompt.request) and shedding() < Shedding.SPECULATION:
             # Nobody hears this reply. Its first tokens become the guess for the real one.
             limit = min(speculation.FIRST_TOKENS, self._room(prompt))
             async for _ in self._decode(prompt, [], limit, speculatively):
@@ -63,14 +63,14 @@ class EmbeddedChat:
         """Scores the pause. A reply is likely next, so the same pass prefills its prompt."""
         fitted, tokens, cache = prompt = await self.context.fit(request)
         scoring = self.scorer.of(request, due)
-        if not (self._answers_caller(fitted) and cache.lacks(tokens) <= self.runner.piece):
+        if not (self._worth_speculating(fitted) and cache.lacks(tokens) <= self.runner.piece):
             return await scoring
         prefill = cache.logits_after(tokens, due, self._expected_start(prompt))
         score, _ = await asyncio.gather(scoring, prefill)
         return score
 
     async def suggest(self, request: ChatRequest, due: Due) -> ToolCall | None:
-        """The call with which the adapted model would answer the caller, if it would make one."""
+        """The tool call with which the adapted model would answer, if it would make one."""
         if self.prompts.style is not ToolStyle.ADAPTED:
             return None
         request, tokens, cache = prompt = await self.context.fit(request)
@@ -85,7 +85,7 @@ class EmbeddedChat:
     async def generate(
         self, request: ChatRequest, due: Due
     ) -> AsyncGenerator[str | ToolCall | Usage]:
-        """The text, and then any tool calls that the model wrote in its template's own format."""
+        """Yields the text, and then any tool calls that the model wrote in its own format."""
         request, tokens, cache = prompt = await self.context.fit(request)
         limit = min(request.max_tokens or self._room(prompt), self._room(prompt))
         cached = cache.shared_with(tokens)
@@ -125,7 +125,7 @@ class EmbeddedChat:
         template = self.prompts.template
         adapted = self.prompts.style is ToolStyle.ADAPTED
         temperature = self.temperature if request.temperature is None else request.temperature
-        # The adapted model sees its tools' names but calls none here, so it might speak them.
+        # The adapted model sees its tools' names but may call none here, so it might say one aloud.
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
         expected = self._expected_start(prompt)
@@ -141,7 +141,8 @@ class EmbeddedChat:
             if len(written) <= speculation.FIRST_TOKENS:
                 known = expected if written == expected[: len(written)] else written
                 self._last = _LastReply(request.messages[:-1], _last_text(request), tuple(known))
-            # Decoded after one earlier token, since spaces and split characters depend on it.
+            # A token's text depends on the one before it, which decides a leading space or holds
+            # half a character. So both are decoded, and the earlier one's text is taken off.
             lead = (tokens[-1:] + written)[shown:]
             text = template.decode(lead)[len(template.decode(lead[:1])) :]
             if not text.endswith("\ufffd"):
@@ -160,7 +161,7 @@ class EmbeddedChat:
             last.tokens, self.prompts.template.encode(last.heard[-80:]), tokens
         )
 
-    def _answers_caller(self, request: ChatRequest) -> bool:
+    def _worth_speculating(self, request: ChatRequest) -> bool:
         callers_turn = [message.role for message in request.messages[-1:]] == ["user"]
         return self.runner.runtime.can_speculate and callers_turn and not request.must_call
 

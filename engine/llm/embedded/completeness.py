@@ -1,7 +1,7 @@
 """Asks a language model how likely it is that an utterance ends where it has got to.
 
 The answer varies tenfold with the instructions and the history, which would make any threshold
-meaningless. So the question is always put in the same setting, with a small cache of its own.
+meaningless. So the utterance always follows the same short dialogue, in a KV cache of its own.
 """
 
 import re

@@ -14,8 +14,8 @@ from antiphon.engine.llm.embedded.template import ChatTemplate
 
 _PROMPT_LIMIT = 0.8
 """The share of the context above which a prompt would leave its reply no room."""
-# Shares of what the instructions leave of that. Past _TIDY_ABOVE a shorter history is prefilled in
-# the background, so that it is ready before the limit is reached.
+# The history's room is what the instructions leave under that limit. Once it fills _TIDY_ABOVE of
+# its room, a shorter one that fills _TIDY_TO is prefilled in the background, to take over in time.
 _TIDY_TO = 0.35
 _TIDY_ABOVE = 0.72
 _LONGEST_TOKENS = 6
@@ -44,7 +44,7 @@ class Prompts:
         return self.template.for_open_turn(request, self._encode)
 
     def sized(self, request: ChatRequest) -> tuple[int, list[int]]:
-        """The prompt's size and tokens. One that plainly cannot fit gets an estimate and none."""
+        """The prompt's size and tokens. Text that is far too long is only estimated, as (n, [])."""
         at_least = sum(map(len, window.texts(request))) // _LONGEST_TOKENS
         tokens = [] if at_least > self.context else self.for_reply(request)
         return len(tokens) or at_least, tokens
@@ -53,7 +53,7 @@ class Prompts:
         return self.sized(request)[0]
 
     def _encode(self, text: str) -> list[int]:
-        # A cancelled job's thread may still be in here, so no entry is ever removed in place.
+        # A cancelled job's thread may still be using the cache, so it is replaced and not cleared.
         known = self._tokens
         if sum(map(len, list(known.values()))) > _CACHED_CONTEXTS * self.context:
             known = self._tokens = {}

@@ -9,7 +9,8 @@ CALL_MARK = "<"
 """At the start of a line, the adapted model opens a call with this."""
 
 _NO_TOOLS_NOW = "\n(No tool can be used now.)"
-# Told to be brief, a small model apologises for being an AI. Shown one plain exchange, it follows.
+# This opens a plain model's history, as an example of the tone. A small model that is only told to
+# be brief tends to apologise for being an AI.
 _FIRST_EXCHANGE = (Message("user", "Hello?"), Message("assistant", "Hello! How can I help you?"))
 _SPOKEN = (
     "You are speaking on a call, in that role. Answer in one or two short, plain sentences, unless "
@@ -59,14 +60,14 @@ def _signature(tool: Tool) -> str:
 
 
 def _for_adapted_model(request: ChatRequest, for_reply: bool) -> ChatRequest:
-    """The adapter has learned this very wording, so a change here needs it trained again."""
+    """Writes tools and their calls as plain lines. A change of wording needs a new adapter."""
     messages = []
     for message in request.messages:
         lines = [message.text, *(CALL_MARK + call_text(call) for call in message.calls)]
         messages.append(Message(message.role, "\n".join(line for line in lines if line)))
     instructions = request.instructions
     if request.tools:
-        # The list stays even when no tool may be used, or the whole history would be read again.
+        # The list stays even when no tool may be used, or the history would need a new prefill.
         instructions += f"\n\nTools:\n{tool_list(request.tools)}"
         if for_reply and request.tool_choice == "none" and messages[-1].role == "user":
             messages[-1] = Message("user", messages[-1].text + _NO_TOOLS_NOW)
@@ -74,7 +75,7 @@ def _for_adapted_model(request: ChatRequest, for_reply: bool) -> ChatRequest:
 
 
 def _for_plain_model(request: ChatRequest, for_reply: bool) -> ChatRequest:
-    """Calls are left out, since a model that saw their syntax would start to speak it."""
+    """Tells of tools and results in prose, since a model that saw call syntax would speak it."""
     calls = {call.call_id: call for message in request.messages for call in message.calls}
     messages = list(_FIRST_EXCHANGE)
     for message in request.messages:

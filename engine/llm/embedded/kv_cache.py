@@ -12,7 +12,10 @@ from antiphon.engine.runtime.logits import Logits
 
 
 class Step(NamedTuple):
-    """Asks a pass to bring `cache` one piece nearer to holding `wanted`, then `speculative`."""
+    """One call's part of a batch: add the next piece of `wanted` to `cache`.
+
+    A long prompt takes several steps. The last of them also runs the `speculative` tokens.
+    """
 
     cache: "KvCache"
     wanted: list[int]
@@ -20,10 +23,10 @@ class Step(NamedTuple):
 
 
 class ModelRunner:
-    """Owns a model's scheduler, and turns a batch of reads into one pass of its runtime."""
+    """The pool's `BatchModel` for a chat model: turns several calls' steps into one pass."""
 
     def __init__(self, runtime: Runtime, compute: Compute, piece: int) -> None:
-        """`piece` is the most tokens of one sequence that a pass reads, besides a guess."""
+        """`piece` is the most tokens of one sequence in a pass, besides speculative ones."""
         self.runtime = runtime
         self.compute = compute
         self.piece = piece
@@ -55,13 +58,13 @@ class _Contents(NamedTuple):
 
 
 class KvCache:
-    """Owns one sequence's keys and values, and the record of which tokens they are for."""
+    """Holds one sequence's keys and values, and remembers which tokens they are for."""
 
     def __init__(self, runner: ModelRunner, prefix: "KvCache | None" = None) -> None:
         self.prefix = prefix
         """A cache that no longer changes. What it holds is copied, and not computed again."""
         self.lock = threading.Lock()
-        """A cancelled job may still be running in one lane when its successor starts in another."""
+        """Held during a pass, since a cancelled step may still run when the next one starts."""
         self._runner = runner
         self._state: Any = None
         # Only ever replaced whole, so the event loop can look at it while a lane works.
@@ -75,17 +78,17 @@ class KvCache:
         return min(len(held), len(tokens))
 
     def lacks(self, tokens: Sequence[int]) -> int:
-        """How many tokens must be read for the logits after `tokens`."""
+        """How many tokens the model must still run to give the logits after `tokens`."""
         lent = self.prefix.shared_with(tokens) if self.prefix else 0
         return max(1, len(tokens) - max(lent, self.shared_with(tokens)))
 
     async def logits_after(
         self, tokens: Sequence[int], due: Due, speculative: Sequence[int] = ()
     ) -> Logits:
-        """The logits after `tokens`. Urgent work of other stages gets in between the pieces.
+        """The logits after `tokens`. Each piece is a job, so more urgent work can come between.
 
         `speculative` tokens are a guess at what follows. The same pass computes their logits, so
-        as far as they prove right the next calls need no pass. Wrong ones change no result.
+        while they prove right the next tokens need no pass. Wrong ones change no result.
         """
         runner = self._runner
         wanted = list(tokens[-runner.runtime.context :])
@@ -113,7 +116,7 @@ class KvCache:
         return copy
 
     def known_logits(self, wanted: list[int]) -> Logits | None:
-        """Those that the last pass gave, if it gave them."""
+        """The logits after `wanted`, if the last pass has already computed them."""
         tokens, rows = self._contents
         beyond = len(tokens) - len(wanted)
         known = 0 <= beyond < len(rows) and tokens[: len(wanted)] == wanted
@@ -122,7 +125,10 @@ class KvCache:
     # In a lane, under the lock.
 
     def next_piece(self, wanted: list[int], speculative: list[int]) -> Piece:
-        """Forgets what the piece will overwrite, since its pass may stop half-way."""
+        """Chooses the tokens for the next pass.
+
+        Whatever that pass will overwrite is forgotten now, since it may be interrupted half-way.
+        """
         self._borrow(self.prefix, wanted)
         start = min(self.shared_with(wanted), len(wanted) - 1)
         tokens = wanted[start : start + self._runner.piece]

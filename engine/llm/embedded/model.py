@@ -18,14 +18,14 @@ from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.embedded.tool_call_writer import ToolCallWriter
 
 CPU_PIECE = 24
-"""Tokens read in one job. More would keep urgent work of other stages waiting."""
+"""Tokens prefilled in one job. More would keep urgent work of other stages waiting."""
 _PREFIX_LIMIT = 0.7
 """The share of the context that instructions and tools may take."""
 _TIMED_TOKENS = 7
 
 
 class EmbeddedModel:
-    """Owns the weights and the caches that are lent to calls. No caller's words are in those."""
+    """Opens chats, which share its weights and prefix caches. Those hold no caller's words."""
 
     supports_tools = True
 
@@ -41,7 +41,7 @@ class EmbeddedModel:
         self._style = ToolStyle.ADAPTED if adapted else style
         self._template = template
         self.temperature: float | None = None
-        """For requests that name none."""
+        """The temperature for requests that set none."""
         self._runtime = runtime
         self._runner = ModelRunner(runtime, compute, piece)
         self._writer = ToolCallWriter(template, compute)
@@ -50,11 +50,11 @@ class EmbeddedModel:
 
     @property
     def has_tool_format(self) -> bool:
-        """Without one, the model writes a call only when `tool_choice` demands it."""
+        """Whether the model calls tools by itself, and not only when `tool_choice` demands it."""
         return self._style is ToolStyle.TEMPLATE
 
     async def warm_up(self, instructions: str) -> None:
-        """Reads what every call would otherwise read for itself."""
+        """Prefills the default instructions and the scoring prompt once, for all calls to copy."""
         await self.warm_up_scoring()
         prompt = self._new_prompts().for_open_turn(ChatRequest(instructions))
         await self._prefix_cache.default.prefill(prompt[: self._runtime.context], at_once)

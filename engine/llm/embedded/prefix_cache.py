@@ -7,11 +7,11 @@ from antiphon.engine.compute import Due
 from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
 
 _LEAST_COST = 128
-"""Even a few tokens take a page of memory for each head of each layer."""
+"""A cache counts as at least this many tokens, since its memory comes in whole pages."""
 
 
 class PrefixCache:
-    """Owns the shared caches. One is lent only for the very same instructions and tools."""
+    """Keeps KV caches by their tokens. A call gets one only for the same instructions and tools."""
 
     def __init__(self, runner: ModelRunner, most_tokens: int) -> None:
         self.default = KvCache(runner)

@@ -10,7 +10,7 @@ ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention", "chunked
 
 
 class Piece(NamedTuple):
-    """One sequence's part of a pass: `state` forgets all from `start` on, and takes `tokens`."""
+    """One sequence's part of a pass: `tokens` replace what `state` holds from position `start`."""
 
     state: Any
     start: int

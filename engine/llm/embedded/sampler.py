@@ -1,4 +1,4 @@
-"""Picks each token of a reply, steering a small model clear of its usual ruts."""
+"""Picks each token of a reply, and keeps a small model from its usual faults, such as loops."""
 
 from collections.abc import Sequence
 
@@ -35,23 +35,23 @@ class Sampler:
         """`tool_names` are not to be spoken as they are written."""
         self._template = template
         self._temperature = temperature
-        # Having opened as it did last time, a plain model would say all of that reply again.
+        # The last reply's first token is discouraged. After it, a plain model repeats that reply.
         self._stale_start = [] if adapted else template.encode(last_reply[:40])[:1]
         self._last_was_cut = last_reply[-1:].isalnum() or last_reply.endswith(",")
-        # The digits of a phone number have every right to repeat.
+        # Digits are spared the penalty for repeats, since a phone number may need them.
         self._digits = {token for digit in "0123456789 -" for token in template.encode(digit)}
-        # A plain model's "As an AI" and "I'm sorry, but" lead into a refusal of what it can do.
+        # After "As an AI" or "I'm sorry", a plain model goes on to refuse things that it can do.
         self._excuses = [] if adapted else [template.encode(text) for text in _EXCUSES]
-        # Without its underscore, "next_tide" goes on as "next tide".
+        # The underscore of a tool's name is banned, so "next_tide" comes out as "next tide".
         stems = {name.partition("_")[0] + "_" for name in tool_names if "_" in name}
         self._identifiers = [template.encode(lead + stem) for stem in stems for lead in ("", " ")]
-        # The adapted model would open a call with this, but the forms choose its calls.
+        # The mark that opens a tool call is banned, since the forms choose this model's calls.
         self._call_mark = template.encode(CALL_MARK)[:1] if adapted else []
         self._random = np.random.default_rng()
 
     def choose(self, logits: Logits, written: Sequence[int]) -> int:
         scores = logits.copy()
-        # Always taking the likeliest token leads in circles.
+        # Recent tokens are penalised, since always taking the likeliest one leads to loops.
         recent = list(set(written[-_REPEAT_SPAN:]) - self._digits)
         scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
         scores[_completing(self._excuses, written)] -= 2 * _DISCOURAGED
@@ -60,7 +60,7 @@ class Sampler:
         if not written:
             scores[self._stale_start] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':
-            # An interrupted reply in the history suggests that replies end in mid-sentence.
+            # After an interrupted reply, the model would copy it and stop in mid-sentence too.
             scores[list(self._template.stop_tokens)] -= 3 * _DISCOURAGED
         if not self._temperature:
             return int(scores.argmax())

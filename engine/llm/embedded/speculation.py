@@ -1,7 +1,7 @@
 """Guesses a reply's next tokens, which the model can check far faster than it can write them.
 
-There are two sources. A reply to most of a request usually opens as the reply to all of it will.
-And a spoken answer repeats runs of the question, the instructions or a tool's result.
+There are two sources. The reply to a partial transcript usually begins as the reply to the whole
+turn will. And an answer often repeats runs of the question, the instructions or a tool's result.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,21 @@ from collections.abc import Sequence
 import numpy as np
 
 FIRST_TOKENS = 10
-"""About what the voice needs for its first clause."""
+"""How much of a reply is guessed while the caller talks. It is about the voice's first clause."""
 _LONGEST_MATCH = 3
-# How far a copy is trusted, by the number of tokens that match before it.
+# If the reply's last 1, 2 or 3 tokens occurred earlier, this many that followed there are guessed.
 _COPIED = {1: 3, 2: 5, 3: 7}
 _RECENT = 64
-"""One token alone is a hint only among this many of the latest."""
+"""A match of a single token counts only if it lies among this many of the latest."""
 
 
 def carried_on(expected: Sequence[int], heard: Sequence[int], prompt: Sequence[int]) -> list[int]:
-    """A draft that repeated the request up to the last of the `heard` tokens had run out of words
-    to repeat. The real reply will go on with those that `prompt` has gained since."""
+    """Brings a guess up to date with the words that the caller has said since it was made.
+
+    `expected` is the reply to `heard`. To "What is the capital of", it may be "The capital of the
+    world is". It repeats the caller as far as "capital of", and must invent the rest. If `prompt`
+    now goes on with "France", the better guess is "The capital of France".
+    """
     ending = list(heard[-2:])
     in_expected = _after_last(ending, expected)
     in_prompt = _after_last(ending, prompt[-_RECENT:])
@@ -36,13 +40,18 @@ def _after_last(pair: list[int], tokens: Sequence[int]) -> int:
 def next_tokens(
     prompt: Sequence[int], written: Sequence[int], expected: Sequence[int]
 ) -> list[int]:
-    """`expected` is how an earlier draft of this reply began."""
+    """Guesses what follows `written`. `expected` is how an earlier try at this reply began.
+
+    While the reply agrees with `expected`, the guess is the rest of that. Otherwise it is whatever
+    followed the reply's last few tokens when they last occurred.
+    """
     count = len(written)
     if count < len(expected) and list(written) == list(expected[:count]):
         return list(expected[count:])
     if not written:
         return []
-    # The draft goes last, so that a reply which differs from it in one word finds it again.
+    # The last match wins, so `expected` goes last: a reply that differs from it in one word then
+    # finds it again. A guess never runs past a -1.
     text = np.array([*prompt, *written[:-1], -1, *(expected if count < len(expected) else ()), -1])
     ends = np.flatnonzero(text == written[-1])
     matched = 1

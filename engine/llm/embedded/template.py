@@ -38,7 +38,7 @@ class ChatTemplate:
         self.message_end = _before_any(added, self.stop_tokens)
         """Splits a prompt into parts whose tokens, joined, are exactly those of the whole."""
         self.sentence_ends = [self.encode(mark)[-1] for mark in ".?!"] + sorted(self.stop_tokens)
-        # Both are assumed for the probes that find them out.
+        # The probes below render with these two, so both start as True.
         self._writes_calls = True
         self._takes_system = True
         self._takes_system = "probe" in self._try(ChatRequest("probe", (Message("user", "Hi"),)))
@@ -116,7 +116,7 @@ class ChatTemplate:
             raise StageError(f"the model's chat template refused the history: {error}") from error
 
     def _inert(self, value: Any) -> Any:
-        """`value` with every template token that its strings spell broken in two."""
+        """Breaks up any control token, such as "<|im_end|>", that a string in `value` spells."""
         if isinstance(value, str):
             plain = value.replace(_HERE, "").encode(errors="replace").decode()
             return self._markup.sub(lambda found: _BREAK.join(found[0]), plain)

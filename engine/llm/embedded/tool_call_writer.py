@@ -61,7 +61,7 @@ class ToolCallWriter:
                     bias = await self._compute.run_light(matcher.compute_logit_bias)
                     allowed = np.flatnonzero(np.frombuffer(bias, np.uint8)[: len(logits)])
                     if matcher.is_accepting() and logits.argmax() not in allowed:
-                        # One name is whole, and the model is not going on to a longer one.
+                        # With tools "book" and "book_table", the model has stopped at "book".
                         break
                     tokens = [self._choose(allowed, logits, written)]
                 matcher.consume_tokens(tokens)
@@ -95,13 +95,13 @@ class ToolCallWriter:
 
     @cached_property
     def _vocabulary(self) -> LLTokenizer:
-        """Indexed at the first use, so that most servers are spared the memory."""
+        """The tokens in llguidance's index. It is built at the first use, as it takes memory."""
         stops = sorted(self._template.stop_tokens)
         return LLTokenizer(self._template.tokenizer_json, eos_token=stops, slices=[])
 
 
 def _schema(tool: Tool) -> dict[str, object]:
-    # Left open, an object invites a small model to invent further fields.
+    # Other fields are forbidden, since a small model would invent some.
     closed = {"type": "object", "additionalProperties": False}
     if tool.parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
         closed = {}

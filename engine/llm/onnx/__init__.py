@@ -12,7 +12,7 @@ from antiphon.engine.llm.onnx.runtime import RECIPE, OnnxRuntime, converted_llm
 from antiphon.engine.settings import EngineSettings
 
 _PIECE = 48
-"""Tokens read in one job. It can be this long since it gives way to urgent work."""
+"""Tokens prefilled in one job. A pass may be this long since urgent work can interrupt it."""
 
 
 def open_backend(

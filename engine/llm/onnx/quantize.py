@@ -18,11 +18,11 @@ _TINY = np.float32(1e-12)
 
 
 def _by_rows(net: Graph, x: Value, weight: Any) -> Value:
-    """One scale for each token and each output. It reads a prompt twice as fast as blocks do."""
+    """One scale for each token and each output. It prefills twice as fast as blocks do."""
     # Seven bits, since sums of eight-bit products overflow on CPUs without VNNI.
     scale = np.maximum(np.abs(weight).max(axis=0) / 63, _TINY)
     integers = np.round(weight / scale).astype(np.int8)
-    # Each token is scaled alone, so its result does not depend on the piece that it was read in.
+    # Each token is scaled alone, so its result does not depend on the other tokens of its pass.
     peak = net.op("Max", net.op("ReduceMax", net.op("Abs", x), [-1]), _TINY)
     step = np.float32(1 / 127)
     middle = np.uint8(128)
@@ -31,7 +31,7 @@ def _by_rows(net: Graph, x: Value, weight: Any) -> Value:
 
 
 def multiply_by_blocks(net: Graph, x: Value, weight: Any) -> Value:
-    """Slower, but a few huge inputs do not drown the others."""
+    """One scale for each block of inputs. It is slower, but a few huge inputs spoil no others."""
     inputs, outputs = weight.shape
     blocks = np.pad(weight.T, ((0, 0), (0, -inputs % _BLOCK))).reshape(outputs, -1, _BLOCK)
     scale = np.maximum(np.abs(blocks).max(axis=2, keepdims=True) / 127, _TINY)
@@ -47,7 +47,7 @@ def quantize(path: Path) -> None:
     net = Graph()
     for node in model.graph.node:
         if node.op_type == "MatMul" and node.input[1] in weights:
-            # The last product gives the logits themselves, and is made for few tokens.
+            # The last product gives the logits, so it must be precise. It runs on few tokens.
             multiply = multiply_by_blocks if "lm_head" in node.name else _by_rows
             weight = numpy_helper.to_array(weights[node.input[1]])
             net.name(multiply(net, node.input[0], weight), node.output[0])

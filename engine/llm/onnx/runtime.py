@@ -33,7 +33,7 @@ def converted_llm(source: str, cache_dir: Path) -> Path:
 
 
 def _require_attention(source: str, checkpoint: Path) -> None:
-    """The builder converts recurrent layers too, but they have no KV cache to bind or rewind."""
+    """Refuses recurrent layers. The builder converts them, but they have no KV cache to rewind."""
     try:
         config = json.loads((checkpoint / "config.json").read_bytes())
     except (OSError, ValueError) as error:
@@ -67,7 +67,8 @@ class OnnxRuntime:
 
     def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
         first, *others = (piece.state for piece in pieces)
-        # Binding a cache takes a call for each layer, so a state keeps its own bound in slot 0.
+        # Binding a cache is slow, with a call for each layer. So a state keeps a binding with its
+        # own cache in slot 0, and only the other pieces' caches are bound for each pass.
         if first.binding is None:
             first.binding = self._session.io_binding()
             first.binding.bind_output("logits")  # bound first, so it is output 0

@@ -1,4 +1,4 @@
-"""Rewrites an ONNX chat model so that one pass reads pieces of several sequences.
+"""Rewrites an ONNX chat model so that one pass runs pieces of several sequences.
 
 Every operator but attention treats each token alone, so the pieces are simply laid end to end.
 Each attention node becomes one for each slot, with that slot's tokens and its own KV cache. No
@@ -42,7 +42,7 @@ def add_slots(path: Path) -> None:
 def _rewritten(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     if node.op_type == "GroupQueryAttention":
         return _attention_by_slot(node)
-    # The builder keeps only the last token's row, and a guess is checked on several.
+    # The builder keeps only the last token's row, and speculative tokens need a row each.
     if node.name == f"{_PRUNING}Gather":
         return [helper.make_node("Gather", [node.input[0], "rows"], node.output, axis=1)]
     if node.name == f"{_PRUNING}Unsqueeze":

@@ -21,7 +21,7 @@ _ASK_AGAIN_S = 2
 
 @asynccontextmanager
 async def open_endpoints(settings: EngineSettings) -> AsyncIterator[list[Endpoint]]:
-    """The endpoint and its fallback, each loaded and tried."""
+    """Opens the endpoint and any fallback, and sends each a request to see that it works."""
     # An endpoint that hangs must leave the fallback time to answer before the stage is given up.
     timeout_s = settings.stage_timeout_s / (3 if settings.llm_fallback_url else 1)
     headers = _headers(settings.llm_header)
@@ -30,7 +30,7 @@ async def open_endpoints(settings: EngineSettings) -> AsyncIterator[list[Endpoin
     )
     endpoints = [Endpoint(client, settings.llm_model, settings.llm_extra_body)]
     if settings.llm_fallback_url:
-        # It may be another company's, so it gets none of the first one's keys, headers or fields.
+        # The fallback may be another company's, so it gets no key, header or field of the first.
         flag = "--llm-fallback"
         key = settings.llm_fallback_api_key
         client = service_client(flag, settings.llm_fallback_url, key, settings.stage_timeout_s)
@@ -45,7 +45,7 @@ async def open_endpoints(settings: EngineSettings) -> AsyncIterator[list[Endpoin
 
 
 async def _start(endpoints: list[Endpoint]) -> None:
-    """Returns once one of them works. They may have been started together with this server."""
+    """Waits until one endpoint works. They may still be loading, if started with this server."""
     deadline = anyio.current_time() + LOAD_S
     announced = False
     while True:

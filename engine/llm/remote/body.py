@@ -43,7 +43,7 @@ class Habits:
 def request_body(
     request: ChatRequest, habits: Habits, signatures: Mapping[str, Signature]
 ) -> dict[str, Any]:
-    """`signatures` are what came with earlier calls, by their short ids."""
+    """Builds the JSON body. `signatures` are to be sent back with past tool calls, by short id."""
     if request.opening:
         resuming = (Message("assistant", request.opening), Message("user", _GO_ON))
         request = replace(request, messages=request.messages + resuming)
@@ -86,14 +86,14 @@ def request_body(
 
 
 def adapted(habits: Habits, body: Mapping[str, Any], refusal: Refusal) -> Habits | None:
-    """Habits that might get past this refusal, if there are any left to try."""
+    """Changes the habits so that a second try may get past this refusal. None if nothing can."""
     if habits.takes_system and _NO_SYSTEM_ROLE.search(refusal.reason):
         return replace(habits, takes_system=False)
     if refusal.status not in (400, 422) or refusal.is_overflow:
         return None
     if name := _named_field(body, refusal):
         return replace(habits, refused=habits.refused | {_habit_name(name, body[name])})
-    # An endpoint that will not say what it dislikes most likely means the newest fields.
+    # The refusal names no field. The reasoning fields are the least widely known, so they go.
     refused = {_habit_name(name, body[name]) for name in _REASONING_SWITCHES if name in body}
     every_effort = {f"reasoning_effort={effort}" for effort in _LEAST_EFFORTS}
     return replace(habits, refused=habits.refused | refused | every_effort) if refused else None
@@ -105,7 +105,7 @@ def is_vague(body: Mapping[str, Any], refusal: Refusal) -> bool:
 
 
 def holds_for_all(refusal: Refusal) -> bool:
-    """False if only this session's own value may be at fault, such as too high a token limit."""
+    """Whether other sessions would be refused too. With "max_tokens is too large", maybe not."""
     values = ("temperature", "max_tokens", "max_completion_tokens")
     return not any(name in refusal.reason for name in values) or bool(
         _UNSUPPORTED.search(refusal.reason)
@@ -123,5 +123,5 @@ def _named_field(body: Mapping[str, Any], refusal: Refusal) -> str | None:
 
 
 def _habit_name(name: str, value: Any) -> str:
-    """A model that refuses one value of these fields may take another."""
+    """Names a field in `Habits.refused`, with its value if a model may take another value."""
     return f"{name}={value}" if name in ("reasoning_effort", "tool_choice") else name

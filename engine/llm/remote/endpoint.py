@@ -27,14 +27,14 @@ _LOAD_TIMEOUT = httpx.Timeout(LOAD_S, connect=5)
 _COLD_AFTER_S = 240
 """Ollama unloads a model after five idle minutes."""
 _GREETING = (Message("user", "Reply with the one word OK."),)
-# It has the fields of a real request, and room for most reasoning to reach its closing tag.
+# The probe has the fields of a real request, and room for most reasoning to reach its closing tag.
 _PROBE = ChatRequest("Be brief.", _GREETING, temperature=0.7, max_tokens=256)
 _WAKE = ChatRequest("", _GREETING, max_tokens=1)
 _MOST_SIGNATURES = 4096
 
 
 class Endpoint:
-    """Owns the connection, and all that has been learned about the server behind it."""
+    """Sends requests to one server, and learns which fields it refuses and how it reasons."""
 
     def __init__(
         self,
@@ -55,10 +55,11 @@ class Endpoint:
         self._flag = flag
         self._habits = Habits()
         self._unconfirmed: Habits | None = None
-        """What got the latest request past a refusal that named no field."""
+        """Habits that got past a vague refusal once. They are kept if they do so again."""
         self._signatures: OrderedDict[str, Signature] = OrderedDict()
-        # Reasoning with no opening tag is a habit if the probe showed it. In a call, it may be
-        # only that a caller had the model say the closing tag, so the next reply decides anew.
+        # Some models reason with no opening tag, so their text must be held until "</think>". If
+        # the probe showed that, it always is. If only a call's reply did, the caller may have had
+        # the model say the tag, so only the next reply is held.
         self._reasons_unopened = False
         self._may_reason_unopened = False
         self._warned_of_reasoning = False
@@ -140,8 +141,8 @@ class Endpoint:
             )
             response = await self._client.send(posting, stream=True)
             if response.is_success:
-                # Only a change that helped is remembered. A guess may have seemed to help by
-                # chance, so in a call it must do so twice in a row.
+                # The changed habits have worked, so they are kept. After a vague refusal that may
+                # be chance, so outside the probe they must work twice in a row.
                 if lasting and (not vague or request is _PROBE or habits == self._unconfirmed):
                     self._habits = habits
                 self._unconfirmed = habits if vague else None

@@ -28,7 +28,7 @@ _AVOID_S = 30
 
 
 class RemoteModel:
-    """Owns the order in which the endpoints are tried."""
+    """Opens chats on the endpoints, and tries one that has lately failed after the other."""
 
     supports_tools = True
 
@@ -62,16 +62,16 @@ class RemoteModel:
 
 
 class RemoteChat:
-    """Owns how much of one conversation is sent."""
+    """Sends one conversation's requests, with as much of its history as the endpoint takes."""
 
     def __init__(self, model: RemoteModel, scorer: Completeness | None) -> None:
         self._model = model
         self._scorer = scorer
         self._first_key: str | None = None
         self._token_scale = 1.0
-        """The endpoint's own count of a prompt's tokens, over our estimate."""
+        """The endpoint's count of the last prompt's tokens, divided by our estimate."""
         self._most_history: int | None = None
-        """Set once the endpoint has said that a request was too long."""
+        """A limit on the history's tokens, once the endpoint has refused a request as too long."""
 
     async def prepare(self, request: ChatRequest, due: Due) -> None:
         self._model.keep_warm()
@@ -123,7 +123,7 @@ class RemoteChat:
     async def _attempt(
         self, endpoint: Endpoint, request: ChatRequest
     ) -> AsyncGenerator[str | ToolCall | Usage]:
-        """The endpoint's reply, held to `tool_choice`."""
+        """Yields the endpoint's reply, less any text or tool call that `tool_choice` forbids."""
         allowed = {tool.name for tool in request.allowed_tools}
         gap = " " if request.opening else ""
         answered = False
@@ -156,7 +156,7 @@ class RemoteChat:
         return window.squeezed(window.starting_at(kept, self._first_key), fixed + room, _estimate)
 
     def _halve_history(self, request: ChatRequest) -> bool:
-        """False if too little is left for that to help."""
+        """Limits the history to half of this request's. Returns False if it cannot be shortened."""
         fixed = _estimate(window.prefix(request))
         half = (_estimate(request) - fixed) // 2
         try:
@@ -168,6 +168,6 @@ class RemoteChat:
 
 
 def _estimate(request: ChatRequest) -> int:
-    """In tokens. Bytes are counted, since scripts such as Chinese take a token a character."""
+    """Estimates the tokens from the bytes, since a Chinese character takes a whole token."""
     sizes = (len(text.encode(errors="replace")) for text in window.texts(request))
     return sum(size // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE for size in sizes)

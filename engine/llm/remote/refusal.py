@@ -19,7 +19,7 @@ _OVERFLOW = re.compile(
 
 
 class Refusal(StageError):
-    """The message is fit to show. `reason`, the endpoint's own words, may not be."""
+    """A failed request. Its message is safe to show, but the endpoint's `reason` may not be."""
 
     def __init__(self, message: str, status: int | None = None, reason: str = "") -> None:
         super().__init__(message)
@@ -33,7 +33,7 @@ class Refusal(StageError):
 
     @property
     def may_be_loading(self) -> bool:
-        """llama.cpp answers 503 while it loads its model, and vLLM does not answer at all."""
+        """Whether the server may only be starting. llama.cpp then answers 503, and vLLM nothing."""
         return self.status in (None, 502, 503, 504)
 
     @property
@@ -41,7 +41,7 @@ class Refusal(StageError):
         return self.status == 413 or (self.status != 429 and bool(_OVERFLOW.search(self.reason)))
 
     def explained(self, private: Iterable[str]) -> "Refusal":
-        """With the reason in its message, less any key or conversation that the reason quotes."""
+        """A copy whose message gives the reason, less any key or `private` text that it quotes."""
         if self.status == 401:
             return Refusal(f"{self} (the key was refused)", self.status, self.reason)
         reason = self.reason

@@ -13,7 +13,7 @@ from antiphon.engine.llm.remote.refusal import Refusal, reason_in
 from antiphon.engine.llm.tool_markup import ToolMarkup, new_call_id
 
 _MOST_CHARACTERS = 2**18
-"""Of one reply's text and calls together, including all that is held back or never spoken."""
+"""The limit on one reply's text and tool calls together, including what is never spoken."""
 _MOST_CALLS = 128
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
@@ -36,7 +36,7 @@ class _CallInPieces:
 
 
 class ChatStream:
-    """Owns what has arrived of one completion."""
+    """Passes one completion's text on as it arrives, and puts its tool calls together."""
 
     def __init__(self, tools: Sequence[Tool], reasoning: ReasoningFilter) -> None:
         self._markup = ToolMarkup(tools)
@@ -48,7 +48,7 @@ class ChatStream:
         self._reasoning_details: list[dict[str, Any]] = []
         self.saw_reasoning = False
         self.signatures: dict[str, Signature] = {}
-        """By call id."""
+        """The signature of each tool call that came with one, by the call's id."""
 
     def read(self, line: str) -> str:
         """The text to speak that this line adds."""
@@ -122,7 +122,7 @@ class ChatStream:
             self._reasoning_details.append(detail)
 
     def _add(self, piece: dict[str, Any]) -> None:
-        """A new id or index starts a call, and a piece with neither goes on with the last."""
+        """Adds a piece to its tool call. A new id or index starts one, and no id means the last."""
         index = piece.get("index")
         call_id = piece.get("id") or None
         function = piece.get("function") or {}

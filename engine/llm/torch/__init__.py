@@ -13,7 +13,7 @@ from antiphon.engine.runtime import hub
 from antiphon.engine.settings import EngineSettings
 
 _GPU_PIECE = 512
-"""A GPU reads this many tokens in about the time that it takes over one."""
+"""Tokens prefilled in one job. A GPU runs this many in about the time that it needs for one."""
 
 
 def open_backend(

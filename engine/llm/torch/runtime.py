@@ -52,12 +52,12 @@ class TorchRuntime:
 
     def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
         state, start, tokens, _ = pieces[0]
-        # Taken out of the state, so that a call that fails cannot leave half its layers written.
+        # The cache leaves the state during the pass, so a failure cannot leave it half written.
         cache, state.cache = state.cache, None
         surplus = len(state.tokens) - start
         state.tokens = [*state.tokens[:start], *tokens]
         if cache is None or (not self._rewinds and (surplus or len(tokens) > 1)):
-            # Made without the config, a cache keeps what has left a sliding window too.
+            # A cache made without the config has no sliding window, so it can rewind to any token.
             cache, start = DynamicCache() if self._rewinds else None, 0
         elif surplus:
             cache.crop(-surplus)

@@ -26,6 +26,7 @@ _SOFT = 13.5
 _DISTANT = 18
 """No caller who means to interrupt is this quiet."""
 _HIGHEST_BAR = 3
+"""However loud the room is, speech this close to the caller's level counts as theirs."""
 
 _ROOM_PEAKS = 11
 """How far a voice's loudest syllables rise above its level, in decibels."""

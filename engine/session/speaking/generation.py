@@ -69,7 +69,7 @@ _STAGE_TO_BLAME = {Origin.NATIVE_MODEL: "duplex", Origin.GIVEN_TEXT: "tts"}
 
 
 class Generation:
-    """Owns one reply's text, tool calls and unsent audio, and the job that makes them.
+    """Makes one reply's text, tool calls and audio in a job, and keeps them until they are sent.
 
     It starts unseen, as a draft does. A `Response` calls `publish` and takes what is ready. The
     async methods run in the job, and change nothing here except by posting to the session's task.
@@ -85,12 +85,12 @@ class Generation:
         self.text = ""
         """All that the model has written, spoken yet or not."""
         self.tool_calls: list[ToolCall] = []
-        """Those that have not gone out yet."""
+        """The tool calls that have not gone to the client yet."""
         self.usage = Usage()
         self.failure: Failure | None = None
         self.began_at = context.now()
         self.ready_at: float | None = None
-        """When there was first something to send."""
+        """When the first audio, or the first text of an unspoken reply, was ready to send."""
         self.voice_s = 0.0
         """Time that the voice took over its first audio."""
         self._context = context
@@ -167,7 +167,7 @@ class Generation:
             writer.cancel()
 
     async def _parts(self, source: Source) -> AsyncGenerator[ReplyPart]:
-        """A model that ends without a word or a call has failed: the caller would hear nothing."""
+        """Passes the model's parts on, up to a limit. A reply with no word or tool call fails."""
         empty = self.origin in (Origin.LLM, Origin.SIDE)
         characters_left = _MOST_CHARACTERS
         async with aclosing(source(RankedDue(self._urgency))) as parts:
@@ -188,7 +188,10 @@ class Generation:
             raise StageError("the model's reply was empty")
 
     async def _write(self, source: Source, written: _Written) -> None:
-        """Takes one token from the model for each that is wanted. An error waits its turn."""
+        """Moves text from the model to `written`, one token for each that has been asked for.
+
+        An error is queued behind the text, so the voice first speaks what came before it.
+        """
         try:
             async with aclosing(self._parts(source)) as parts:
                 await self._tokens_wanted.acquire()
@@ -279,7 +282,7 @@ class Generation:
         self.playback.finish()
 
     def _apologize(self) -> None:
-        """The apology ends the failed reply itself, so each request still gets one response."""
+        """Adds the apology to the failed reply itself, so a request still gets one response."""
         if not (self.settings.spoken and self._context.stages.apology):
             return
         offset_s = self.playback.sent_s + self.playback.queued_s
