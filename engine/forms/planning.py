@@ -235,9 +235,9 @@ async def _lookup_due(
         changed = await _changed(call, lookup)
         # What the action lacks, such as the name of a film, is what a search can offer.
         finds_gap = gap and gap.shape is Shape.TEXT and gap.key not in keys and lookup.searches
-        is_due = needed & changed or (changed and is_asked)
-        is_due = is_due or (finds_gap and not needed and (changed or is_asked))
-        if is_due and (move := await _advance(call, lookup)).calls:
+        is_refined = needed & changed or (changed and is_asked)
+        is_open = finds_gap and not needed and (changed or is_asked)
+        if (is_refined or is_open) and (move := await _advance(call, lookup)).calls:
             return move
     return None
 
