@@ -10,8 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from antiphon.cli.evaluate_script import evaluate_scripts
-from antiphon.clients import ClientError
+from antiphon.cli.evaluate_script import evaluate_scripts, write_json
 from antiphon.clients.evaluation import (
     SCENARIOS,
     CallRecord,
@@ -29,7 +28,7 @@ from antiphon.clients.evaluation import (
 from antiphon.clients.evaluation.clips import STOCK_LINES
 from antiphon.clients.evaluation.timeline import require_matplotlib
 from antiphon.clients.server import DEFAULT_URL
-from antiphon.clients.terminal import printable
+from antiphon.clients.terminal import errors_as_messages, printable
 
 _KINDS = ("requests", "interruptions", "backchannels", "noises")
 _ON_REQUEST_ONLY = ("pauses", "mute")
@@ -93,6 +92,7 @@ def _parse_session(_context: click.Context, _option: click.Parameter, text: str)
     help="Run this scripted call in place of the scenarios, and fail on a miss.",
 )
 @click.option("--agent", metavar="FILE.py:FUNCTION", help="The agent that the scripts call.")
+@errors_as_messages()
 def evaluate(
     scenarios: tuple[str, ...],
     scripts: tuple[Path, ...],
@@ -112,17 +112,22 @@ def evaluate(
     """
     paths = {kind: flags.pop(kind) for kind in _KINDS}
     line = Line(**flags)
-    if scripts:
-        if scenarios or any(paths.values()) or callers > 1 or limit:
-            raise click.UsageError("--script takes no scenarios, recordings, -n or --callers")
-        evaluate_scripts(scripts, agent, line, json_path, timelines)
-        return
-    if agent:
+    if scripts and (scenarios or any(paths.values()) or callers > 1 or limit):
+        raise click.UsageError("--script takes no scenarios, recordings, -n or --callers")
+    if agent and not scripts:
         raise click.UsageError("--agent needs --script")
     names = list(dict.fromkeys(scenarios)) or _default_scenarios(paths)
     kinds = dict.fromkeys(SCENARIOS[name].clips for name in names)
     if "noises" in kinds and not paths["noises"]:
         raise click.UsageError("the distraction and noise scenarios need --noises")
+    if timelines:
+        require_matplotlib()
+        timelines.mkdir(parents=True, exist_ok=True)
+    if json_path:
+        json_path.parent.mkdir(parents=True, exist_ok=True)
+    if scripts:
+        evaluate_scripts(scripts, agent, line, json_path, timelines)
+        return
     results: dict[str, list[Trial]] = {}
 
     async def run() -> None:
@@ -137,18 +142,10 @@ def evaluate(
             await _run(name, line, clips[SCENARIOS[name].clips], callers, timelines, trials)
 
     try:
-        if timelines:
-            require_matplotlib()
-            timelines.mkdir(parents=True, exist_ok=True)
-        if json_path:
-            json_path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            asyncio.run(run())
-        finally:
-            if results:  # Also after Ctrl-C: the calls that were made still count.
-                _report(results, line, callers, json_path)
-    except* (ClientError, OSError) as errors:
-        raise click.ClickException(printable(errors.exceptions[0])) from None
+        asyncio.run(run())
+    finally:
+        if results:  # Also after Ctrl-C: the calls that were made still count.
+            _report(results, line, callers, json_path)
     if failures := [trial.error for trials in results.values() for trial in trials if trial.error]:
         raise click.ClickException(f"{len(failures)} failed, the first: {printable(failures[0])}")
 
@@ -198,5 +195,4 @@ def _report(
             for name, trials in results.items()
         }
         document = {"conditions": conditions | {"callers": callers}, "scenarios": scenarios}
-        with click.open_file(str(json_path), "w") as file:
-            file.write(json.dumps(document, indent=2) + "\n")
+        write_json(document, json_path)

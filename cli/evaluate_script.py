@@ -10,12 +10,10 @@ from pathlib import Path
 
 import click
 
-from antiphon.clients import ClientError
 from antiphon.clients.evaluation import Line, draw_timeline
 from antiphon.clients.evaluation.call import Agent
 from antiphon.clients.evaluation.script import parse_script
 from antiphon.clients.evaluation.scripted_call import TurnResult, run_script
-from antiphon.clients.evaluation.timeline import require_matplotlib
 from antiphon.clients.terminal import printable
 from antiphon.engine.runtime.text_files import read_text
 
@@ -30,23 +28,21 @@ def evaluate_scripts(
     agent = _load_agent(agent_name) if agent_name else None
     results: dict[str, list[TurnResult]] = {}
     to_stderr = json_path == Path("-")
-    try:
-        scripts = {path: parse_script(read_text(path), str(path)) for path in paths}
-        if agent and any(script.tools or script.greeting for script in scripts.values()):
-            raise click.UsageError("with --agent, the tools and the greeting are the agent's own")
+    scripts = {path: parse_script(read_text(path), str(path)) for path in paths}
+    if agent and any(script.tools or script.greeting for script in scripts.values()):
+        raise click.UsageError("with --agent, the tools and the greeting are the agent's own")
+    for number, (path, script) in enumerate(scripts.items(), 1):
+        turns, record = asyncio.run(run_script(script, path.parent, line, agent))
+        results[str(path)] = turns
+        click.echo(_report(path, turns), err=to_stderr)
         if timelines:
-            require_matplotlib()
-            timelines.mkdir(parents=True, exist_ok=True)
-        for number, (path, script) in enumerate(scripts.items(), 1):
-            turns, record = asyncio.run(run_script(script, path.parent, line, agent))
-            results[str(path)] = turns
-            click.echo(_report(path, turns), err=to_stderr)
-            if timelines:
-                draw_timeline(record, timelines / f"{path.stem}-{number:03}.png", path.name)
-        if json_path:
-            _write_json(results, json_path)
-    except (ClientError, OSError) as error:
-        raise click.ClickException(printable(error)) from None
+            draw_timeline(record, timelines / f"{path.stem}-{number:03}.png", path.name)
+    if json_path:
+        shown = {
+            name: [asdict(turn.observed) | {"misses": turn.misses} for turn in turns]
+            for name, turns in results.items()
+        }
+        write_json({"scripts": shown}, json_path)
     every_turn = [turn for turns in results.values() for turn in turns]
     if missed := sum(bool(turn.misses) for turn in every_turn):
         raise click.ClickException(f"{missed} of {len(every_turn)} turns missed")
@@ -80,11 +76,7 @@ def _report(path: Path, turns: list[TurnResult]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _write_json(results: dict[str, list[TurnResult]], path: Path) -> None:
-    scripts = {
-        name: [asdict(turn.observed) | {"misses": turn.misses} for turn in turns]
-        for name, turns in results.items()
-    }
-    path.parent.mkdir(parents=True, exist_ok=True)
+def write_json(document: object, path: Path) -> None:
+    """The path - stands for standard output."""
     with click.open_file(str(path), "w") as file:
-        file.write(json.dumps({"scripts": scripts}, indent=2) + "\n")
+        file.write(json.dumps(document, indent=2) + "\n")

@@ -1,6 +1,6 @@
 """The `antiphon` command. Each subcommand is imported only when it runs."""
 
-import importlib
+import pkgutil
 
 import click
 
@@ -25,8 +25,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUBCOMMANDS:
             return None
-        module, name = _SUBCOMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(importlib.import_module(module), name)
+        command: click.Command = pkgutil.resolve_name(_SUBCOMMANDS[cmd_name])
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -6,7 +6,6 @@ import anyio
 import click
 
 from antiphon.cli.options import load_settings, settings_options
-from antiphon.engine.errors import SetupError
 from antiphon.realtime.settings import ServerSettings
 
 
@@ -19,7 +18,4 @@ def serve(**flags: Any) -> None:
     from antiphon.realtime.telemetry import logs
 
     logs.configure(settings.log_level, settings.log_format)
-    try:
-        anyio.run(server.serve, settings)
-    except SetupError as error:
-        raise click.ClickException(str(error)) from error
+    anyio.run(server.serve, settings)

@@ -31,7 +31,7 @@ from antiphon.clients import (
 )
 from antiphon.clients.audio import INPUT_RATE
 from antiphon.clients.server import DEFAULT_URL
-from antiphon.clients.terminal import printable
+from antiphon.clients.terminal import errors_as_messages, printable
 from antiphon.demos.captions import Captions
 
 INSTRUCTIONS = "You are a friendly voice assistant. Tell stories at length; keep answers short."
@@ -126,11 +126,8 @@ def main(files: tuple[Path, ...], url: str, api_key: str | None, live: bool) -> 
     """Ask the first of two FILES, and interrupt the answer with the second."""
     if len(files) not in ((0,) if live else (0, 2)):
         raise click.UsageError("give two recordings, or none, or --live")
-    try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(run_live(url, api_key) if live else run_scripted(url, api_key, files))
-    except* ClientError as errors:
-        raise click.ClickException(printable(errors.exceptions[0])) from None
+    with errors_as_messages(), suppress(KeyboardInterrupt):
+        asyncio.run(run_live(url, api_key) if live else run_scripted(url, api_key, files))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from antiphon.clients import (
     microphone,
 )
 from antiphon.clients.server import DEFAULT_URL
-from antiphon.clients.terminal import printable
+from antiphon.clients.terminal import errors_as_messages, printable
 
 INSTRUCTIONS = Path(__file__).with_name("clinic_prompt.txt").read_text("utf-8").strip()
 GREETING = "Riverside Clinic, hello. To book an appointment, please tell me your phone number."
@@ -107,11 +107,8 @@ async def answer_the_phone(url: str, api_key: str | None) -> None:
 @click.option("--phone", is_flag=True, help="Answer the server's telephone calls instead.")
 def main(url: str, api_key: str | None, phone: bool) -> None:
     """Ring the clinic, through this machine's microphone and speaker."""
-    try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run((answer_the_phone if phone else talk)(url, api_key))
-    except ClientError as error:
-        raise click.ClickException(printable(error)) from None
+    with errors_as_messages(), suppress(KeyboardInterrupt):
+        asyncio.run((answer_the_phone if phone else talk)(url, api_key))
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ from antiphon.clients import (
 from antiphon.clients.audio import INPUT_RATE, speech_span
 from antiphon.clients.events import declined_because
 from antiphon.clients.server import DEFAULT_URL
-from antiphon.clients.terminal import printable
+from antiphon.clients.terminal import errors_as_messages
 from antiphon.demos.call_log import CallLog
 from antiphon.demos.captions import Captions
 
@@ -87,14 +87,12 @@ def talk(**flags: Any) -> None:
     if options.input_wav and options.say is not None:
         raise click.UsageError("give --input-wav or --say, not both")
     live = options.input_wav is None and options.say is None
-    try:
+    with errors_as_messages():
         if live:
             with suppress(KeyboardInterrupt):
                 asyncio.run(talk_live(options))
         else:
             asyncio.run(ask_once(options))
-    except* (ClientError, OSError) as errors:
-        raise click.ClickException(printable(errors.exceptions[0])) from None
 
 
 async def ask_once(options: Options) -> None:
