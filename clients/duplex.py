@@ -69,8 +69,6 @@ class DuplexClient:
         self._speaker = speaker
         self._greeting = greeting
         self._hanging_up = False
-        self._asides: set[str] = set()
-        """The responses that run beside the conversation."""
         self._tool_response_id: str | None = None
         """The latest response, if it called a tool. Its speech may play on after it has ended."""
         _warn_of_misspelt_arguments(settings)
@@ -94,7 +92,6 @@ class DuplexClient:
         self._unread: Inbox[Response] = Inbox(_RESPONSES_KEPT)
         self._listeners: WeakSet[Inbox[Event]] = WeakSet()
         self._requests = Requests(self.send, timeout_s)
-        self._acknowledged_ms: dict[str, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._ended = asyncio.Event()
         self._failure: Exception | None = None
@@ -219,7 +216,7 @@ class DuplexClient:
 
     async def cancel(self) -> None:
         """Stops the reply that is under way, if there is one."""
-        if all(each.done or each.id in self._asides for each in self._responses.values()):
+        if all(each.done or each.aside for each in self._responses.values()):
             if self._tool_response_id in self._responses:
                 request = {
                     "type": "output_audio_buffer.clear",
@@ -252,8 +249,8 @@ class DuplexClient:
 
     async def acknowledge(self, response: Response, played_ms: int) -> None:
         """Reports how much of a reply was heard. Only for those who play it without `speaker`."""
-        if played_ms > self._acknowledged_ms.get(response.id, 0):
-            self._acknowledged_ms[response.id] = played_ms
+        if played_ms > response.acknowledged_ms:
+            response.acknowledged_ms = played_ms
             ids = {"response_id": response.id, "item_id": response.item_id}
             await self.send({"type": "playback.ack", "played_ms": played_ms, **ids})
 
@@ -307,8 +304,7 @@ class DuplexClient:
             if self._toolbox.tools:
                 self._spawn(self._answer_tool_call(event, self._toolbox.begin(event["call_id"])))
         self._history.apply(event)
-        aside = event.get("response", {}).get("id") in self._asides
-        self._play(event, aside)
+        self._play(event)
         self._toolbox.apply(event)
         if not self._requests.settle(event) and kind == "error":
             log.warning("the server reported an error: %r", str(server_error(event)))
@@ -316,19 +312,16 @@ class DuplexClient:
             listener.put(event)
 
     def _begin_response(self, created: Event) -> None:
-        response_id = created["id"]
-        if (created.get("metadata") or {}).get("client_request", "").startswith("aside"):
-            self._asides.add(response_id)
-        else:
+        tag = (created.get("metadata") or {}).get("client_request", "")
+        response = Response(created["id"], aside=tag.startswith("aside"))
+        if not response.aside:
             self._tool_response_id = None
-        self._responses[response_id] = Response(response_id)
-        self._unread.put(self._responses[response_id])
+        self._responses[response.id] = response
+        self._unread.put(response)
         for old in list(self._responses)[:-_RESPONSES_KEPT]:
             del self._responses[old]
-            self._acknowledged_ms.pop(old, None)
-            self._asides.discard(old)
 
-    def _play(self, event: Event, aside: bool) -> None:
+    def _play(self, event: Event) -> None:
         response_id = (
             event.get("response_id")
             or event.get("response", {}).get("id")
@@ -338,7 +331,7 @@ class DuplexClient:
         audio = response.apply(event) if response else None
         if self._speaker and audio is not None:
             self._speaker.play(response_id, audio)
-        elif self._speaker and stops_playback(event) and not aside:
+        elif self._speaker and stops_playback(event) and not (response and response.aside):
             self._speaker.stop()
 
     async def _acknowledge_while_playing(self) -> None:
@@ -368,14 +361,12 @@ class DuplexClient:
     def _reconnected(self, resumed: bool) -> None:
         if not resumed:
             self._responses.clear()
-            self._acknowledged_ms.clear()
         self._spawn(self._requests.repeat_lost())
 
     def _abandon_responses(self, reason: str) -> None:
         for response in self._responses.values():
             if not response.done:
-                played_ms = self._acknowledged_ms.get(response.id, math.inf)
-                response.abandon(reason, played_ms)
+                response.abandon(reason, response.acknowledged_ms or math.inf)
                 self._history.set_text(response.item_id, response.heard)
 
     def _end(self, failure: Exception | None) -> None:

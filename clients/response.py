@@ -25,8 +25,11 @@ class Word:
 class Response:
     """`audio()` and `text()` each start at the beginning, and can be read side by side."""
 
-    def __init__(self, response_id: str) -> None:
+    def __init__(self, response_id: str, aside: bool = False) -> None:
         self.id = response_id
+        self.aside = aside
+        """Whether it runs beside the conversation, as text that nobody hears."""
+        self.acknowledged_ms = 0
         self.status: Status = "in_progress"
         self.error: str | None = None
         self.interrupted = False

@@ -83,6 +83,10 @@ class SimulatedCall:
     def seen(self, kind: str, since_s: float = 0) -> list[Event]:
         return [e for e in self.events if e["type"] == kind and e["at_s"] >= since_s]
 
+    @property
+    def has_open_response(self) -> bool:
+        return len(self.seen("response.created")) > len(self.seen("response.done"))
+
     def record(self) -> CallRecord:
         assistant = self.speaker.recording()
         replies = [event["response"]["id"] for event in self.seen("response.created")]
@@ -104,9 +108,6 @@ class SimulatedCall:
                 pcm_bytes = len(entry.pop("delta").rstrip("=")) * 3 // 4
                 entry["duration_s"] = pcm_bytes / 2 / OUTPUT_RATE
             self.events.append(entry)
-
-    async def _transmit(self) -> None:
-        await self.client.stream(self._microphone())
 
     async def _microphone(self) -> AsyncIterator[Samples]:
         size = OUTPUT_RATE * self.line.chunk_ms // 1000
@@ -141,7 +142,7 @@ async def place_call(line: Line, agent: Agent = DuplexClient) -> AsyncIterator[S
         try:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(call._listen(events))
-                transmitting = tasks.create_task(call._transmit())
+                transmitting = tasks.create_task(call.client.stream(call._microphone()))
                 yield call
                 listening.cancel()
                 transmitting.cancel()

@@ -132,8 +132,7 @@ async def _hear_out(call: SimulatedCall, request: Utterance) -> None:
         return any(map(declined_because, call.seen("response.listen", request.end_s)))
 
     def finished() -> bool:
-        still_open = len(call.seen("response.created")) > len(call.seen("response.done"))
-        return not (still_open or call.speaker.playing)
+        return not (call.has_open_response or call.speaker.playing)
 
     await call.sleep_until(request.end_s)
     await call.wait_for(lambda: since("response.audio.delta") or declined(), call.line.patience_s)

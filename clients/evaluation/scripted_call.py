@@ -114,7 +114,7 @@ async def _play(
         await call.wait_for(lambda: call.speaker.playing, call.line.patience_s)
     utterance = call.speak(clip, max(0.0, turn.after_s - clip.start_s))
     await call.sleep_until(utterance.start_s)
-    over_a_reply = call.speaker.playing or _has_open_response(call)
+    over_a_reply = call.speaker.playing or call.has_open_response
     await call.sleep_until(utterance.end_s)
     return _Played(utterance.start_s, utterance.end_s, over_a_reply)
 
@@ -139,13 +139,10 @@ async def _wait_for_agent(call: SimulatedCall, turn: Turn, played: _Played) -> N
             return
 
 
-def _has_open_response(call: SimulatedCall) -> bool:
-    return len(call.seen("response.created")) > len(call.seen("response.done"))
-
-
 def _is_working(call: SimulatedCall) -> bool:
     """Whether a response, a tool or one of the caller's turns is in progress."""
-    answered = {e["item"].get("call_id") for e in call.events if _is_tool_result(e)}
+    items = [event["item"] for event in call.seen("conversation.item.created")]
+    answered = {item["call_id"] for item in items if item["type"] == "function_call_output"}
     in_turn = False
     for event in call.events:
         kind = event["type"].removeprefix("input_audio_buffer.")
@@ -154,12 +151,7 @@ def _is_working(call: SimulatedCall) -> bool:
         elif kind in ("speech_stopped", "response.created") or declined_because(event):
             in_turn = False
     tool_pending = any(event["call_id"] not in answered for event in call.seen(_CALLED))
-    return in_turn or tool_pending or _has_open_response(call)
-
-
-def _is_tool_result(event: Event) -> bool:
-    created = event["type"] == "conversation.item.created"
-    return bool(created and event["item"]["type"] == "function_call_output")
+    return in_turn or tool_pending or call.has_open_response
 
 
 def _observe(record: CallRecord, played: _Played, until_s: float) -> Observed:
