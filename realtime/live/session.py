@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from antiphon.realtime.calls.agent import AgentSpec, FunctionTool, Name, Text
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.live.delegations import DELEGATE_TOOL
+from antiphon.realtime.openai.client_events import MAY_BE_TEXT
 from antiphon.realtime.openai.errors import validated
 from antiphon.realtime.openai.session.misspellings import ignored_fields
 from antiphon.realtime.settings import ServerSettings
@@ -54,12 +55,7 @@ class _Part(BaseModel):
 
 class _Message(BaseModel):
     role: Literal["developer", "system", "user", "assistant"]
-    content: list[_Part] = Field(max_length=64, fail_fast=True)
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _content_may_be_text(cls, content: Any) -> Any:
-        return [{"text": content}] if isinstance(content, str) else content
+    content: Annotated[list[_Part], MAY_BE_TEXT] = Field(max_length=64, fail_fast=True)
 
 
 class _NamedFunction(BaseModel):

@@ -2,12 +2,12 @@
 
 import base64
 import io
-import wave
 
 import soundfile
 
 from antiphon.engine.audio.pcm import OUTPUT_RATE, AudioFormat, Encoding, Samples, encode
 from antiphon.engine.audio.resample import Resampler
+from antiphon.engine.audio.wav import wav_bytes
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.base64_input import read_base64
 
@@ -78,10 +78,8 @@ class DeltaEncoder:
         """Base64, which is empty if there is nothing to send yet."""
         audio = self._resampler.push(audio, last=flush)
         self.sent_ms += len(audio) * 1000 / self.format.rate
-        data = encode(audio, self.format.encoding)
-        if data and self.name == "wav":
-            with wave.open(file := io.BytesIO(), "wb") as writer:
-                writer.setparams((1, 2, self.format.rate, 0, "NONE", ""))
-                writer.writeframes(data)
-            data = file.getvalue()
+        if self.name == "wav" and len(audio):
+            data = wav_bytes(audio, self.format.rate)
+        else:
+            data = encode(audio, self.format.encoding)
         return base64.b64encode(data).decode()

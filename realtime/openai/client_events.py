@@ -5,7 +5,7 @@ Every list is `fail_fast`, or each of its bad entries would be made into an erro
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from antiphon.realtime.calls.agent import Name, Text
 from antiphon.realtime.errors import WireError
@@ -14,6 +14,8 @@ from antiphon.realtime.openai.errors import validated
 
 Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
 SampleRate = Annotated[int, Field(ge=8_000, le=192_000)]
+MAY_BE_TEXT = BeforeValidator(lambda parts: [{"text": parts}] if isinstance(parts, str) else parts)
+"""A message's content may be plain text in place of a list of parts."""
 
 
 class Content(BaseModel):
@@ -29,16 +31,11 @@ class WireItem(BaseModel):
     type: Literal["message", "function_call", "function_call_output", "item_reference"] = "message"
     id: Name | None = None
     role: Literal["user", "assistant", "system", "developer"] = "user"
-    content: list[Content] = Field([], max_length=64, fail_fast=True)
+    content: Annotated[list[Content], MAY_BE_TEXT] = Field([], max_length=64, fail_fast=True)
     call_id: Name | None = None
     name: Name | None = None
     arguments: Text | None = None
     output: Text | None = None
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _content_may_be_text(cls, content: Any) -> Any:
-        return [{"text": content}] if isinstance(content, str) else content
 
     @field_validator("output", mode="before")
     @classmethod

@@ -3,7 +3,6 @@
 import math
 
 import anyio
-from anyio.abc import ObjectSendStream
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_UNREAD_BYTES = 64 * 2**20
@@ -23,47 +22,39 @@ class Sockets:
             return await self._app(scope, receive, send)
         self.open += 1
         try:
-            await _Backlog(receive, send).serve(self._app, scope)
+            await _serve_within_limit(self._app, scope, receive, send)
         finally:
             self.open -= 1
 
 
-class _Backlog:
+async def _serve_within_limit(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Ray reads a socket as fast as it is written to, into a queue with no limit."""
+    arriving, unread = anyio.create_memory_object_stream[Message](math.inf)
+    unread_bytes = 0
 
-    def __init__(self, receive: Receive, send: Send) -> None:
-        self._receive = receive
-        self._send = send
-        self._unread_bytes = 0
+    async def take() -> Message:
+        nonlocal unread_bytes
+        message = await unread.receive()
+        unread_bytes -= _size(message)
+        return message
 
-    async def serve(self, app: ASGIApp, scope: Scope) -> None:
-        arriving, unread = anyio.create_memory_object_stream[Message](math.inf)
-
-        async def receive() -> Message:
-            message = await unread.receive()
-            self._unread_bytes -= _size(message)
-            return message
-
-        with arriving, unread:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._read_ahead, arriving, tasks.cancel_scope)
-                await app(scope, receive, self._send)
-                tasks.cancel_scope.cancel()
-
-    async def _read_ahead(
-        self, arriving: ObjectSendStream[Message], app: anyio.CancelScope
-    ) -> None:
-        while self._unread_bytes <= MOST_UNREAD_BYTES:
-            message = await self._receive()
-            self._unread_bytes += _size(message)
+    async def read_ahead() -> None:
+        nonlocal unread_bytes
+        while unread_bytes <= MOST_UNREAD_BYTES:
+            message = await receive()
+            unread_bytes += _size(message)
             await arriving.send(message)
             if message["type"] == "websocket.disconnect":
                 return
-        app.cancel()
+        tasks.cancel_scope.cancel()
         with anyio.CancelScope(shield=True):
-            await self._send(
-                {"type": "websocket.close", "code": _POLICY, "reason": "input_backlog"}
-            )
+            await send({"type": "websocket.close", "code": _POLICY, "reason": "input_backlog"})
+
+    with arriving, unread:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read_ahead)
+            await app(scope, take, send)
+            tasks.cancel_scope.cancel()
 
 
 def _size(message: Message) -> int:

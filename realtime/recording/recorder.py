@@ -5,7 +5,6 @@ import queue
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -22,13 +21,6 @@ _MOST_WAITING_BYTES = 64 * 2**20
 _ENTRY_BYTES = 1024
 _IDLE_WRITE_S = 1.0
 _FINISH_S = 3.0
-
-
-@dataclass(frozen=True)
-class _Note:
-    elapsed_s: float
-    what: Happening | str
-    """Text is the reason why the call ended."""
 
 
 class Recorder:
@@ -48,7 +40,8 @@ class Recorder:
         }
         self._on_failure = on_failure
         self._started_at = anyio.current_time()
-        self._notes: queue.SimpleQueue[_Note] = queue.SimpleQueue()
+        self._notes: queue.SimpleQueue[tuple[float, Happening | str]] = queue.SimpleQueue()
+        """Seconds into the call, and what happened. Text is the reason why the call ended."""
         # The event loop adds to the first count and the thread to the second, so neither locks.
         self._bytes_queued = 0
         self._bytes_written = 0
@@ -77,7 +70,7 @@ class Recorder:
         if self._bytes_queued - self._bytes_written > _MOST_WAITING_BYTES:
             self._give_up("the disk cannot keep up")
             what = "recording_stopped"
-        self._notes.put(_Note(anyio.current_time() - self._started_at, what))
+        self._notes.put((anyio.current_time() - self._started_at, what))
 
     def _give_up(self, cause: str) -> None:
         self._accepting = False
@@ -98,19 +91,18 @@ class Recorder:
         elapsed_s = 0.0
         while True:
             try:
-                note = self._notes.get(timeout=_IDLE_WRITE_S)
+                elapsed_s, what = self._notes.get(timeout=_IDLE_WRITE_S)
             except queue.Empty:
                 elapsed_s += _IDLE_WRITE_S
                 files.write_audio(elapsed_s)
                 continue
-            elapsed_s = note.elapsed_s
-            if isinstance(note.what, str):
+            if isinstance(what, str):
                 files.write_audio(elapsed_s, last=True)
-                files.write({"type": "end", "reason": note.what}, elapsed_s)
+                files.write({"type": "end", "reason": what}, elapsed_s)
                 return
-            files.add(note.what, elapsed_s)
+            files.add(what, elapsed_s)
             files.write_audio(elapsed_s)
-            self._bytes_written += _size(note.what)
+            self._bytes_written += _size(what)
 
 
 def _size(what: Happening | str) -> int:

@@ -1,15 +1,17 @@
 """The Realtime session in one flat shape: an agent, and what only this protocol can set."""
 
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from antiphon.engine import config
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
 from antiphon.realtime.calls.agent import AgentSpec, Name
 from antiphon.realtime.openai.audio_formats import canonical_format
 from antiphon.realtime.openai.client_events import SampleRate
+
+_OutputFormat = Annotated[str, BeforeValidator(lambda name: canonical_format(name, output=True))]
 
 
 class NoiseReduction(BaseModel):
@@ -22,9 +24,9 @@ class SessionSpec(AgentSpec):
     modalities: tuple[Literal["text", "audio"], ...] = Field(
         ("audio",), min_length=1, max_length=2, fail_fast=True
     )
-    input_audio_format: str = "pcm16"
+    input_audio_format: Annotated[str, BeforeValidator(canonical_format)] = "pcm16"
     input_rate: SampleRate = OUTPUT_RATE
-    output_audio_format: str = "pcm16"
+    output_audio_format: _OutputFormat = "pcm16"
     output_rate: SampleRate = OUTPUT_RATE
     input_audio_noise_reduction: NoiseReduction | None = None
     idle_timeout_s: float | None = Field(None, gt=0, allow_inf_nan=False)
@@ -32,16 +34,6 @@ class SessionSpec(AgentSpec):
     playback_commit_policy: Literal["ack_only", "commit_all_on_done"] = "commit_all_on_done"
     auto_response: bool = False
     force_listen_count: int = Field(0, ge=0, le=1000)
-
-    @field_validator("input_audio_format", mode="before")
-    @classmethod
-    def _input_format(cls, name: object) -> str:
-        return canonical_format(name)
-
-    @field_validator("output_audio_format", mode="before")
-    @classmethod
-    def _output_format(cls, name: object) -> str:
-        return canonical_format(name, output=True)
 
     def merged(self, patch: dict[str, Any], defaults: Self) -> dict[str, Any]:
         """Absent keeps a value. Null restores its default, or turns off what can be off."""
