@@ -109,9 +109,9 @@ def _timeline(recording: Recording) -> Iterator[str]:
 
 def _tool_times(entries: list[Entry], length_s: float) -> Iterator[float]:
     answered = {each["call_id"]: each["at_s"] for each in entries if each["type"] == "tool_result"}
-    for call in (entry for entry in entries if entry["type"] == "tool_call"):
-        end_s = min(answered.get(call["call_id"], length_s), length_s)
-        for column in range(_column(call["at_s"]), _column(end_s) + 1):
+    for tool_call in (entry for entry in entries if entry["type"] == "tool_call"):
+        end_s = min(answered.get(tool_call["call_id"], length_s), length_s)
+        for column in range(_column(tool_call["at_s"]), _column(end_s) + 1):
             yield column * _SECONDS_PER_COLUMN
 
 

@@ -65,13 +65,13 @@ class Toolbox:
 
     def begin(self, call_id: str) -> ToolCall:
         """Takes on a call at once, so that the very next event can interrupt it."""
-        call = ToolCall({})
-        self._running[call_id] = call
-        return call
+        tool_call = ToolCall({})
+        self._running[call_id] = tool_call
+        return tool_call
 
-    async def run(self, event: Event, call: ToolCall) -> Item:
+    async def run(self, event: Event, tool_call: ToolCall) -> Item:
         """Runs the handler, and returns the item that reports its result."""
-        output = await self._output(event["name"], event["arguments"], call)
+        output = await self._output(event["name"], event["arguments"], tool_call)
         self._running.pop(event["call_id"], None)
         item = {"id": new_id("item"), "type": "function_call_output", "call_id": event["call_id"]}
         return item | {"output": output}
@@ -82,20 +82,20 @@ class Toolbox:
                 self.interrupt()
             case "conversation.item.created" if event["item"]["type"] == "function_call_output":
                 # The server has given up on a call that still runs, and tells the caller so itself.
-                if call := self._running.get(event["item"]["call_id"]):
-                    call.interrupted.set()
+                if tool_call := self._running.get(event["item"]["call_id"]):
+                    tool_call.interrupted.set()
 
     def interrupt(self) -> None:
-        for call in self._running.values():
-            call.interrupted.set()
+        for tool_call in self._running.values():
+            tool_call.interrupted.set()
 
-    async def _output(self, name: str, arguments: str, call: ToolCall) -> str:
+    async def _output(self, name: str, arguments: str, tool_call: ToolCall) -> str:
         if name not in self.tools:
             return json.dumps({"error": f"there is no tool named {name}"})
         try:
-            call.arguments.update(json.loads(arguments or "{}"))
+            tool_call.arguments.update(json.loads(arguments or "{}"))
             async with asyncio.timeout(self.tools[name].timeout_s):
-                result = await self.tools[name].handler(call)
+                result = await self.tools[name].handler(tool_call)
             return result if isinstance(result, str) else json.dumps(result)
         except Exception as error:
             # The model gets only the kind of failure: it would read the details to the caller.

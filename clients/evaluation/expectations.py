@@ -10,7 +10,7 @@ from antiphon.clients.evaluation.script import Expect
 
 
 @dataclass(frozen=True)
-class CallMade:
+class ToolCallMade:
     name: str
     arguments: str
 
@@ -22,7 +22,7 @@ class Observed:
     transcript: str = ""
     said: str = ""
     """Only the words that the caller heard."""
-    calls: tuple[CallMade, ...] = ()
+    calls: tuple[ToolCallMade, ...] = ()
     failures: tuple[str, ...] = ()
     interrupted: bool = False
     """Whether this turn cut a reply short."""
@@ -41,13 +41,13 @@ def misses(expect: Expect, seen: Observed) -> Iterator[str]:
     for phrase in expect.not_said:
         if contains(seen.said, phrase):
             yield f"{phrase!r} was said"
-    if expect.call and not any(_is_expected(call, expect) for call in seen.calls):
+    if expect.call and not any(_is_expected(tool_call, expect) for tool_call in seen.calls):
         yield f"{expect.call} was not called" + (
             f" with {expect.arguments}" * bool(expect.arguments)
         )
-    for call in seen.calls:
-        if call.name in expect.not_called:
-            yield f"{call.name} was called"
+    for tool_call in seen.calls:
+        if tool_call.name in expect.not_called:
+            yield f"{tool_call.name} was called"
     if expect.interrupted not in (None, seen.interrupted):
         yield "the reply was interrupted" if seen.interrupted else "no reply was interrupted"
     if expect.hang_up != seen.hung_up:
@@ -75,12 +75,12 @@ def _normalized(text: str) -> str:
     return " ".join(re.findall(rf"\d+|[{single}]|[^\W\d{single}]+", folded))
 
 
-def _is_expected(call: CallMade, expect: Expect) -> bool:
+def _is_expected(tool_call: ToolCallMade, expect: Expect) -> bool:
     try:
-        given = dict(json.loads(call.arguments or "{}"))
+        given = dict(json.loads(tool_call.arguments or "{}"))
     except (ValueError, TypeError):
         given = {}
-    return call.name == expect.call and all(
+    return tool_call.name == expect.call and all(
         name in given and contains(str(given[name]), phrase)
         for name, phrase in expect.arguments.items()
     )

@@ -14,7 +14,7 @@ from antiphon.clients.duplex import DuplexClient
 from antiphon.clients.errors import ClientError
 from antiphon.clients.evaluation.call import Agent, Line, SimulatedCall, place_call
 from antiphon.clients.evaluation.clips import Clip, voice_clips
-from antiphon.clients.evaluation.expectations import CallMade, Observed, misses
+from antiphon.clients.evaluation.expectations import Observed, ToolCallMade, misses
 from antiphon.clients.evaluation.record import CallRecord
 from antiphon.clients.evaluation.script import Script, StubTool, Turn
 from antiphon.clients.events import CALLER_TRANSCRIPT, Event, declined_because
@@ -170,7 +170,7 @@ def _observe(record: CallRecord, played: _Played, until_s: float) -> Observed:
         transcript=" ".join(event["transcript"] for event in during(CALLER_TRANSCRIPT)),
         said=" ".join(filter(None, (_heard(record, reply) for reply in replies))),
         calls=tuple(
-            CallMade(event["name"], event["arguments"])
+            ToolCallMade(event["name"], event["arguments"])
             for event in record.of(_CALLED)
             if event["response_id"] in replies
         ),

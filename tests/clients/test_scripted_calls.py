@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from antiphon.cli.main import main
 from antiphon.clients import write_wav
-from antiphon.clients.evaluation.expectations import CallMade, Observed, misses
+from antiphon.clients.evaluation.expectations import Observed, ToolCallMade, misses
 from antiphon.clients.evaluation.script import Expect
 from antiphon.engine.llm.base import ToolCall
 from tests.doubles.stages import COUNT, replying, tones
@@ -103,7 +103,7 @@ def test_a_bad_script_is_refused_before_any_call(text, message, tmp_path, dead_u
 
 BOOKED = Observed(
     said="It's often 10:30, OK?",
-    calls=(CallMade("book", '{"phone": "555-0142"}'),),
+    calls=(ToolCallMade("book", '{"phone": "555-0142"}'),),
     longest_silence_s=2,
 )
 
