@@ -41,7 +41,7 @@ async def test_a_realtime_tool_keeps_its_mark_through_a_later_update(path, book)
 @on_virtual_time
 async def test_a_mark_that_the_duplex_model_would_ignore_is_refused(monkeypatch):
     monkeypatch.setattr(Cascade, "capabilities", Capabilities(period_s=0.2, tools=True))
-    async with serving(Script()) as server, server.connect(GA, strict=False) as caller:
+    async with serving(Script()) as server, server.connect(DUPLEX) as caller:
         await caller.send("session.update", session={"tools": [BOOK]})
         assert "for confirmation" in (await caller.until("error"))["error"]["message"]
 
