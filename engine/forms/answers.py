@@ -7,7 +7,7 @@ from antiphon.engine.forms.candidates import find_words
 from antiphon.engine.forms.filling import Entries
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.slots import Form, Shape, Slot
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
+from antiphon.engine.forms.transcript import LIKELY, Line, Record, Transcript
 from antiphon.engine.language.values import Kind, corrected_digits, mentions
 
 _MOST_FIELDS = 24
@@ -18,7 +18,10 @@ _PLAUSIBLE = 0.15
 _NAMED = 0.42
 """What the field's own name in the question adds to the reader's chance."""
 _WANTS_ANOTHER = re.compile(r"(?<!the )\b(other|another|else|different)\b", re.I)
-_READ_IT_BACK = re.compile(r"\b(back|repeat|I (gave|said|told)|you (have|got))\b", re.I)
+_WANTS_MORE = re.compile(r"\b(me|know) more\b|\bmore (details|info)", re.I)
+_READ_IT_BACK = re.compile(
+    r"\b((read|say) .*back|repeat|I (gave|said|told)|you (have|got))\b", re.I
+)
 _ASKING = re.compile(
     r"\?|\b(what|where|when|who|which|how|tell|give|know|need|want|like|get|find out)\b", re.I
 )
@@ -56,13 +59,21 @@ async def from_result(
             scored.append((chance + _NAMED * (is_named and not is_known), field))
     scored.sort(reverse=True)
     fields = [field for chance, field in scored[:_MOST_FACTS] if chance > LIKELY]
+    if _WANTS_MORE.search(line.text):
+        # "Tell me more" gets what has not been said yet.
+        unsaid = [field for _, field in scored if not field.endswith("id")]
+        return _facts(call, focus.record, unsaid[:_MOST_FACTS])
     if (may_search or is_news) and not (fields and scored[0][0] > _SURE):
         return ""
     if is_news and (may_search or "?" not in line.text):
         return ""
     if not fields and "?" in line.text and not wants_another(line.text):
         fields = [field for chance, field in scored[:1] if chance > _PLAUSIBLE]
-    return " ".join(wording.fact(field, focus.record[field], call.today) for field in fields)
+    return _facts(call, focus.record, fields)
+
+
+def _facts(call: Transcript, record: Record, fields: list[str]) -> str:
+    return " ".join(wording.fact(field, record[field], call.today) for field in fields)
 
 
 def _names(text: str, field: str) -> bool:

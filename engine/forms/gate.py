@@ -14,7 +14,9 @@ from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.language.words import before_the_question, is_question, words_of
 
-_LOOKS = re.compile(r"\b(search|look|find|check(?![ -]?(in|out)\b)|see)\b", re.I)
+_LOOKS = re.compile(
+    r"\b(search|look|find|check(?![ -]?(in|out|the (following|details))\b))\b", re.I
+)
 
 
 async def permits(call: Transcript, form: Form, arguments: dict[str, Any]) -> bool:
@@ -119,6 +121,9 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
             start = replace(line, text=for_good if own else heard)
             states = {n for n in states if await _states(call, start, values[n])}
         contradicts = await _contradicted(call, line, values, states, entries)
+        if not (entries or contradicts or states) and await _refuses(call, line, at):
+            # The caller has objected to something, and the form cannot tell to what.
+            contradicts = set(range(len(values)))
         # Only the last exchange can be the consent, so no other is judged.
         near_end = at >= call.latest - 2
         may_ask = line.speaker == "agent" and bool(states or re.search(r"\?|confirm\b", line.text))
@@ -136,6 +141,12 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
             )
         )
     return turns
+
+
+async def _refuses(call: Transcript, line: Line, at: int) -> bool:
+    if not (line.before and call.language == "en" and await call.seeks_consent(call.lines[at - 1])):
+        return False
+    return (await call.about(line, questions.AGREES)).no > LIKELY
 
 
 async def _states(call: Transcript, line: Line, value: Value) -> bool:

@@ -35,6 +35,9 @@ _MOST_OPTIONS = 8
 _IMPLIED_COUNTS = (1, 2)
 _MAY_IMPLY_A_COUNT = re.compile(r"\b(just|only|myself|alone|own|solo|and|both|an?|single)\b", re.I)
 """"Just me" and "my wife and I" hold no number for code to find."""
+_REFERENCE = re.compile(r"^(this|that|their|its)\b|\b(this|that) \w+$")
+""""This hotel" is the one under discussion, and no new name."""
+_FUNCTION_WORDS = "what which where who the a an it is".split()
 _NOWHERE = Candidate(0, 0, ())
 """For a value that is meant, but that no particular words spell."""
 
@@ -209,11 +212,18 @@ class _Judge:
             found = replace(found, values=(whole[0],))
         # An agent that says "the concert" does not rename it.
         renames = self._speaker == "agent" and self._known and words.islower()
-        if plain(words) and not renames:
-            chance = reading.yes + _HEAD_START if self._asked else self._unprompted(reading.yes)
+        refers_back = (self._known or listed) and _REFERENCE.search(words)
+        # "What genre is it?" names the slot, and gives it nothing.
+        is_empty = set(questions.words_of(words).split()) <= {
+            *_FUNCTION_WORDS,
+            *self._slot.label.split(),
+        }
+        if not (is_empty or renames or refers_back):
+            is_answer = self._asked or (self._wanting and words[0].isupper())
+            chance = reading.yes + _HEAD_START if is_answer else self._unprompted(reading.yes)
             # A longer name is the agent's whole form of the caller's short one.
             grows = self._speaker == "agent" and not listed and self._known and chance > LIKELY
-            grows = grows and words[-1:].isalpha() and words.split()[-1].istitle()
+            grows = grows and words[0].isupper() and words.split()[-1].istitle()
             longest = max(map(str, self._of_others), key=len, default="")
             grows = grows and not (
                 len(longest) > len(str(self._known)) and find_words(longest, words)

@@ -24,7 +24,13 @@ from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, parsed_arguments
+from antiphon.engine.forms.transcript import (
+    LIKELY,
+    Line,
+    Transcript,
+    asks_for_a_value,
+    parsed_arguments,
+)
 from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.llm.tool_markup import new_call_id
 
@@ -159,15 +165,18 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
     wanted = asked[0].form if asked else None
     # "Anything on Friday?" is a new search, and no question about the last one's date.
     changed = await _changed(call, form) if form else set()
+    searched = answers.wants_another(line.text) and requests.last_search(call, line)
+    if searched and await _changed(call, searched):
+        return None
     news = [slot for slot in form.slots if slot.key in changed] if form else []
-    # "Is there wifi?" sounds like a wish for wifi, unless the caller asks for another result.
-    news = [s for s in news if s.shape is not Shape.FLAG or answers.wants_another(line.text)]
+    # "Is there wifi?" only sounds like a wish for wifi.
+    news = [slot for slot in news if slot.shape is not Shape.FLAG]
     said = ""
-    is_search = any(slot.shape in KINDS for slot in news) or (
-        news and answers.wants_another(line.text)
-    )
-    if not (is_search or (wanted and await call.acts(wanted))):
-        said = await answers.from_result(call, line, is_news=bool(news), may_search=bool(wanted))
+    if not (any(slot.shape in KINDS for slot in news) or (wanted and await call.acts(wanted))):
+        # "Where is the show?" sounds like the search that found it, but would find nothing new.
+        is_repeat = wanted and wanted.searches and call.last_call(wanted) >= 0 and not news
+        may_search = bool(wanted) and not (is_repeat and asks_for_a_value(line.text))
+        said = await answers.from_result(call, line, is_news=bool(news), may_search=may_search)
     said = await answers.repeated(call, line, form, entries, bool(said or wanted)) or said
     if not said:
         return None
@@ -227,7 +236,9 @@ async def _lookup_due(
         if await call.acts(lookup):
             continue
         # "I'd like to see a comedy" may be taken for the action, but only the search can start.
-        is_asked = await call.holds(line, questions.wants("caller", lookup.title))
+        is_asked = await call.holds(line, questions.wants("caller", lookup.title)) or (
+            answers.wants_another(line.text) and lookup is requests.last_search(call, line)
+        )
         serves = acting and lookup.searches and keys & {slot.key for slot in acting.slots}
         related = serves if form else line.before.endswith("?")
         if not (is_asked or related):

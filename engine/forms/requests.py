@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from antiphon.engine.forms import answers, filling, gate, matching, wording
 from antiphon.engine.forms.arguments import missing
+from antiphon.engine.forms.candidates import find_words
 from antiphon.engine.forms.filling import Source
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import Form
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, sentences
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, asks_for_a_value, sentences
 
 _JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
 _MOST_PARTS = 3
@@ -30,7 +31,16 @@ async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Fo
         ((await call.read(questions.wants("caller", form.title), text, before)).yes, form)
         for form in call.allowed
     ]
-    return max(scored, key=lambda each: each[0])
+    # The reader can hardly tell `search_oneway` from `search_return`, but their own words can.
+    names = {form: set(words_of(form.name).split()) for form in call.allowed}
+
+    def is_named(form: Form) -> bool:
+        own = names[form].difference(*(names[other] for other in names if other is not form))
+        return any(find_words(word, text) for word in own if len(word) > 3)
+
+    best = max(chance for chance, _ in scored)
+    close = [each for each in scored if each[0] > max(best - _POSSIBLE, LIKELY)] or scored
+    return max(close, key=lambda each: (each[0] > LIKELY and is_named(each[1]), each[0]))
 
 
 async def requests_in(call: Transcript, line: Line) -> list[Request]:
@@ -54,14 +64,20 @@ async def requests_in(call: Transcript, line: Line) -> list[Request]:
     return found if len(found) > 1 else [Request(form, line.text)]
 
 
+def last_search(call: Transcript, line: Line) -> Form | None:
+    """The tool that was last called before this line, if it is a search."""
+    made = [each.call.name for each in call.lines[: call.lines.index(line)] if each.call]
+    form = call.forms.get(made[-1]) if made else None
+    return form if form and form.searches and form in call.allowed else None
+
+
 async def _searches_again(call: Transcript, line: Line, form: Form) -> Form | None:
     """The last search, if the caller turns its offer down in words that sound like `form`.
 
     "Is there anything else? I want to book two rooms" books nothing.
     """
-    made = [each.call.name for each in call.lines[: call.lines.index(line)] if each.call]
-    search = call.forms.get(made[-1]) if made else None
-    if not (search and search.searches and search in call.allowed and search is not form):
+    search = last_search(call, line)
+    if search is None or search is form:
         return None
     if not {slot.key for slot in search.slots} & {slot.key for slot in form.slots}:
         return None
@@ -74,12 +90,20 @@ async def _searches_again(call: Transcript, line: Line, form: Form) -> Form | No
 
 async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> bool:
     """The bar for a request depends on what else the words could be."""
-    if not form.hangs_up and await leaves(call, line):
+    if not form.hangs_up and await leaves(call, line, max(chance, _CHANGE_OF_SUBJECT)):
         return False
     if form.hands_over:
         return chance > LIKELY
     at = call.lines.index(line)
     if call.speaker_at(at - 1) == "agent" and 0 <= call.last_call(form) < at:
+        # "When will the cab come?" does not ask for a second one.
+        is_question = asks_for_a_value(line.text)
+        if (
+            is_question
+            and await call.needs_consent(form)
+            and not await filling.given(call, form, at, {})
+        ):
+            return False
         # "That's good" after a search sounds like the search only beside the agent's words.
         alone = await call.read(questions.wants("caller", form.title), line.text)
         if alone.yes < _POSSIBLE and not (line.before.endswith("?") or await call.acts(form)):
@@ -94,6 +118,9 @@ async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> 
         # "No, cancel that" drops what was proposed. It does not ask for a tool that cancels.
         return chance > LIKELY and (given > 0 or not await _refuses(call, line))
     # Words that are not clearly a request are one if they also hold the tool's values.
+    needed = sum(slot.required for slot in form.slots)
+    if given >= needed > 0 and chance > 2 * _POSSIBLE and not await call.acts(form):
+        return True
     is_harmless = not await call.acts(form) or await call.needs_consent(form)
     return given > (0 if chance > _PLAUSIBLE else 1) and (is_harmless or chance > _PLAUSIBLE)
 
@@ -102,10 +129,10 @@ async def _refuses(call: Transcript, line: Line) -> bool:
     return (await call.about(line, questions.AGREES)).no > LIKELY or await gives_up(call, line)
 
 
-async def leaves(call: Transcript, line: Line) -> bool:
+async def leaves(call: Transcript, line: Line, above: float = _CHANGE_OF_SUBJECT) -> bool:
     """Whether the words are a goodbye and little else."""
     is_short = len(line.text.split()) <= _LONGEST_GOODBYE
-    return is_short and (await call.about(line, questions.LEAVES)).yes > _CHANGE_OF_SUBJECT
+    return is_short and (await call.about(line, questions.LEAVES)).yes > above
 
 
 async def proposed(call: Transcript, line: Line) -> Form | None:

@@ -15,7 +15,7 @@ from antiphon.engine.forms.reader.questions import Query
 from antiphon.engine.forms.reader.reading import Reader, Reading
 from antiphon.engine.forms.slots import Form
 from antiphon.engine.language.codes import language_code
-from antiphon.engine.language.values import stated_date
+from antiphon.engine.language.values import Kind, mentions, stated_date
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall
 
 LIKELY = 0.5
@@ -29,6 +29,9 @@ _LONGEST_RESULT = 20_000
 _MOST_RECORDS = 50
 _MOST_REMEMBERED = 2000
 _VERDICTS = ("ok", "success", "available")
+_OUTCOME = re.compile(
+    r"status|state$|result|outcome|message|reason|detail|fail|err|succe|^ok$|ed$", re.I
+)
 _CUE = re.compile(r"\((I have been silent|A tool returned:)[^\n]*\)")
 _ABOUT_CONSENT = re.compile(
     r"confirm|agree|\bback\b|\byes\b|before|\bask|check|until|once|only", re.I
@@ -42,7 +45,8 @@ _AFFIRMS = re.compile(r"\b(yes|yeah|yep|yup|right|correct|exactly|confirm(ed)?)\
 _BAD_NEWS = re.compile(r"\b(not|sorry|afraid|unfortunately|but|only|cannot|full)\b|n't", re.I)
 _ASKS = (
     r"(and |also,? |but )?(please )?(what|where|which|who|how|((can|could|will) you )?"
-    r"(please |also )*(tell|give|let) me)\b"
+    r"(please |also )*(tell|give|let) me"
+    r"|(do you (have|know)|(may|can|could) I (have|get|know)) (the|their|its))\b"
 )
 _OPENS_A_QUESTION = re.compile(rf"(ok(ay)?|(all ?)?right|well),? {_ASKS}", re.I)
 """In "Okay, what does it cost?", the "okay" agrees to nothing."""
@@ -200,13 +204,30 @@ class Transcript:
         """Whether the caller's words are a clear yes, with or without a question on the side."""
         if _OPENS_A_QUESTION.match(line.text):
             return False
-        readings = (line, _without_side_questions(line))
-        return any([(await self.about(each, questions.AGREES)).yes > SURE for each in readings])
+        whole = await self.about(line, questions.AGREES)
+        if whole.yes > SURE or whole.no > LIKELY:
+            return whole.yes > SURE
+        return (await self.about(self._without_questions(line), questions.AGREES)).yes > SURE
 
     async def without_side_questions(self, line: Line) -> Line:
         """In "Yes. Is there parking for two cars?", the two is no number of guests."""
-        shorter = _without_side_questions(line)
+        shorter = self._without_questions(line)
         return shorter if shorter is not line and await self.agrees(line) else line
+
+    def _without_questions(self, line: Line) -> Line:
+        """The caller's words less the questions that propose no change, or else the line itself."""
+
+        def is_aside(words: str) -> bool:
+            if not _SIDE_QUESTION.match(words) or _PROPOSES.search(words):
+                return False
+            said = mentions(words, self.today)
+            return not any(m.kind in (Kind.DATE, Kind.TIME) and not m.doubtful for m in said)
+
+        parts = _BEFORE_A_QUESTION.split(line.text)
+        kept = [each for each in parts if not is_aside(each)]
+        if line.speaker != "caller" or len(kept) in (0, len(parts)):
+            return line
+        return replace(line, text=" ".join(kept))
 
     async def acts(self, form: Form) -> bool:
         """Whether the tool changes something. Otherwise it only looks something up."""
@@ -230,10 +251,13 @@ class Transcript:
         """Whether this line is a result that reports no failure."""
         if line.call is None or line.message.pending:
             return False
+        text = line.text
         for record in line.records[:1]:
             if record.get("error") or any(record.get(key) is False for key in _VERDICTS):
                 return False
-        return (await self.read(questions.FAILED, line.text[:300])).yes < LIKELY
+            # Other fields, such as "has_wifi": false, say nothing of how the call went.
+            text = json.dumps({k: v for k, v in record.items() if _OUTCOME.search(k)})
+        return text == "{}" or (await self.read(questions.FAILED, text[:300])).yes < LIKELY
 
 
 def sentences(text: str) -> list[str]:
@@ -243,15 +267,6 @@ def sentences(text: str) -> list[str]:
 def asks_for_a_value(text: str) -> bool:
     """Whether the agent's message asks something such as "which city?", which no yes answers."""
     return any(_OPEN_QUESTION.search(each) for each in sentences(text))
-
-
-def _without_side_questions(line: Line) -> Line:
-    """The caller's words up to a question that proposes no change, or else the line itself."""
-    parts = _BEFORE_A_QUESTION.split(line.text)
-    kept = [each for each in parts if not _SIDE_QUESTION.match(each) or _PROPOSES.search(each)]
-    if line.speaker != "caller" or len(kept) in (0, len(parts)):
-        return line
-    return replace(line, text=" ".join(kept))
 
 
 def parsed_arguments(call: ToolCall) -> Record:

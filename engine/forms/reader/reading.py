@@ -10,7 +10,7 @@ from antiphon.engine.forms.reader.questions import Query
 
 _LONGEST_VALUE = 40
 """In tokens."""
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"[^\W_]+(['’]s\b)?")
 _CAPITALS_WEIGHT = 6.0
 
 
@@ -44,6 +44,8 @@ class Reading:
         for at, word in enumerate(words, start=1):
             opens[word.start()] = _edge(capitals[at], capitals[at - 1] and at > 2)
             closes[word.end()] = _edge(capitals[at], capitals[at + 1] and _runs_on(text, word))
+            if word[1]:
+                closes[word.start(1)] = closes[word.end()]
         best, span = -1.0, (0, 0)
         for first, (start, _) in enumerate(self.tokens):
             for last, (_, end) in enumerate(self.tokens[first:][:_LONGEST_VALUE], first):

@@ -113,6 +113,20 @@ async def test_a_value_that_has_changed_since_it_was_heard_is_stale(reader):
     assert (await call.say("Yes.", EAGER))[1] == [("book_table", BOOKING | {"party_size": 5})]
 
 
+async def test_an_objection_that_names_no_value_needs_a_whole_read_back(reader):
+    call = Call(reader, Endpoint, BOOK)
+    call.after(REQUEST, READ_BACK, "No, that's wrong.", "I have mended it. Shall I book it?")
+    said, calls = await call.say("Yes.", EAGER)
+    assert not calls and "party size 4" in said
+
+
+async def test_a_result_with_a_false_field_is_no_failure_to_try_again(reader):
+    call = Call(reader, SmallModel, BOOK).after(REQUEST, READ_BACK)
+    await call.say("Yes.")
+    await call.result({"status": "done", "has_terrace": "False"}, "Booked. Is that all right?")
+    assert (await call.say("Yes, thanks."))[1] == []
+
+
 async def test_a_yes_to_one_tool_is_no_consent_to_another(reader):
     find = tool("find_booking", "Look up a booking.", reference="The booking's number")
     cancel = replace(find, name="cancel_booking", description="Cancel a booking.", confirm=True)
