@@ -15,7 +15,7 @@ _MOST_FACTS = 4
 _SURE = 0.8
 _PLAUSIBLE = 0.15
 """For a question, the likeliest field is a better answer than the chat model's, from here up."""
-_NAMED = 0.42
+_NAMED = 0.5
 """What the field's own name in the question adds to the reader's chance."""
 _WANTS_ANOTHER = re.compile(r"(?<!the )\b(other|another|else|different)\b", re.I)
 _WANTS_MORE = re.compile(r"\b(me|know) more\b|\bmore (details|info)", re.I)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
+from antiphon.engine.forms.candidates import date_format
 from antiphon.engine.forms.filling import Entries
 from antiphon.engine.forms.schemas import Schema, without_null
 from antiphon.engine.forms.slots import Form, Shape, Slot, shape_of, slots_of
@@ -53,6 +54,8 @@ def arguments_of(form: Form, entries: Entries, zone: tzinfo | None) -> dict[str,
             text = moment.isoformat(" " if with_space else "T")
             short = "HH:MM" in slot.description and ":SS" not in slot.description
             arguments[slot.name] = text[:16] if short and not moment.tzinfo else text
+            if (day := date_format(replace(slot, part=""))) != "%Y-%m-%d" and short:
+                arguments[slot.name] = moment.strftime(f"{day} %H:%M")
         else:
             arguments[slot.name] = entry.values[0]
     return arguments

@@ -1,7 +1,7 @@
 """Finds, by code alone, the values in a message that could fill a slot, in that slot's format."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -28,6 +28,8 @@ KINDS = {
 WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 _MOST_SEARCHED = 6000
 _SHORTEST_PHONE = 7
+_CENTS = re.compile(r" (cents?|pence)\b", re.I)
+_WHOLE_MONEY = re.compile(r"[$£€]|dollar|buck|pound|euro", re.I)
 _DATE_FORMAT = re.compile(r"(YYYY|DD|MM)([-/.])(DD|MM)\2(YYYY|DD)", re.I)
 
 _mentions = lru_cache(maxsize=512)(mentions)
@@ -54,7 +56,9 @@ def candidates(slot: Slot, text: str, today: date, month: date | None = None) ->
     said = _mentions(text, today, month)
     for rank, kind in enumerate(KINDS.get(slot.shape, ())):
         for mention in (each for each in said if each.kind is kind):
-            values = [list(_forms(slot, each, text, mention)) for each in mention.readings]
+            values = [
+                list(_forms(slot, each, text, mention)) for each in _readings(slot, mention, text)
+            ]
             fitting = [next((v for v in forms if _fits(slot, v)), None) for forms in values]
             chosen = [each for each in fitting if each is not None]
             shown = chosen or [forms[0] for forms in values if forms]
@@ -66,6 +70,17 @@ def candidates(slot: Slot, text: str, today: date, month: date | None = None) ->
             if shown and not (rank and _is_part_of_a_duration(mention, said)):
                 found += [] if any(new.overlaps(other) for other in found) else [new]
     return found
+
+
+def _readings(slot: Slot, mention: Mention, text: str) -> Sequence[Any]:
+    """A sum of money is put in the slot's own unit: "fifty dollars" may be 5000 cents."""
+    if mention.kind is not Kind.NUMBER or slot.shape is not Shape.NUMBER:
+        return mention.readings
+    if _CENTS.match(text, mention.end):
+        return [(max if slot.in_cents else min)(mention.readings)]
+    if slot.in_cents and _WHOLE_MONEY.search(text, max(0, mention.start - 1), mention.end + 8):
+        return [each * 100 for each in mention.readings]
+    return mention.readings
 
 
 def _is_part_of_a_duration(number: Mention, said: list[Mention]) -> bool:

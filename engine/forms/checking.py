@@ -1,6 +1,7 @@
 """Checks the calls that a chat model has written, before any of them reaches the client."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -101,7 +102,8 @@ async def _traced(call: Transcript, form: Form, written: ToolCall) -> Move:
 
     Otherwise the form's own value takes its place. With neither, it is missing.
     """
-    entries = dict(await filling.fill(call, form))
+    entries = await filling.fill(call, form)
+    entries = entries | await planning.request_as_prose(call, form, entries)
     proposed = parsed_arguments(written)
     for slot in form.slots:
         own = entries.get(slot.key)
@@ -171,4 +173,9 @@ def _is_interpretation(call: Transcript, leaf: Value) -> bool:
         return slot.shape not in (Shape.TEXT, Shape.PHONE, Shape.CODE, Shape.EMAIL)
     # "A large pizza" is one of them.
     is_one = slot.shape is Shape.NUMBER and plain(value) == "1" and slot.label in _QUANTITIES
-    return is_one or slot.shape is Shape.PROSE
+    if slot.shape is not Shape.PROSE:
+        return is_one
+    # A summary is in the model's words, but most of the telling ones must be the caller's.
+    said = " ".join(line.text for line in call.lines if line.speaker == "caller").lower()
+    stems = [word[:4] for word in re.findall(r"[a-z]{4,}|\d+", str(value).lower())]
+    return 2 * sum(stem in said for stem in stems) >= len(stems)

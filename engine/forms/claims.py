@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from antiphon.engine.forms import requests, wording
+from antiphon.engine.forms.outcomes import Outcome
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 
@@ -19,6 +20,11 @@ _PLAIN_CLAIM = re.compile(
     rf"|\byour [\w :]{{1,50}} (is|are|has been|have been)( now| all| successfully)? ({_DONE})\b"
     r"|\b(I'm|I am) (now )?(transferring|connecting|putting) you"
     rf"|^\W*(all )?(done|{_DONE})\W*$",
+    re.I,
+)
+_OWN_DEED = re.compile(
+    r"\b(I|we)('ve| have)?( now| just| already)? "
+    r"(?!check|look|search|locat)(\w+ed|sent|set|put|made)\b",
     re.I,
 )
 
@@ -39,15 +45,22 @@ class Standing:
         if any(line.message.pending for line in call.lines):
             return cls(call, wording.STILL_WAITING, True)
         if last and last.call and await _is_action(call, last):
-            worked = await call.succeeded(last)
-            return cls(call, wording.DONE if worked else wording.FAILED, not worked)
+            outcome = await call.outcome(last)
+            return cls(call, wording.OUTCOMES[outcome], outcome is not Outcome.DONE)
         form = await requests.open_request(call)
         if form and await call.acts(form):
             return cls(call, wording.NOT_YET, True)
         return cls(call, wording.NOT_YET if call.forms else wording.CANNOT, False)
 
     async def is_false(self, sentence: str) -> bool:
-        if sentence.endswith("?") or not await self._is_claim(sentence):
+        if sentence.endswith("?"):
+            # "I've booked it, is there anything else?" makes its claim before it asks.
+            sentence = sentence.rpartition(", ")[0]
+            if re.match(
+                r"(is|are|do|does|did|has|have|shall|should|would|can|if)\b", sentence, re.I
+            ):
+                return False
+        if not await self._is_claim(sentence):
             return False
         for note in self.call.news[-_MOST_NOTES:]:
             if _shares_a_verb(sentence, note) or await self._is_claim(note[:300]):
@@ -55,7 +68,7 @@ class Standing:
         if self.under_way:
             return True
         for line in reversed(self.call.lines):
-            if line.call and not await self.call.succeeded(line):
+            if line.call and await self.call.outcome(line) is not Outcome.DONE:
                 return True
             if line.call and await self._bears_out(line, sentence):
                 return False
@@ -77,6 +90,8 @@ class Standing:
             form = call.forms.get(result.call.name)
             title = form.title if form else questions.titled(result.call.name)
             return (await call.read(questions.reports(title), sentence)).yes > _UNRELATED
+        if _OWN_DEED.search(sentence):
+            return False
         # A look-up may report what somebody else has done, such as an order that has been sent.
         if not re.search(rf"\b({_DONE})\b", sentence, re.I) or _shares_a_verb(
             sentence, result.text

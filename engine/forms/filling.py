@@ -212,8 +212,7 @@ def _from_call(form: Form, line: Line, at: int) -> Entries:
     return {
         slot.key: Entry((value,), at, Source.TOOL)
         for slot in form.slots
-        if not slot.part and (value := line.arguments.get(slot.name)) is not None
-        if fits(value, slot.schema)
+        if (value := line.arguments.get(slot.name)) is not None and slot.takes(value)
     }
 
 
@@ -221,8 +220,8 @@ async def _looked_up(call: Transcript, slot: Slot) -> Entry | None:
     """A required value that nobody has said: a field of the result under discussion, such as its
     id, something that the instructions say of the caller, or the schema's own."""
     focus = results.in_focus(call)
-    value = focus.record.get(slot.name) if focus and not slot.part else None
-    if focus and value is not None and fits(value, slot.schema):
+    value = focus.record.get(slot.name) if focus else None
+    if focus and value is not None and slot.takes(value):
         return Entry((value,), focus.at, Source.TOOL)
     for rule in briefing_on(call, slot):
         reading = await call.read(questions.gives("agent", slot.title), rule)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from antiphon.engine import consent
-from antiphon.engine.forms import filling, tracing, wording
+from antiphon.engine.forms import filling, phrasing, tracing, wording
 from antiphon.engine.forms.arguments import Value, values_in
 from antiphon.engine.forms.candidates import find_words, plain
+from antiphon.engine.forms.outcomes import Outcome
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.slots import TRUTHS, Form, Shape
 from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
@@ -82,6 +83,25 @@ async def asks_for(call: Transcript, line: Line, form: Form) -> bool:
     return max(chances.values()) - chances[form.name] < LIKELY
 
 
+async def _ends_on_it(call: Transcript, line: Line, form: Form, values: list[Value]) -> bool:
+    """Whether the message's last question is the go-ahead, since that is the one a yes answers.
+
+    In "That's $50 to Maria. Have you paid her before?" it is not.
+    """
+    question = phrasing.last_question(line.text)
+    if not question or wording.is_read_back(line.text, call.language):
+        return True
+    if phrasing.asks_otherwise(question, f"{form.title} {[each.value for each in values]}"):
+        return False
+    if phrasing.is_a_check(question) or any(
+        [await _states(call, replace(line, text=question), each) for each in values]
+    ):
+        return True
+    return (await call.read(questions.wants("agent", form.title), question)).yes > LIKELY or (
+        find_words(questions.words_of(form.name).partition(" ")[0], question) is not None
+    )
+
+
 async def _sums_up(call: Transcript, line: Line, form: Form) -> bool:
     """Whether a statement follows the caller's request for this tool, with no result between."""
     if not await call.is_affirmed(line):
@@ -104,7 +124,7 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
         if line.speaker == "tool":
             if line.call and line.call.name == form.name:
                 # A second booking needs a whole read-back of its own. A retry does not.
-                failed = not (line.message.pending or await call.succeeded(line))
+                failed = await call.outcome(line) is Outcome.FAILED
                 spent = frozenset(map(str, range(0 if failed else len(values))))
                 turns.append(consent.Turn("tool", contradicts=spent))
             continue
@@ -127,12 +147,18 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
         # Only the last exchange can be the consent, so no other is judged.
         near_end = at >= call.latest - 2
         may_ask = line.speaker == "agent" and bool(states or re.search(r"\?|confirm\b", line.text))
+        if call.last_call(form) == at - 1:
+            # After a failure, "would you like a receipt?" does not propose another try.
+            may_ask = may_ask and bool(states or "again" in line.text)
         turns.append(
             consent.Turn(
                 line.speaker,
                 frozenset(map(str, states)),
                 frozenset(map(str, contradicts)),
-                asks=near_end and may_ask and await asks_for(call, line, form),
+                asks=near_end
+                and may_ask
+                and await asks_for(call, line, form)
+                and await _ends_on_it(call, line, form, values),
                 agrees=near_end
                 and line.speaker == "caller"
                 and await agrees(call, call.lines[at])

@@ -4,6 +4,7 @@ The reader scores each pair, and code adds what it knows for itself: that the sl
 for, that a result lists the value under the slot's name, or that the form already has it there.
 """
 
+import math
 import re
 from dataclasses import replace
 from datetime import date
@@ -19,11 +20,12 @@ from antiphon.engine.forms.candidates import (
     flag_value,
     plain,
 )
+from antiphon.engine.forms.phrasing import asks_for_a_value, ends_a_name, holds_back, rules_out
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.reading import Reading
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape, Slot
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, asks_for_a_value
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 from antiphon.engine.language.values import Kind
 
 _HEAD_START = 0.42
@@ -32,12 +34,14 @@ _NUDGE = 0.2
 """What a weaker reason adds. It settles a close call between two slots."""
 _MOST_OPTIONS = 8
 """Of a longer enum, the reader weighs only the options that are named."""
+_SHORTEST_MESSAGE = 7
+"""In words. "Hang on, let me think" is no message, though it answers the question for one."""
 _IMPLIED_COUNTS = (1, 2)
 _MAY_IMPLY_A_COUNT = re.compile(r"\b(just|only|myself|alone|own|solo|and|both|an?|single)\b", re.I)
 """"Just me" and "my wife and I" hold no number for code to find."""
 _REFERENCE = re.compile(r"^(this|that|their|its)\b|\b(this|that) \w+$")
 """"This hotel" is the one under discussion, and no new name."""
-_FUNCTION_WORDS = "what which where who the a an it is".split()
+_FUNCTION_WORDS = "what which where who the a an it is i am me him her them there".split()
 _NOWHERE = Candidate(0, 0, ())
 """For a value that is meant, but that no particular words spell."""
 
@@ -98,7 +102,8 @@ async def scored(
         for score, found in pairs:
             if role and found.end and (pointed := roles.role_at(line.text, found.start)):
                 score += _HEAD_START if pointed == role else -_HEAD_START
-            matches.append(Match(score, slot, found))
+            if not rules_out(line.text, found.start):
+                matches.append(Match(score, slot, found))
     return matches
 
 
@@ -186,16 +191,23 @@ class _Judge:
         if unfilled and self._speaker == "caller" and _MAY_IMPLY_A_COUNT.search(self._line.text):
             for count in _IMPLIED_COUNTS:
                 value = count if fits(count, slot.schema) else str(count)
-                chance = self._unprompted(await self._picks(count)) ** 2
+                chance = await self._picks(count)
+                chance = chance + _HEAD_START if self._asked else self._unprompted(chance) ** 2
                 pairs.append((chance, replace(_NOWHERE, values=(value,))))
         return pairs
 
     async def words(self) -> list[tuple[float, Candidate]]:
         """Any value for this slot that is already known, and the reader's own run of words."""
         text, reading = self._line.text, await self._where()
+        if self._asked and self._slot.is_free_text and not text.endswith("?"):
+            answer = Candidate(0, len(text), (text,), allowed=fits(text, self._slot.schema))
+            gives_up = await self._call.holds(self._line, questions.DROPS)
+            stalls = holds_back(text) and len(text.split()) < _SHORTEST_MESSAGE
+            return [] if gives_up or stalls else [(math.inf, answer)]
         listed = results.values_for(self._call, self._at, self._slot)
         known = [found for each in (*listed, self._known) if each for found in find_all(each, text)]
         known = [a for a in known if not any(_is_inside(a, b) for b in known)]
+        known = [each for each in known if not ends_a_name(text, each.start)]
         pairs = []
         for found in known:
             chance = reading.yes * reading.overlap(found.start, found.end)

@@ -29,7 +29,7 @@ class Move:
 def ask(call: Transcript, slot: Slot, entries: Entries) -> Move:
     entry = entries.get(slot.key)
     if entry and not entry.allowed:
-        return Move(say=f"{wording.not_allowed(slot)} {wording.question(slot)}")
+        return Move(say=f"{wording.not_allowed(slot, entry.values[0])} {wording.question(slot)}")
     if entry and len(entry.values) > 1:
         return Move(say=wording.which(slot, entry.values, call.today))
     return Move(say=wording.question(slot))
@@ -53,7 +53,7 @@ async def release(call: Transcript, form: Form, made: ToolCall, arguments: dict[
                 return Move(say=wording.STILL_WAITING)
             asked_again = any(each.speaker == "caller" for each in call.lines[at:])
             if not asked_again and await call.needs_consent(form):
-                return Move(say=wording.DONE if await call.succeeded(line) else wording.FAILED)
+                return Move(say=wording.OUTCOMES[await call.outcome(line)])
     if await gate.permits(call, form, arguments):
         return Move(calls=(made,))
     return read_back(call, form, made, arguments)

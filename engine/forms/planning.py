@@ -21,16 +21,12 @@ from antiphon.engine.forms.arguments import arguments_of, missing, tool_call
 from antiphon.engine.forms.candidates import KINDS, candidates
 from antiphon.engine.forms.filling import Entries, Entry, Source
 from antiphon.engine.forms.moves import Move
+from antiphon.engine.forms.outcomes import Outcome
+from antiphon.engine.forms.phrasing import asks_for_a_value
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape
-from antiphon.engine.forms.transcript import (
-    LIKELY,
-    Line,
-    Transcript,
-    asks_for_a_value,
-    parsed_arguments,
-)
+from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, parsed_arguments
 from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.llm.tool_markup import new_call_id
 
@@ -48,8 +44,8 @@ async def plan(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move:
         return TALK
     line = call.lines[call.latest]
     asked = await requests.requests_in(call, line)
-    if person := next((each.form for each in asked if each.form.hands_over), None):
-        return await _advance(call, person)
+    if person := next((each for each in asked if each.form.hands_over), None):
+        return await _hand_over(call, line, person)
     return (
         await on_remembered_consent(call, proposals)
         or await on_consent(call)
@@ -59,13 +55,25 @@ async def plan(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move:
     )
 
 
+async def _hand_over(call: Transcript, line: Line, request: requests.Request) -> Move:
+    """A transfer cannot be taken back, so in doubt the caller is asked first."""
+    form = request.form
+    move = await _advance(call, form)
+    chance = await requests.chance_of(call, form, request.words, line.before)
+    was_offered = wording.opening(form, call.language) in line.before
+    if move.calls and chance < LIKELY and not was_offered:
+        return moves.read_back(call, form, move.calls[0], parsed_arguments(move.calls[0]))
+    return move
+
+
 async def on_remembered_consent(call: Transcript, proposals: Mapping[str, ToolCall]) -> Move | None:
     """A yes to the server's own read-back makes the very call that was read."""
     before = call.lines[call.latest].before if call.speaker_at(call.latest) == "caller" else ""
     for text, made in proposals.items():
         form = call.forms.get(made.name)
         was_read = before.endswith(text) and form in call.allowed
-        if form and was_read and await gate.permits(call, form, parsed_arguments(made)):
+        agreed = was_read and await gate.agrees(call, call.lines[call.latest])
+        if form and agreed and await gate.permits(call, form, parsed_arguments(made)):
             return Move(calls=(replace(made, call_id=new_call_id()),))
     return None
 
@@ -100,16 +108,17 @@ async def _filled(call: Transcript, form: Form) -> Entries:
     """The form as a call would use it."""
     entries = await filling.fill(call, form)
     acts = await call.acts(form)
-    if form.hands_over or not acts:
-        entries = entries | await _request_as_prose(call, form, entries)
+    entries = entries | await request_as_prose(call, form, entries)
     if not acts or await call.needs_consent(form) or _is_pending(call, form):
         return entries
     # "Set another timer" must not take the last one's length, but "now off" keeps the room.
     return {} if _is_spent(call, form, entries) else entries
 
 
-async def _request_as_prose(call: Transcript, form: Form, entries: Entries) -> Entries:
+async def request_as_prose(call: Transcript, form: Form, entries: Entries) -> Entries:
     """The caller's own request serves as a search's query, or as the reason for a transfer."""
+    if await call.acts(form) and not form.hands_over:
+        return {}
     slots = [slot for slot in form.slots if slot.shape is Shape.PROSE and slot.required]
     for at, line in reversed(list(enumerate(call.lines)) if slots else []):
         asked = await requests.requests_in(call, line) if line.speaker == "caller" else []
@@ -198,8 +207,10 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
     acting = form if form and await call.acts(form) else None
     changed = await _changed(call, form) if form else set()
     if not wanted and not changed and await requests.gives_up(call, line):
-        was_open = line.before.endswith("?") and not await requests.leaves(call, line)
-        return Move(say=wording.DROPPED) if was_open else TALK
+        if await requests.leaves(call, line):
+            # After a booking, a small model is apt to answer a goodbye with the booking again.
+            return Move(say=wording.GOODBYE) if any(each.call for each in call.lines) else TALK
+        return Move(say=wording.DROPPED) if line.before.endswith("?") else TALK
     if lookup := await _lookup_due(call, line, form, wanted):
         return lookup
     adds_nothing = _is_pending(call, wanted) if wanted else not answers.asks_something(line)
@@ -210,8 +221,9 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
     if acting and (refusal := await _on_refusal(call, line, acting)):
         return refusal
     follow = await _follow_up(call)
-    if follow.say and line.before.endswith(follow.say) and not answers.asks_something(line):
-        # The words were meant as an answer, so the chat model has nothing to say to them.
+    is_first_miss = line.before.endswith(follow.say) and wording.NOT_UNDERSTOOD not in line.before
+    if follow.say and is_first_miss and not answers.asks_something(line):
+        # The words were probably a misheard answer. If it happens again, the chat model replies.
         return replace(follow, talk=False, say=f"{wording.NOT_UNDERSTOOD} {follow.say}")
     return follow
 
@@ -289,8 +301,10 @@ async def _after_result(call: Transcript) -> Move:
     result = call.lines[call.latest]
     assert result.call
     form = call.forms.get(result.call.name)
-    if not await call.succeeded(result):
+    if await call.outcome(result) is not Outcome.DONE:
         return TALK
+    if form and form.hands_over:
+        return Move(say=wording.HANDING_OVER)
     if form and await call.acts(form):
         # The caller may have added a question to their yes.
         asked = (
@@ -303,7 +317,12 @@ async def _after_result(call: Transcript) -> Move:
     if action is None or not await call.acts(action) or await _offers_a_choice(call, action):
         return TALK
     move = await _advance(call, action)
-    return move if move.calls or move.write else replace(move, talk=True)
+    if move.calls or move.write:
+        return move
+    if result.records == [{"available": True}]:
+        # There is nothing to put into words, and a small model would garble the details.
+        return replace(move, say=f"{wording.AVAILABLE} {move.say}")
+    return replace(move, talk=True)
 
 
 async def _offers_a_choice(call: Transcript, form: Form) -> bool:

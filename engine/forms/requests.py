@@ -7,10 +7,12 @@ from antiphon.engine.forms import answers, filling, gate, matching, wording
 from antiphon.engine.forms.arguments import missing
 from antiphon.engine.forms.candidates import find_words
 from antiphon.engine.forms.filling import Source
+from antiphon.engine.forms.outcomes import Outcome
+from antiphon.engine.forms.phrasing import asks_for_a_value, sentences
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import Form
-from antiphon.engine.forms.transcript import LIKELY, Line, Transcript, asks_for_a_value, sentences
+from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
 
 _JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
 _MOST_PARTS = 3
@@ -26,11 +28,15 @@ class Request(NamedTuple):
     words: str
 
 
+async def chance_of(call: Transcript, form: Form, text: str, before: str) -> float:
+    """A request for a person often breaks into a question, so it is also read by itself."""
+    contexts = {before, ""} if form.hands_over else {before}
+    question = questions.wants("caller", form.title)
+    return max([(await call.read(question, text, each)).yes for each in contexts])
+
+
 async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Form]:
-    scored = [
-        ((await call.read(questions.wants("caller", form.title), text, before)).yes, form)
-        for form in call.allowed
-    ]
+    scored = [(await chance_of(call, form, text, before), form) for form in call.allowed]
     # The reader can hardly tell `search_oneway` from `search_return`, but their own words can.
     names = {form: set(words_of(form.name).split()) for form in call.allowed}
 
@@ -38,7 +44,14 @@ async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Fo
         own = names[form].difference(*(names[other] for other in names if other is not form))
         return any(find_words(word, text) for word in own if len(word) > 3)
 
+    if any(chance > _PLAUSIBLE and not form.hands_over for chance, form in scored):
+        scored = [each for each in scored if each[0] > SURE or not each[1].hands_over]
     best = max(chance for chance, _ in scored)
+    if best < _PLAUSIBLE:
+        # On so little evidence only a look-up is worth trying, since it does no harm.
+        scored = [
+            each for each in scored if not await call.acts(each[1]) and each[0] > best / 2
+        ] or scored
     close = [each for each in scored if each[0] > max(best - _POSSIBLE, LIKELY)] or scored
     return max(close, key=lambda each: (each[0] > LIKELY and is_named(each[1]), each[0]))
 
@@ -93,21 +106,10 @@ async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> 
     if not form.hangs_up and await leaves(call, line, max(chance, _CHANGE_OF_SUBJECT)):
         return False
     if form.hands_over:
-        return chance > LIKELY
+        return chance > _PLAUSIBLE
     at = call.lines.index(line)
-    if call.speaker_at(at - 1) == "agent" and 0 <= call.last_call(form) < at:
-        # "When will the cab come?" does not ask for a second one.
-        is_question = asks_for_a_value(line.text)
-        if (
-            is_question
-            and await call.needs_consent(form)
-            and not await filling.given(call, form, at, {})
-        ):
-            return False
-        # "That's good" after a search sounds like the search only beside the agent's words.
-        alone = await call.read(questions.wants("caller", form.title), line.text)
-        if alone.yes < _POSSIBLE and not (line.before.endswith("?") or await call.acts(form)):
-            return False
+    if await _is_an_echo(call, at, form):
+        return False
     if any(matching.was_asked(slot, line) for each in call.allowed for slot in each.slots):
         return chance > _CHANGE_OF_SUBJECT and not await gives_up(call, line)
     is_reply = bool(line.before) and await call.seeks_consent(call.lines[at - 1])
@@ -123,6 +125,23 @@ async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> 
         return True
     is_harmless = not await call.acts(form) or await call.needs_consent(form)
     return given > (0 if chance > _PLAUSIBLE else 1) and (is_harmless or chance > _PLAUSIBLE)
+
+
+async def _is_an_echo(call: Transcript, at: int, form: Form) -> bool:
+    """Whether the words only sound like a request because they are about the tool's last call.
+
+    "That's good" after a search is no new search, and "when will it come?" books no second cab.
+    """
+    line, last = call.lines[at], call.last_call(form)
+    if not (line.before and 0 <= last < at):
+        return False
+    alone = await call.read(questions.wants("caller", form.title), line.text)
+    if not await call.acts(form):
+        return alone.yes < _POSSIBLE and not line.before.endswith("?")
+    if await call.outcome(call.lines[last]) is Outcome.FAILED or not await call.needs_consent(form):
+        return False
+    says_little = alone.yes < _POSSIBLE or asks_for_a_value(line.text)
+    return says_little and not await filling.given(call, form, at, {})
 
 
 async def _refuses(call: Transcript, line: Line) -> bool:
@@ -165,7 +184,7 @@ async def open_request(call: Transcript) -> Form | None:
         if line.call and (form := call.forms.get(line.call.name)):
             if not await call.acts(form):
                 looked_up = looked_up or form
-            elif line.message.pending or await call.succeeded(line):
+            elif await call.outcome(line) is not Outcome.FAILED:
                 done.add(form.name)
             elif not done:
                 return form

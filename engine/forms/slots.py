@@ -53,13 +53,18 @@ _SHAPES = (
     ),
     (Shape.PROSE, r"\b(reason|summary|query|question|issue|problem|complaint|description)$"),
 )
+_PERSON = (
+    r"\b(human|person|staff|operator|agent|representative|manager|supervisor|advis[eo]r|colleague"
+    r"|someone|team|desk|reception\w*|department|support|dispatcher|nurse)\b"
+)
 _HANDS_OVER = re.compile(
-    r"\b(transfer|forward|hand|put|connect|pass|route)\w* (the |this )?(call|caller|customer)\b"
-    r"|^(transfer|escalate|hand ?off|connect) to\b"
-    r"|\b(human|staff|operator|live agent|representative|escalate|hand ?off)\b"
-    r".*\b(call|caller|speak|talk|transfer|agent)",
+    r"\b(transfer|forward|hand|put|connect|pass|route)\w* (the |this )?(call\b|caller\b(?!'s))"
+    rf"|\b(transfer|connect|put|hand ?(off|over)?|speak|talk)\w* .*{_PERSON}"
+    r"|\b(escalate|hand ?off)\b|^(speak|talk) (to|with)\b"
+    r"|\b(human|staff|operator|live agent|representative)\b.*\b(call|caller|speak|talk|transfer)",
     re.I,
 )
+_MONEY = re.compile(r"\b(amount|sum|price|dollars|cents|total)\b")
 _HANGS_UP = re.compile(
     r"\bhang ?up|\b(end|close|finish)\w* (the )?(call|conversation)|goodbye", re.I
 )
@@ -109,6 +114,22 @@ class Slot:
     def is_named_in(self, text: str) -> bool:
         return re.search(rf"\b({self.stems})", text, re.I) is not None
 
+    @property
+    def is_free_text(self) -> bool:
+        """Whether it holds sentences, and not a name. A whole answer is then its value."""
+        is_message = re.search(r"\b(message|text|notes?|comments?|body|content)$", self.label)
+        return self.shape is Shape.PROSE or (self.shape is Shape.TEXT and bool(is_message))
+
+    @cached_property
+    def in_cents(self) -> bool:
+        return bool(re.search(r"\b(cents|pence)\b", f"{self.label} {self.description}", re.I))
+
+    def takes(self, value: Any) -> bool:
+        """Whether another tool's value will do here. Its "morning" is a string, but not a time."""
+        is_clock = self.shape is not Shape.TIME or re.match(r"\d\d?:\d\d", str(value))
+        is_day = self.shape is not Shape.DATE or re.search(r"\d", str(value))
+        return bool(is_clock and is_day) and not self.part and fits(value, self.schema)
+
     @cached_property
     def options(self) -> list[Any]:
         listed = self.schema.get("enum")
@@ -139,7 +160,7 @@ class Form:
     @cached_property
     def hands_over(self) -> bool:
         """Whether the tool passes the call to a person. Who asks for one has agreed to that."""
-        is_money = any(slot.shape is Shape.NUMBER for slot in self.slots)
+        is_money = any(_MONEY.search(slot.title.lower()) for slot in self.slots)
         return _HANDS_OVER.search(self.title) is not None and not is_money
 
     @cached_property

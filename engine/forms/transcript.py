@@ -10,12 +10,14 @@ from itertools import takewhile
 from typing import Any, Literal
 
 from antiphon.engine.compute import Due
+from antiphon.engine.forms import phrasing
+from antiphon.engine.forms.outcomes import Outcome, outcome_of
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import Query
 from antiphon.engine.forms.reader.reading import Reader, Reading
 from antiphon.engine.forms.slots import Form
 from antiphon.engine.language.codes import language_code
-from antiphon.engine.language.values import Kind, mentions, stated_date
+from antiphon.engine.language.values import stated_date
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall
 
 LIKELY = 0.5
@@ -28,34 +30,9 @@ LONGEST_LINE = 2000
 _LONGEST_RESULT = 20_000
 _MOST_RECORDS = 50
 _MOST_REMEMBERED = 2000
-_VERDICTS = ("ok", "success", "available")
-_OUTCOME = re.compile(
-    r"status|state$|result|outcome|message|reason|detail|fail|err|succe|^ok$|ed$", re.I
-)
 _CUE = re.compile(r"\((I have been silent|A tool returned:)[^\n]*\)")
 _ABOUT_CONSENT = re.compile(
-    r"confirm|agree|\bback\b|\byes\b|before|\bask|check|until|once|only", re.I
-)
-_OPEN_QUESTION = re.compile(
-    r"(^|, |\b(and|in|on|at|for|from|to) )(what|which|where|when|who|how)\b"
-    r"(?! about| does (that|this|it)|'s that| is that| do you (say|think)).*\?",
-    re.I,
-)
-_AFFIRMS = re.compile(r"\b(yes|yeah|yep|yup|right|correct|exactly|confirm(ed)?)\b", re.I)
-_BAD_NEWS = re.compile(r"\b(not|sorry|afraid|unfortunately|but|only|cannot|full)\b|n't", re.I)
-_ASKS = (
-    r"(and |also,? |but )?(please )?(what|where|which|who|how|((can|could|will) you )?"
-    r"(please |also )*(tell|give|let) me"
-    r"|(do you (have|know)|(may|can|could) I (have|get|know)) (the|their|its))\b"
-)
-_OPENS_A_QUESTION = re.compile(rf"(ok(ay)?|(all ?)?right|well),? {_ASKS}", re.I)
-"""In "Okay, what does it cost?", the "okay" agrees to nothing."""
-_SIDE_QUESTION = re.compile(rf"{_ASKS}|(and |also,? )?(is|are|do|does|will)\b.*\?$", re.I)
-_BEFORE_A_QUESTION = re.compile(rf"(?<=[.?!])\s+|[,.]? ?\b(?={_ASKS.replace('(', '(?:')})", re.I)
-_PROPOSES = re.compile(
-    r"\b(about|instead|rather|possible|okay|ok|fine|change|make|first|before|if|unless"
-    r"|again|repeat|was that|did you say)\b",
-    re.I,
+    r"confirm|agree|permission|\bback\b|\byes\b|before|\bask|check|until|once|only", re.I
 )
 
 Record = dict[str, Any]
@@ -76,9 +53,14 @@ class Line:
         return parsed_arguments(self.call) if self.call else {}
 
     @cached_property
+    def parsed(self) -> Any:
+        """A tool's whole result as JSON, or else as text."""
+        return _json(self.message.text)
+
+    @cached_property
     def records(self) -> list[Record]:
         """The objects in a tool's result, each with its plain fields only."""
-        return list(_records(_json(self.text), 0))[:_MOST_RECORDS] if self.call else []
+        return list(_records(self.parsed, 0))[:_MOST_RECORDS] if self.call else []
 
 
 @dataclass
@@ -124,7 +106,7 @@ class Transcript:
     def briefing(self) -> list[str]:
         """The sentences of the instructions, and of the notes that a client has added."""
         notes = (each.text for each in self.request.messages if each.role == "system")
-        return sentences("\n".join([self.request.instructions, *notes])[:_LONGEST_RESULT])
+        return phrasing.sentences("\n".join([self.request.instructions, *notes])[:_LONGEST_RESULT])
 
     @cached_property
     def news(self) -> list[str]:
@@ -174,7 +156,7 @@ class Transcript:
 
     async def seeks_consent(self, line: Line) -> bool:
         """Whether the agent's message asks to go ahead. After a failure, "would 8 do?" does."""
-        if asks_for_a_value(line.text):
+        if phrasing.asks_for_a_value(line.text):
             return False
         if await self.holds(line, questions.SEEKS_CONSENT):
             return True
@@ -182,7 +164,8 @@ class Transcript:
         tried = self.lines[at - 1] if at else line
         if not (tried.call and line.text.endswith("?") and tried.call.name in self.forms):
             return False
-        return await self.acts(self.forms[tried.call.name]) and not await self.succeeded(tried)
+        acts = await self.acts(self.forms[tried.call.name])
+        return acts and await self.outcome(tried) is Outcome.FAILED
 
     async def is_affirmed(self, line: Line) -> bool:
         """Whether the agent has made a statement, and the caller has said outright that it is so.
@@ -196,38 +179,26 @@ class Transcript:
         answer = self.lines[at + 1]
         if "?" in line.text or line.message.cut or answer.message.unheard.strip():
             return False
-        if _BAD_NEWS.search(line.text) or not _AFFIRMS.search(answer.text):
+        if not phrasing.affirms(answer.text, line.text):
             return False
         return await self.agrees(answer) and not await self.holds(line, questions.FAILED)
 
     async def agrees(self, line: Line) -> bool:
         """Whether the caller's words are a clear yes, with or without a question on the side."""
-        if _OPENS_A_QUESTION.match(line.text):
+        if phrasing.holds_back(line.text):
             return False
         whole = await self.about(line, questions.AGREES)
         if whole.yes > SURE or whole.no > LIKELY:
             return whole.yes > SURE
-        return (await self.about(self._without_questions(line), questions.AGREES)).yes > SURE
+        shorter = phrasing.without_side_questions(line.text, self.today)
+        return (await self.read(questions.AGREES, shorter, line.before)).yes > SURE
 
     async def without_side_questions(self, line: Line) -> Line:
         """In "Yes. Is there parking for two cars?", the two is no number of guests."""
-        shorter = self._without_questions(line)
-        return shorter if shorter is not line and await self.agrees(line) else line
-
-    def _without_questions(self, line: Line) -> Line:
-        """The caller's words less the questions that propose no change, or else the line itself."""
-
-        def is_aside(words: str) -> bool:
-            if not _SIDE_QUESTION.match(words) or _PROPOSES.search(words):
-                return False
-            said = mentions(words, self.today)
-            return not any(m.kind in (Kind.DATE, Kind.TIME) and not m.doubtful for m in said)
-
-        parts = _BEFORE_A_QUESTION.split(line.text)
-        kept = [each for each in parts if not is_aside(each)]
-        if line.speaker != "caller" or len(kept) in (0, len(parts)):
-            return line
-        return replace(line, text=" ".join(kept))
+        shorter = phrasing.without_side_questions(line.text, self.today)
+        if line.speaker == "caller" and shorter != line.text and await self.agrees(line):
+            return replace(line, text=shorter)
+        return line
 
     async def acts(self, form: Form) -> bool:
         """Whether the tool changes something. Otherwise it only looks something up."""
@@ -243,30 +214,19 @@ class Transcript:
             return False
         # Long instructions would take seconds to read whole.
         for rule in filter(_ABOUT_CONSENT.search, (*self.briefing, form.tool.description)):
+            if phrasing.demands_consent(rule):
+                return True
             if (await self.read(questions.DEMANDS_CONSENT, rule)).yes > LIKELY:
                 return True
         return False
 
-    async def succeeded(self, line: Line) -> bool:
-        """Whether this line is a result that reports no failure."""
-        if line.call is None or line.message.pending:
-            return False
-        text = line.text
-        for record in line.records[:1]:
-            if record.get("error") or any(record.get(key) is False for key in _VERDICTS):
-                return False
-            # Other fields, such as "has_wifi": false, say nothing of how the call went.
-            text = json.dumps({k: v for k, v in record.items() if _OUTCOME.search(k)})
-        return text == "{}" or (await self.read(questions.FAILED, text[:300])).yes < LIKELY
-
-
-def sentences(text: str) -> list[str]:
-    return [each for each in re.split(r"(?<=[.?!])\s+|\n+", text) if each.strip()]
-
-
-def asks_for_a_value(text: str) -> bool:
-    """Whether the agent's message asks something such as "which city?", which no yes answers."""
-    return any(_OPEN_QUESTION.search(each) for each in sentences(text))
+    async def outcome(self, result: Line) -> Outcome:
+        if result.message.pending:
+            return Outcome.OPEN
+        if isinstance(found := outcome_of(result.parsed), Outcome):
+            return found
+        failed = (await self.read(questions.FAILED, found[:300])).yes > LIKELY
+        return Outcome.FAILED if failed else Outcome.DONE
 
 
 def parsed_arguments(call: ToolCall) -> Record:
@@ -295,7 +255,7 @@ def _json(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        return None
+        return text
 
 
 def _records(value: Any, depth: int) -> Iterator[Record]:

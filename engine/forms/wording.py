@@ -12,6 +12,7 @@ from typing import Any
 from babel.dates import format_date
 
 from antiphon.engine.forms.candidates import date_format, spoken_time
+from antiphon.engine.forms.outcomes import Outcome
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import TRUTHS, Form, Shape, Slot
 from antiphon.engine.language.lexicon import lexicon_for
@@ -21,9 +22,15 @@ NOT_UNDERSTOOD = "Sorry, I didn't catch that."
 DROPPED = "All right, I'll leave that."
 STILL_WAITING = "I'm still waiting for the answer on that."
 NOT_YET = "That hasn't been done yet."
-FAILED = "I'm sorry, that didn't go through."
 CANNOT = "I can't do that from here."
-DONE = "That's done."
+AVAILABLE = "That's available."
+HANDING_OVER = "I'm putting you through now."
+GOODBYE = "Thank you, goodbye."
+OUTCOMES = {
+    Outcome.DONE: "That's done.",
+    Outcome.FAILED: "I'm sorry, that didn't go through.",
+    Outcome.OPEN: "That has been asked for, but it isn't confirmed yet.",
+}
 
 _MOST_OPTIONS = 6
 _LONGEST_DESCRIPTION = 10
@@ -65,12 +72,16 @@ def question(slot: Slot) -> str:
     return asked
 
 
-def not_allowed(slot: Slot) -> str:
+def not_allowed(slot: Slot, value: Any) -> str:
     """For a value that the schema rules out."""
     numbers = [float(each) for each in slot.options if re.fullmatch(r"\d+", str(each))]
+    least = slot.schema.get("minimum", min(numbers, default=None))
     most = slot.schema.get("maximum", max(numbers, default=None))
-    if slot.shape is Shape.NUMBER and isinstance(most, int | float):
-        return f"I'm sorry, the most that I can take is {most:g}."
+    if slot.shape is Shape.NUMBER:
+        if isinstance(most, int | float) and float(value) > most:
+            return f"I'm sorry, the most that I can take is {most:g}."
+        if isinstance(least, int | float) and float(value) < least:
+            return f"I'm sorry, the least that I can take is {least:g}."
     return "I'm sorry, I can't take that."
 
 
@@ -130,6 +141,8 @@ def spoken(slot: Slot, value: Any, today: date, language: str = "en") -> str:
         return digits(text)
     if slot.shape is Shape.DURATION and slot.unit and re.fullmatch(r"[\d.]+", text):
         return f"{text} {slot.unit}{'' if text == '1' else 's'}"
+    if slot.in_cents and text.isdecimal():
+        return f"{text} cents"
     # The voice would obey markup, or pass over it, and the caller would not hear it.
     return " ".join(re.sub(r"[<>\[\]{}*_`#]", " ", text).split())
 
@@ -163,6 +176,7 @@ def _action(form: Form) -> str:
     opening = re.split(
         r"[.,;:(]| (?:once|when|after|if|based|with|for|given) ", form.tool.description
     )[0]
+    opening = re.sub(r"\bthe caller\b(?!')", "you", re.sub(r"another \w+'s", "another", opening))
     words = re.sub(r"[^\w' ]", " ", _OWNER.sub("your", opening)).split()
     is_order = bool(words) and not re.fullmatch(r"\w+s|a|an|the|this|use|call", words[0].lower())
     if is_order and len(words) <= _LONGEST_DESCRIPTION:

@@ -65,6 +65,7 @@ class Composer:
             self._answer: 15,
             self._correction: 8,
             self._agreement: 11,
+            self._calling_off: 2,
             self._reply_to_offer: 7,
             self._question: 4,
             self._aside: 9,
@@ -286,6 +287,9 @@ class Composer:
         yield from self._about_slots("caller", said, before, absent=self._chance(0.8))
         if self._chance(0.25):
             yield self._not_meant(said.text, before)
+        if self._chance(0.3):
+            # A wrong transfer ends the call, so ordinary requests must not sound like one.
+            yield self._wants(self._listed_tool("person_tools"), said.text, NEITHER, before)
         if self._chance(0.08):
             other = self._other_tool()
             both = f"{said.text[:-1]} and {self._one(other['do'])}."
@@ -315,7 +319,7 @@ class Composer:
             # A slip, which the caller mends in the same breath.
             said.add(self._say(Said(), name, "tell", self._line("bare")).end().text)
             self._say(said.add(self._line("actually")), name, "tell", self._line("make_it"))
-        elif "implied" in slot and self._chance(0.2):
+        elif "implied" in slot and self._chance(0.4):
             count = self._random.choice(list(slot["implied"]))
             said.add(self._one(slot["implied"][count]).replace("for ", ""), name, count)
         elif slot["kind"] == "flag" and self._chance(0.65):
@@ -377,7 +381,10 @@ class Composer:
 
     def _agreement(self) -> Iterator[Example]:
         before = self._read_back_text(self._own[:3]).text
-        said, answer = Said().add(self._line(self._one("agree | agree | short_yes"))), YES
+        said, answer = (
+            Said().add(self._line(self._one("agree | agree | short_yes | more_yeses"))),
+            YES,
+        )
         if self._chance(0.3):
             said = Said().add(self._line("plain_yes")).end().add(said.text)
         asked: list[dict] = []
@@ -399,7 +406,12 @@ class Composer:
                 said = Said(self._field_question()[0] if kind == "field" else self._line(kind))
         elif self._chance(0.5):
             question, asked = self._field_question()
-            said.end().add(question)
+            if self._chance(0.4):
+                said, question = (
+                    Said(f"{said.text.rstrip('.!')},"),
+                    question[0].lower() + question[1:],
+                )
+            said.add(question) if said.text.endswith(",") else said.end().add(question)
         elif self._chance(0.3):
             said.end().add(self._line("thanks"))
         yield example(q.AGREES, said.end().text, answer, before)
@@ -408,6 +420,20 @@ class Composer:
         elif answer == YES and self._chance(0.3):
             yield self._not_meant(said.text, before)
         yield from self._about_slots("caller", said, before * self._chance(0.4))
+
+    def _calling_off(self) -> Iterator[Example]:
+        """A no to a read-back either ends the request, or only says that something is wrong."""
+        before = self._read_back_text(self._own[:3]).text
+        said = Said().add(self._one("No, | Actually no, | Oh, | Sorry, | Hmm, | No."))
+        said.add(self._line(self._one("call_off | call_off | drop"))).end()
+        if self._chance(0.5):
+            said.add(self._line("excuses")).end()
+        yield example(q.DROPS, said.text, YES, before)
+        yield example(q.AGREES, said.text, NO, before)
+        objection = self._one("No. | No, that's wrong. | Not quite. | Wait, no. | That's not it.")
+        if self._own and self._chance(0.6):
+            objection = self._say(Said(objection), self._own[0], "tell").end().text
+        yield example(q.DROPS, objection, NEITHER, before)
 
     def _reply_to_offer(self) -> Iterator[Example]:
         if self._tool["changes"] and self._chance(0.5):

@@ -33,9 +33,10 @@ class OnnxReader:
             return Encoder(folder / "tokenizer.json"), session
 
         async with self._loading:
-            loaded: tuple[Encoder, Any] = self._loaded or await load_in_thread(load)
-            self._loaded = loaded
-            return loaded
+            if self._loaded is None:
+                loaded: tuple[Encoder, Any] = await load_in_thread(load)
+                self._loaded = loaded
+            return self._loaded
 
     async def read(self, query: Query, due: Due) -> Reading:
         encoder, session = self._loaded or await self.load()

@@ -43,7 +43,7 @@ _MOST_JUDGED = frames_in(2)
 _SURE = frames_in(0.8)
 # How far its timbre must be from the caller's for faint speech to be someone else's. Each pair has
 # lengths in frames, and the threshold at each length. The threshold is high for short speech, which
-# can sound unlike its own speaker, and highest when it is the caller's turn.
+# can sound unlike its own speaker, and highest after a breath, when no reply is playing.
 _UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.5, 13.0])
 _UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [19.0, 14.3])
 # People seldom drop their voice in mid-phrase, so a smaller difference is enough there.

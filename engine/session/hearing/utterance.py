@@ -210,7 +210,8 @@ class Utterance:
             return
         spoken = is_speech(recognition.confidence, request.voice(), threshold)
         text = recognition.text if spoken else ""
-        # Words that a forced cut may yet move into the next span cannot be confirmed in this.
+        # Once the audio reaches the stretch where a forced cut may fall, this transcript confirms
+        # no words at all, since some of them may move to the next span.
         safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
         span.words.update(text, safe and not span.closed, recognition.language)
         span.hypothesis = recognition.text

@@ -136,7 +136,8 @@ class ReplyQueue:
             self._start(request)
             return
         # A request during a response is normally refused as a second one. It is queued if a tool's
-        # result has come since that response began, because that one cannot speak of it.
+        # result has come since that response began, because that one cannot speak of it. It is also
+        # queued behind a holding phrase, or behind other queued requests.
         unspoken_result = response is None or (
             self._context.conversation.result_count > response.results_known
         )

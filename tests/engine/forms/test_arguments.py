@@ -86,6 +86,45 @@ async def test_what_is_ambiguous_gets_a_question(reader):
     assert "at 8:00 PM" in (await call.say("In the evening."))[0]
 
 
+async def test_a_value_that_is_ruled_out_is_not_taken(reader):
+    said, _ = await Call(reader, SmallModel, BOOK).say(
+        "I'd like to book a table, any day but Friday."
+    )
+    assert said == "What date would you like?"
+
+
+@pytest.mark.parametrize(
+    ("unit", "words", "amount"),
+    [("cents", "fifty dollars", 5000), ("cents", "50 cents", 50), ("dollars", "50 cents", 0.5)],
+)
+async def test_money_is_in_the_schemas_unit(reader, unit, words, amount):
+    pay = tool("top_up", "Top up the card.", amount={"type": "number", "description": f"In {unit}"})
+    _, calls = await Call(reader, SmallModel, pay).say(f"Top up my card with {words}.")
+    assert calls == [("top_up", {"amount": amount})]
+
+
+async def test_a_message_is_taken_whole(reader):
+    call = Call(reader, SmallModel, tool("leave_message", "Take a message.", message="The message"))
+    await call.say("I'd like to leave a message.")
+    assert (await call.say("Hang on, let me think."))[1] == []
+    words = "The boiler is leaking again, and I am away until Thursday."
+    assert (await call.say(words))[1] == [("leave_message", {"message": words})]
+
+
+async def test_another_tools_word_for_a_time_is_not_carried_over(reader):
+    call = Call(reader, SmallModel, BOOK, tool("find_slots", "Find free slots.", time="When"))
+    call.add("call", '{"time": "morning"}', call_id="a", name="find_slots")
+    call.add("result", "[]", call_id="a")
+    said, _ = await call.say(REQUEST.replace("7 pm", "nine"))
+    assert said == "Is that 9:00 AM, or 9:00 PM?"
+
+
+async def test_a_summary_of_what_nobody_said_is_asked_for(reader):
+    report = tool("open_ticket", "Open a repair ticket.", description="What is wrong")
+    invented = calling("open_ticket", description="Gas leak at 12 Mill Lane")
+    assert (await Call(reader, ToolModel, report).say("Hello.", invented))[1] == []
+
+
 async def test_opening_hours_settle_a_time(reader):
     call = Call(reader, SmallModel, BOOK, instructions="We are open from 5 pm to 11 pm.")
     assert "at 8:00 PM" in (await call.say(REQUEST.replace("7 pm", "eight")))[0]

@@ -91,6 +91,9 @@ async def test_a_yes_makes_the_call_though_the_model_only_answers_the_question(r
         "Okay, what does it cost?",
         "Right, what time was that again?",
         "Sure, but tell me the price first.",
+        "Yes. Can you tell me the price before you book it?",
+        "Yes. What I meant was the following week.",
+        "Yes. Do you have anything later?",
     ],
 )
 async def test_anything_short_of_a_clear_yes_is_no_consent(reader, model, answer):
@@ -125,6 +128,26 @@ async def test_a_result_with_a_false_field_is_no_failure_to_try_again(reader):
     await call.say("Yes.")
     await call.result({"status": "done", "has_terrace": "False"}, "Booked. Is that all right?")
     assert (await call.say("Yes, thanks."))[1] == []
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["Would you like to change anything?", "Have you been here before?", "Shall I cancel that?"],
+)
+async def test_a_yes_answers_only_the_last_question(reader, question):
+    call = Call(reader, Endpoint, BOOK).after(
+        REQUEST, READ_BACK.replace("Shall I book it?", question)
+    )
+    assert (await call.say("Yes.", EAGER))[1] == []
+
+
+@any_model
+@pytest.mark.parametrize("result", [{"ok": True, "message": "No fee."}, {"error": "timeout"}])
+async def test_a_yes_to_a_receipt_does_not_book_again(reader, model, result):
+    call = Call(reader, model, BOOK).after(REQUEST, READ_BACK)
+    await call.say("Yes.")
+    await call.result(result, "Would you like me to send you a receipt?")
+    assert (await call.say("Yes, please.", EAGER))[1] == []
 
 
 async def test_a_yes_to_one_tool_is_no_consent_to_another(reader):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from antiphon.engine.forms import wording
+from antiphon.engine.forms.outcomes import Outcome
 from tests.engine.forms.calls import (
     BOOK,
     BOOKING,
@@ -92,8 +93,8 @@ async def test_nothing_is_claimed_before_a_result_says_so(reader, model, claim):
     ("result", "said"),
     [
         ({"status": "ok"}, "Your table is booked."),
-        ({"error": "no tables"}, wording.FAILED),
-        ("Sorry, we are full that evening.", wording.FAILED),
+        ({"error": "no tables"}, wording.OUTCOMES[Outcome.FAILED]),
+        ("Sorry, we are full that evening.", wording.OUTCOMES[Outcome.FAILED]),
     ],
 )
 async def test_the_result_decides_whether_it_may_be_claimed(reader, model, result, said):
@@ -144,7 +145,11 @@ async def test_a_field_of_a_result_is_given_word_for_word(reader):
 
 @pytest.mark.parametrize(
     ("rule", "waits"),
-    [("Always check with the caller before you book.", True), ("Be kind.", False)],
+    [
+        ("Always check with the caller before you book.", True),
+        ("Never book without asking first.", True),
+        ("Be kind.", False),
+    ],
 )
 async def test_an_unmarked_tool_waits_if_the_instructions_say_so(reader, rule, waits):
     call = Call(reader, SmallModel, replace(BOOK, confirm=False), instructions=f"{TODAY} {rule}")
@@ -167,3 +172,12 @@ async def test_a_clients_note_is_as_good_as_a_result(reader):
     call = Call(reader, SmallModel).after("Hello.", "Hello!")
     call.add("system", "The refund has been sent.")
     assert await call.reply("Your refund has been sent.") == ("Your refund has been sent.", [])
+
+
+@pytest.mark.parametrize(
+    "claim", ["I have refunded your money.", "I've booked it, is there anything else?"]
+)
+async def test_a_look_up_bears_out_no_deed(reader, claim):
+    call = Call(reader, ToolModel, WEATHER)
+    await call.say("What's the weather in Oslo?", calling("get_weather", city="Oslo"))
+    assert (await call.result({"sky": "clear"}, claim))[0] == "That hasn't been done yet."
