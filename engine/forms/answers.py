@@ -18,7 +18,7 @@ _PLAUSIBLE = 0.15
 _NAMED = 0.5
 """What the field's own name in the question adds to the reader's chance."""
 _WANTS_ANOTHER = re.compile(r"(?<!the )\b(other|another|else|different)\b", re.I)
-_WANTS_MORE = re.compile(r"\b(me|know) more\b|\bmore (details|info)", re.I)
+_WANTS_MORE = re.compile(r"\b(me|know) more\b|\b(more|any|some) (details|info)", re.I)
 _READ_IT_BACK = re.compile(
     r"\b((read|say) .*back|repeat|I (gave|said|told)|you (have|got))\b", re.I
 )

@@ -77,7 +77,10 @@ class Standing:
     async def _is_claim(self, sentence: str) -> bool:
         if _PLAIN_CLAIM.search(sentence):
             return True
-        if len(sentence.split()) < 2:
+        # "You ordered a tea" only recalls the caller's own words.
+        if len(sentence.split()) < 2 or re.match(
+            r"you (ordered|asked|said|wanted)\b", sentence, re.I
+        ):
             return False
         chance = (await self.call.read(questions.CLAIMS, sentence)).yes
         return chance > (LIKELY if self.under_way else _SURE)

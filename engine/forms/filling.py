@@ -130,9 +130,10 @@ async def given(call: Transcript, form: Form, at: int, entries: Entries) -> Entr
 def _is_from_a_result(call: Transcript, at: int, match: matching.Match) -> bool:
     """If the results have a field of the slot's name, the value must be from that field.
 
-    So must a number, since it may be anything, such as a price.
+    So must a number, which may be anything, and the value of a slot that could stay empty.
     """
-    by_name = match.slot.shape is Shape.NUMBER or results.values_for(call, at, match.slot)
+    by_name = match.slot.shape is Shape.NUMBER or not match.slot.required
+    by_name = by_name or bool(results.values_for(call, at, match.slot))
     find = results.lists if by_name else results.mention
     return find(call, at, match.slot, match.found.values)
 

@@ -231,7 +231,9 @@ class _Judge:
             *self._slot.label.split(),
         }
         if not (is_empty or renames or refers_back):
-            is_answer = self._asked or (self._wanting and words[0].isupper())
+            # A name in a read-back, or in an answer, is very likely for the slot that lacks one.
+            lacks = self._speaker == "agent" and self._slot.required and self._known is None
+            is_answer = self._asked or ((self._wanting or (lacks and start)) and words[0].isupper())
             chance = reading.yes + _HEAD_START if is_answer else self._unprompted(reading.yes)
             # A longer name is the agent's whole form of the caller's short one.
             grows = self._speaker == "agent" and not listed and self._known and chance > LIKELY

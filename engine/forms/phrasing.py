@@ -23,7 +23,9 @@ _ASKS_OTHERWISE = re.compile(
     r"\b(change|cancel|wrong|else|first(?! class)|before(?! I| we| that)|hear|won't|will not)\b",
     re.I,
 )
-_AFFIRMS = re.compile(r"\b(yes|yeah|yep|yup|right|correct|exactly|perfect|confirm(ed)?)\b", re.I)
+_AFFIRMS = re.compile(
+    r"\b(yes|yeah|yep|yup|right|correct|exactly|perfect|go ahead|confirm(ed)?)\b", re.I
+)
 _BAD_NEWS = re.compile(r"\b(not|sorry|afraid|unfortunately|but|only|cannot|full)\b|n't", re.I)
 _ASKS = (
     r"(?:and |also,? |but )?(?:please )?(?:(?:what|where|which|who|how)\b(?! I\b)"
@@ -61,6 +63,18 @@ def sentences(text: str) -> list[str]:
 def asks_for_a_value(text: str) -> bool:
     """Whether the text has a question such as "which city?", which no yes answers."""
     return any(_OPEN_QUESTION.search(each) for each in sentences(text))
+
+
+def only_asks(text: str) -> bool:
+    """Whether the text is nothing but such questions, apart from a word or two such as "okay"."""
+    return all(asks_for_a_value(each) or len(each.split()) <= 2 for each in sentences(text))
+
+
+def asks_about_it(text: str) -> bool:
+    """Whether the text asks about something already on the table: "what is their address?"."""
+    parts = [each for each in _BEFORE_A_QUESTION.split(text) if not _PROPOSES.search(each)]
+    refers = re.search(r"\b(it|its|they|their|them|this|that)\b", text, re.I)
+    return bool(refers) and any(re.match(_ASKS, each, re.I) for each in parts)
 
 
 def last_question(text: str) -> str:

@@ -22,7 +22,7 @@ from antiphon.engine.forms.candidates import KINDS, candidates
 from antiphon.engine.forms.filling import Entries, Entry, Source
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.outcomes import Outcome
-from antiphon.engine.forms.phrasing import asks_for_a_value
+from antiphon.engine.forms.phrasing import asks_about_it, asks_for_a_value, only_asks
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape
@@ -180,12 +180,17 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
     news = [slot for slot in form.slots if slot.key in changed] if form else []
     # "Is there wifi?" only sounds like a wish for wifi.
     news = [slot for slot in news if slot.shape is not Shape.FLAG]
+    is_named = any(not str(entries[slot.key].values[0]).islower() for slot in news)
+    # "Who is in it?" sounds like the search that found it, but would find nothing new.
+    is_about_it = asks_about_it(line.text) and not (is_named or answers.wants_another(line.text))
+    is_repeat = wanted and call.last_call(wanted) >= 0 and asks_for_a_value(line.text) and not news
     said = ""
-    if not (any(slot.shape in KINDS for slot in news) or (wanted and await call.acts(wanted))):
-        # "Where is the show?" sounds like the search that found it, but would find nothing new.
-        is_repeat = wanted and wanted.searches and call.last_call(wanted) >= 0 and not news
-        may_search = bool(wanted) and not (is_repeat and asks_for_a_value(line.text))
-        said = await answers.from_result(call, line, is_news=bool(news), may_search=may_search)
+    if wanted and await call.acts(wanted):
+        said = await answers.from_result(call, line) if only_asks(line.text) and not news else ""
+    elif wanted and wanted.searches and (is_about_it or is_repeat):
+        said = await answers.from_result(call, line)
+    elif not any(slot.shape in KINDS for slot in news):
+        said = await answers.from_result(call, line, bool(news), may_search=bool(wanted))
     said = await answers.repeated(call, line, form, entries, bool(said or wanted)) or said
     if not said:
         return None
@@ -196,6 +201,11 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
 async def _several(call: Transcript, asked: list[requests.Request]) -> Move | None:
     """The calls that are ready are made together. The other requests stay open."""
     calls: dict[tuple[str, str], ToolCall] = {}
+    if len(asked) > 1 and len({form for form, _ in asked}) == 1:
+        # "From Leeds and going to York" is one request, since its parts give different values.
+        given = [await _changed(call.with_last_words(words), form) for form, words in asked]
+        if all(given) and not set.intersection(*given):
+            return None
     for form, words in asked if len(asked) > 1 else ():
         move = await _advance(call.with_last_words(words), form)
         calls |= {(each.name, each.arguments): each for each in move.calls}
