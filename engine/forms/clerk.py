@@ -26,6 +26,7 @@ from antiphon.engine.forms.reader.reading import Reader
 from antiphon.engine.forms.slots import Form, Shape, forms_of
 from antiphon.engine.forms.speech_filter import SpeechFilter
 from antiphon.engine.forms.transcript import Notes, Transcript, parsed_arguments
+from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.llm.base import (
     Chat,
     ChatModel,
@@ -133,13 +134,21 @@ class ClerkChat:
         return Transcript(request, self._forms, now, self._notes, due, self._embedded)
 
     def _for_model(self, call: Transcript) -> ChatRequest:
-        """A model that the forms lead sees past calls' values as they are said."""
+        """A model that the forms lead sees past calls' values as they are said.
+
+        It does not see the server's "Shall I go ahead?", which it would copy after the booking.
+        """
         request = call.request
         if not (self._leads and request.tools):
             return request
+        go_ahead = f" {lexicon_for(call.language).go_ahead}"
         messages = (
-            replace(each, calls=tuple(_as_spoken(call, made) for made in each.calls))
-            if each.calls
+            replace(
+                each,
+                text=each.text.removesuffix(go_ahead),
+                calls=tuple(_as_spoken(call, made) for made in each.calls),
+            )
+            if each.role == "assistant"
             else each
             for each in request.messages
         )

@@ -218,6 +218,8 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
     changed = await _changed(call, form) if form else set()
     if not wanted and not changed and await requests.gives_up(call, line):
         if await requests.leaves(call, line):
+            if hang_up := next((each for each in call.allowed if each.hangs_up), None):
+                return await _advance(call, hang_up)
             # After a booking, a small model is apt to answer a goodbye with the booking again.
             return Move(say=wording.GOODBYE) if any(each.call for each in call.lines) else TALK
         return Move(say=wording.DROPPED) if line.before.endswith("?") else TALK

@@ -6,7 +6,8 @@ from antiphon.engine.settings import READER
 from tests.doubles.virtual_time import InlineCompute
 
 
-@pytest.fixture(scope="session")
+# An async fixture keeps its event loop running, which later modules could not start beside.
+@pytest.fixture(scope="module")
 async def reader():
     loaded = OnnxReader(READER, default_cache_dir(), InlineCompute())
     await loaded.load()

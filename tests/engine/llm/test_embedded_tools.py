@@ -70,8 +70,8 @@ class RandomRuntime(RecitingRuntime):
         super().__init__(template, context=2048)
         self._random = np.random.default_rng(seed)
 
-    def forward(self, state, start, tokens):
-        return self._random.normal(size=49_152).astype("f")
+    def forward(self, pieces):
+        return [self._random.normal(size=(1, 49_152)).astype("f")]
 
 
 @pytest.mark.parametrize("adapted", [False, True])
@@ -96,11 +96,11 @@ async def test_arguments_fit_the_schema_whatever_the_model_would_write(template,
 @pytest.mark.parametrize(("pattern", "value"), [("^[{<A]$", "A"), ("^[{]$", "{")])
 async def test_a_value_begins_like_a_placeholder_only_if_it_must(template, pattern, value):
     class FondOfBraces(RecitingRuntime):
-        def forward(self, state, start, tokens):
+        def forward(self, pieces):
             logits = np.zeros(49_152, "f")
             for liking, text in enumerate([' "', "A", "<", "{", ' "{'], 1):
                 logits[template.encode(text)[-1]] = liking
-            return logits
+            return [logits[None]]
 
     chat = EmbeddedModel(FondOfBraces(template, context=2048), template, InlineCompute()).open()
     mark = tool("mark", "", sign={"type": "string", "pattern": pattern})
