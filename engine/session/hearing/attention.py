@@ -93,6 +93,7 @@ class Attention:
         self._since_voice = 0
         self._took_a_breath = False
         self._unjudged = 0
+        self._since_reply = _MEMORY
 
     def hear(self, frame: ScoredFrame, voiced: bool, over_reply: bool) -> Attended:
         # A level counts once it has lasted for two frames, which a click does not.
@@ -100,6 +101,7 @@ class Attention:
         self._previous_level = frame.level
         self._since_near += 1
         self._since_turn += 1
+        self._since_reply = 0 if over_reply else self._since_reply + 1
         self._since_voice = 0 if voiced else self._since_voice + 1
         if not voiced:
             self._hear_quiet()
@@ -116,6 +118,7 @@ class Attention:
         for _ in range(min(frames_in(seconds), _ROOM_FALLS_QUIET)):
             self._since_near += 1
             self._since_turn += 1
+            self._since_reply += 1
             self._since_voice += 1
             self._hear_quiet()
 
@@ -207,7 +210,9 @@ class Attention:
             return False
         known, new = (np.stack([frame.audio for frame in each]) for each in (self._known, stretch))
         lengths, distances = _UNLIKE_IN_MID_PHRASE
-        if not self._current and self._since_near - len(self._doubtful) <= _JUST_AFTER:
+        # A voice that began only once the reply was over is taking its turn, however soon that is.
+        waited = len(self._doubtful) <= self._since_reply < self._since_near
+        if not (self._current or waited) and self._since_near - len(self._doubtful) <= _JUST_AFTER:
             lengths, distances = _UNLIKE_JUST_AFTER_A_TURN
         elif self._took_a_breath:
             lengths, distances = _UNLIKE_OVER_A_REPLY if over_reply else _UNLIKE_AFTER_A_BREATH
