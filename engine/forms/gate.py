@@ -103,10 +103,19 @@ async def _ends_on_it(call: Transcript, line: Line, form: Form, values: list[Val
 
 
 async def _sums_up(call: Transcript, line: Line, form: Form) -> bool:
-    """Whether a statement follows the caller's request for this tool, with no result between."""
+    """Whether a message that does not ask to go ahead is a read-back all the same.
+
+    A statement is one if it follows the caller's request for this tool, with no result between.
+    So is a short "Five people?" after a read-back that the caller has corrected.
+    """
+    at = call.lines.index(line)
+    if is_question(line.text):
+        was_corrected = call.speaker_at(at - 1) == "caller" and await _refuses(call, at - 1)
+        is_open = phrasing.asks_for_a_value(line.text)
+        return was_corrected and not is_open and bool(await filling.given(call, form, at, {}))
     if not await call.is_affirmed(line):
         return False
-    for earlier in reversed(call.lines[: call.lines.index(line)]):
+    for earlier in reversed(call.lines[:at]):
         if earlier.speaker == "tool":
             break
         if earlier.speaker == "caller" and await call.holds(
@@ -141,7 +150,7 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
             start = replace(line, text=for_good if own else heard)
             states = {n for n in states if await _states(call, start, values[n])}
         contradicts = await _contradicted(call, line, values, states, entries)
-        if not (entries or contradicts or states) and await _refuses(call, line, at):
+        if not (entries or contradicts or states) and await _refuses(call, at):
             # The caller has objected to something, and the form cannot tell to what.
             contradicts = set(range(len(values)))
         # Only the last exchange can be the consent, so no other is judged.
@@ -169,7 +178,8 @@ async def _turns(call: Transcript, form: Form, values: list[Value]) -> list[cons
     return turns
 
 
-async def _refuses(call: Transcript, line: Line, at: int) -> bool:
+async def _refuses(call: Transcript, at: int) -> bool:
+    line = call.lines[at]
     if not (line.before and call.language == "en" and await call.seeks_consent(call.lines[at - 1])):
         return False
     return (await call.about(line, questions.AGREES)).no > LIKELY

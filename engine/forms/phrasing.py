@@ -32,7 +32,9 @@ _ASKS = (
     r"|(?:(?:can|could|will) you )?(?:please |also )*(?:tell|give|let) me\b"
     r"|(?:do you (?:have|know)|(?:may|can|could) I (?:have|get|know)) (?:the|their|its)\b)"
 )
-_SIDE_QUESTION = re.compile(rf"{_ASKS}|(and |also,? )?(is|are|do|does|will)\b.*\?$", re.I)
+_SIDE_QUESTION = re.compile(
+    rf"{_ASKS}|(and |also,? )?(is|are|do|does|will)\b.*\?$|do (you|they) ", re.I
+)
 _BEFORE_A_QUESTION = re.compile(rf"(?<=[.?!])\s+|[,.]? ?\b(?={_ASKS})", re.I)
 _PROPOSES = re.compile(r"\b(about|possible|okay|ok|fine|change|make|if)\b", re.I)
 _HOLDS_BACK = re.compile(

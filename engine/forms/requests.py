@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from antiphon.engine.forms import answers, filling, gate, matching, wording
 from antiphon.engine.forms.arguments import missing
-from antiphon.engine.forms.candidates import find_words
+from antiphon.engine.forms.candidates import plain
 from antiphon.engine.forms.filling import Source
 from antiphon.engine.forms.outcomes import Outcome
 from antiphon.engine.forms.phrasing import asks_for_a_value, sentences
@@ -42,7 +42,7 @@ async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Fo
 
     def is_named(form: Form) -> bool:
         own = names[form].difference(*(names[other] for other in names if other is not form))
-        return any(find_words(word, text) for word in own if len(word) > 3)
+        return any(word[:6] in plain(text) for word in own if len(word) > 4)
 
     if any(chance > _PLAUSIBLE and not form.hands_over for chance, form in scored):
         scored = [each for each in scored if each[0] > SURE or not each[1].hands_over]

@@ -124,7 +124,8 @@ def fact(field: str, value: Any, today: date) -> str:
     label = words_of(field)
     if (truth := TRUTHS.get(str(value).lower())) is not None:
         return f"{_capital(label)}: {'yes' if truth else 'no'}."
-    return f"The {label} is {spoken(Slot(field, {}, Shape.TEXT), value, today)}."
+    said = re.sub(r":00(?= [AP]M$)", "", spoken(Slot(field, {}, Shape.TEXT), value, today))
+    return f"The {label} is {said}."
 
 
 def spoken(slot: Slot, value: Any, today: date, language: str = "en") -> str:
