@@ -6,7 +6,7 @@ from antiphon.engine.forms import results, wording
 from antiphon.engine.forms.candidates import find_words
 from antiphon.engine.forms.filling import Entries
 from antiphon.engine.forms.reader import questions
-from antiphon.engine.forms.slots import Form, Shape, Slot
+from antiphon.engine.forms.slots import Form, Shape, Slot, shape_of
 from antiphon.engine.forms.transcript import LIKELY, Line, Record, Transcript
 from antiphon.engine.language.values import Kind, corrected_digits, mentions
 
@@ -52,7 +52,7 @@ async def from_result(
     for field, value in list(focus.record.items())[:_MOST_FIELDS]:
         is_named = _names(line.text, field)
         # A result often repeats what it was asked, which the caller knows already.
-        is_known = field in source.arguments or value in ("done", "ok", "success")
+        is_known = field in source.arguments or (field == "status" and not is_named)
         is_known = is_known or any(_has_said(each, value) for each in call.lines[focus.at :])
         if value not in (None, "") and not (is_known and (may_search or is_news or not is_named)):
             chance = (await call.about(line, questions.asks_for(field))).yes
@@ -70,6 +70,18 @@ async def from_result(
     if not fields and "?" in line.text and not wants_another(line.text):
         fields = [field for chance, field in scored[:1] if chance > _PLAUSIBLE]
     return _facts(call, focus.record, fields)
+
+
+def new_codes(call: Transcript, result: Line) -> str:
+    """The reference numbers that an action's result has given out."""
+    record = result.records[0] if result.records else {}
+    fields = [
+        field
+        for field, value in record.items()
+        if shape_of(field, {}) is Shape.CODE and field not in result.arguments
+        if re.fullmatch(r"[\w-]{3,12}", str(value))
+    ]
+    return _facts(call, record, fields[:1])
 
 
 def _facts(call: Transcript, record: Record, fields: list[str]) -> str:

@@ -135,6 +135,9 @@ def _in_format(call: Transcript, slot: Slot, value: Any) -> Any:
     """The value as the schema wants it, or None. A model may write "7 pm" for 19:00."""
     if value is None or value == "":
         return None
+    if slot.shape in (Shape.CODE, Shape.PHONE) and re.fullmatch(r"[a-z ]+", str(value)):
+        # A small model fills a reference number with any word that the caller has said.
+        return None
     if slot.part:
         halves = values_of(slot, value)
         return next((each.value for each in halves if each.slot.part == slot.part), None)

@@ -118,7 +118,9 @@ class _Judge:
         self._of_others = [value for key, value in known.items() if key != slot.key]
         self._speaker: questions.Speaker = "caller" if line.speaker == "caller" else "agent"
         self._asked = was_asked(slot, line)
-        self._wanting = slot.required and self._known is None and asks_for_a_value(line.before)
+        # A greeting's "How can I help?" asks for no value.
+        is_asking = at > 1 and asks_for_a_value(line.before)
+        self._wanting = slot.required and self._known is None and is_asking
         """The agent has asked for something in its own words, and this slot is still empty."""
 
     async def _where(self) -> Reading:
@@ -163,9 +165,19 @@ class _Judge:
                 (chance + _HEAD_START + 0.1 * (self._asked or self._repeats(found)), found)
             )
         if not named and self._speaker == "caller" and len(options) <= _MOST_OPTIONS:
-            for option in options:
-                chance = self._unprompted(await self._picks(option))
-                pairs.append((chance, replace(_NOWHERE, values=(option,))))
+            # Words that suit several options, as "a visit" does, have picked none of them.
+            chances = [await self._picks(option) for option in options]
+            for option, chance in zip(options, chances, strict=True):
+                # Unasked, the words must at least come near it, as "tires" does `tire_change`.
+                stems = (word[:4] for word in questions.words_of(str(option)).split())
+                if not (
+                    self._asked or self._wanting or any(each in text.lower() for each in stems)
+                ):
+                    continue
+                rival = sorted([0.0, *chances])[-2]
+                pairs.append(
+                    (self._unprompted(max(chance - rival, 0)), replace(_NOWHERE, values=(option,)))
+                )
         return pairs
 
     async def worked_out(self, alone: bool, month: date | None) -> list[tuple[float, Candidate]]:

@@ -53,6 +53,13 @@ _DEMANDS_CONSENT = re.compile(
     re.I,
 )
 _WAIVES_CONSENT = re.compile(rf"(\bnot|n't|never|need to) {_GET_CONSENT}", re.I)
+_PERSON = re.compile(
+    r"(?<!\bmy )(?<!\bour )\b(speak|talk|word with|through|transfer|connect|human|robot|machine"
+    r"|bot|computer|operator|agent|manager|supervisor|boss|owner|in charge"
+    r"|staff|representative|reception|customer se)"
+    r"|\b(real|live|actual|a) person|\b(get|give) me some|\b(some|any)(one|body) (real|else|there)",
+    re.I,
+)
 _RULED_OUT = re.compile(
     r"\b(not|any ?\w* but|except|other than|instead of)( (on|at|for|the))* $", re.I
 )
@@ -140,3 +147,8 @@ def ends_a_name(text: str, start: int) -> bool:
 def demands_consent(rule: str) -> bool:
     """Whether an instruction says, in one of the usual ways, to ask before acting."""
     return bool(_DEMANDS_CONSENT.search(rule)) and not _WAIVES_CONSENT.search(rule)
+
+
+def mentions_a_person(text: str) -> bool:
+    """Whether the words are about speaking to someone, or not to a machine."""
+    return _PERSON.search(text) is not None

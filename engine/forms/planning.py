@@ -60,7 +60,9 @@ async def _hand_over(call: Transcript, line: Line, request: requests.Request) ->
     form = request.form
     move = await _advance(call, form)
     chance = await requests.chance_of(call, form, request.words, line.before)
-    was_offered = wording.opening(form, call.language) in line.before
+    was_offered = wording.opening(form, call.language) in line.before and await gate.agrees(
+        call, line
+    )
     if move.calls and chance < LIKELY and not was_offered:
         return moves.read_back(call, form, move.calls[0], parsed_arguments(move.calls[0]))
     return move
@@ -221,7 +223,7 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
             if hang_up := next((each for each in call.allowed if each.hangs_up), None):
                 return await _advance(call, hang_up)
             # After a booking, a small model is apt to answer a goodbye with the booking again.
-            return Move(say=wording.GOODBYE) if any(each.call for each in call.lines) else TALK
+            return Move(say=wording.GOODBYE) if call.forms and call.latest > 1 else TALK
         return Move(say=wording.DROPPED) if line.before.endswith("?") else TALK
     if lookup := await _lookup_due(call, line, form, wanted):
         return lookup
@@ -324,6 +326,10 @@ async def _after_result(call: Transcript) -> Move:
         )
         fact = await answers.from_result(call, asked) if asked else ""
         follow = await _follow_up(call)
+        if codes := answers.new_codes(call, result):
+            # The chat model would garble a reference number, and the caller must have it exactly.
+            parts = (wording.OUTCOMES[Outcome.DONE], codes, fact * (fact not in codes), follow.say)
+            return replace(follow, talk=False, say=" ".join(filter(None, parts)))
         return replace(follow, say=f"{fact} {follow.say}".strip())
     action = await requests.open_request(call)
     if action is None or not await call.acts(action) or await _offers_a_choice(call, action):

@@ -8,17 +8,25 @@ from antiphon.engine.forms.arguments import missing
 from antiphon.engine.forms.candidates import plain
 from antiphon.engine.forms.filling import Source
 from antiphon.engine.forms.outcomes import Outcome
-from antiphon.engine.forms.phrasing import asks_for_a_value, sentences
+from antiphon.engine.forms.phrasing import (
+    asks_for_a_value,
+    last_question,
+    mentions_a_person,
+    sentences,
+)
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import Form
 from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
+from antiphon.engine.language.values import Kind, mentions
 
 _JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
 _MOST_PARTS = 3
 _LONGEST_GOODBYE = 8
 _POSSIBLE = 0.05
 _PLAUSIBLE = 0.25
+_WORTH_ASKING = 0.4
+"""From here up to LIKELY, the caller is asked whether they want a transfer."""
 _CHANGE_OF_SUBJECT = 0.9
 """How sure the reader must be of a request, in what should have been an answer to a question."""
 
@@ -29,10 +37,19 @@ class Request(NamedTuple):
 
 
 async def chance_of(call: Transcript, form: Form, text: str, before: str) -> float:
-    """A request for a person often breaks into a question, so it is also read by itself."""
-    contexts = {before, ""} if form.hands_over else {before}
+    """The chance that the caller asks for this tool.
+
+    A wrong transfer ends the call, and the reader can hear one in "three people". So words about
+    speaking to someone must bear it out, or else it counts for half, too little to act on.
+    """
     question = questions.wants("caller", form.title)
-    return max([(await call.read(question, text, each)).yes for each in contexts])
+    chance = (await call.read(question, text, before)).yes
+    if not form.hands_over:
+        return chance
+    if not (mentions_a_person(text) or mentions_a_person(last_question(before))):
+        return chance / 2
+    # Such a request often breaks into a question, beside which it is harder to recognize.
+    return max(chance, (await call.read(question, text)).yes) if mentions_a_person(text) else chance
 
 
 async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Form]:
@@ -106,7 +123,7 @@ async def _means_it(call: Transcript, line: Line, form: Form, chance: float) -> 
     if not form.hangs_up and await leaves(call, line, max(chance, _CHANGE_OF_SUBJECT)):
         return False
     if form.hands_over:
-        return chance > _PLAUSIBLE
+        return chance > _WORTH_ASKING
     at = call.lines.index(line)
     if await _is_an_echo(call, at, form):
         return False
@@ -224,4 +241,10 @@ async def gives_up(call: Transcript, line: Line) -> bool:
         r"(no|nothing)\b\W*(thank|$)", line.text, re.I
     ):
         return True
-    return await call.holds(line, questions.DROPS) or await leaves(call, line)
+    # "Tuesday is no good after all. Let's say Friday." goes on with the request.
+    last = mentions(sentences(line.text)[-1], call.today)
+    offers = any(each.kind in (Kind.DATE, Kind.TIME) and not each.doubtful for each in last)
+    drops = await call.holds(line, questions.DROPS) and not (
+        offers and len(sentences(line.text)) > 1
+    )
+    return drops or await leaves(call, line)

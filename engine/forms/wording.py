@@ -14,7 +14,7 @@ from babel.dates import format_date
 from antiphon.engine.forms.candidates import date_format, spoken_time
 from antiphon.engine.forms.outcomes import Outcome
 from antiphon.engine.forms.reader.questions import words_of
-from antiphon.engine.forms.slots import TRUTHS, Form, Shape, Slot
+from antiphon.engine.forms.slots import TRUTHS, Form, Shape, Slot, shape_of
 from antiphon.engine.language.lexicon import lexicon_for
 
 WHAT_TO_CHANGE = "What should I change?"
@@ -124,7 +124,8 @@ def fact(field: str, value: Any, today: date) -> str:
     label = words_of(field)
     if (truth := TRUTHS.get(str(value).lower())) is not None:
         return f"{_capital(label)}: {'yes' if truth else 'no'}."
-    said = re.sub(r":00(?= [AP]M$)", "", spoken(Slot(field, {}, Shape.TEXT), value, today))
+    slot = Slot(field, {}, Shape.CODE if shape_of(field, {}) is Shape.CODE else Shape.TEXT)
+    said = re.sub(r":00(?= [AP]M$)", "", spoken(slot, value, today))
     return f"The {label} is {said}."
 
 

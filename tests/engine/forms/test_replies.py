@@ -165,7 +165,7 @@ async def test_a_no_leads_to_the_wrong_value_or_ends_the_request(reader):
     assert await call.say("The name.") == ("What is your name?", [])
     assert "name Pam Reyes" in (await call.say("Pam Reyes."))[0]
     assert await call.say("Actually, forget the whole thing.") == (wording.DROPPED, [])
-    assert await call.say("Yes, that's all.") == ("Okay.", [])
+    assert await call.say("Yes, that's all.") == (wording.GOODBYE, [])
 
 
 async def test_a_clients_note_is_as_good_as_a_result(reader):
@@ -181,3 +181,26 @@ async def test_a_look_up_bears_out_no_deed(reader, claim):
     call = Call(reader, ToolModel, WEATHER)
     await call.say("What's the weather in Oslo?", calling("get_weather", city="Oslo"))
     assert (await call.result({"sky": "clear"}, claim))[0] == "That hasn't been done yet."
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Three people.",
+        "One person.",
+        "Two. It's for my boss.",
+        "A colleague is joining, so we'll be three.",
+    ],
+)
+async def test_a_number_of_people_is_no_request_for_a_person(reader, answer):
+    call = Call(reader, SmallModel, BOOK, PERSON)
+    await call.say("I'd like to book a table on Friday at 7 pm.")
+    assert await call.say(answer) == ("What is your name?", [])
+
+
+async def test_a_new_reference_is_said_digit_by_digit(reader):
+    call = Call(reader, SmallModel, BOOK)
+    await call.say(REQUEST)
+    await call.say("Yes.")
+    said, _ = await call.result({"status": "booked", "reference": "60417"})
+    assert said == "That's done. The reference is 6 0 4 1 7."
