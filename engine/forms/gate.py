@@ -211,7 +211,9 @@ async def _contradicted(
                 same or any(tracing.says(str(each), value, call.today) for each in entry.values)
             ):
                 found.add(number)
-        if (number in states and line.speaker == "agent") or not meanings[number]:
+        # One date in a read-back may seem to state both ends of a stay, so a stray one counts.
+        is_shared = value.slot.shape is Shape.DATE and meanings.count(meanings[number]) > 1
+        if (number in states and line.speaker == "agent" and not is_shared) or not meanings[number]:
             continue
         strays = [
             each

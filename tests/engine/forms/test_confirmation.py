@@ -150,6 +150,16 @@ async def test_a_yes_to_a_receipt_does_not_book_again(reader, model, result):
     assert (await call.say("Yes, please.", EAGER))[1] == []
 
 
+async def test_one_date_does_not_stand_for_both_ends_of_a_stay(reader):
+    stay = tool(
+        "book_room", "Book a room.", True, check_in_date="Arrival", check_out_date="Leaving"
+    )
+    call = Call(reader, Endpoint, stay)
+    call.after("A room, please.", "That's March 12 and March 14. Shall I book it?")
+    same = dict.fromkeys(("check_in_date", "check_out_date"), "2027-03-14")
+    assert ("book_room", same) not in (await call.say("Yes.", calling("book_room", **same)))[1]
+
+
 async def test_a_yes_to_one_tool_is_no_consent_to_another(reader):
     find = tool("find_booking", "Look up a booking.", reference="The booking's number")
     cancel = replace(find, name="cancel_booking", description="Cancel a booking.", confirm=True)
