@@ -106,7 +106,7 @@ async def test_money_is_in_the_schemas_unit(reader, unit, words, amount):
 async def test_an_option_that_nobody_picked_is_asked_for(reader):
     kinds = {"type": "string", "enum": ["oil_change", "tire_change", "brake_check"]}
     visit = tool("schedule_service", "Schedule an appointment in the workshop.", service=kinds)
-    call = Call(reader, SmallModel, visit)
+    call = Call(reader, SmallModel, visit).after("It's about my car.", "What's the job number?")
     said, calls = await call.say("I'd like to make an appointment for my car.")
     assert not calls and said.endswith("Oil change, tire change or brake check?")
 
