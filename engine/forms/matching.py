@@ -167,6 +167,7 @@ class _Judge:
         if not named and self._speaker == "caller" and len(options) <= _MOST_OPTIONS:
             # Words that suit several options, as "a visit" does, have picked none of them.
             chances = [await self._picks(option) for option in options]
+            rival = sorted([0.0, 0.0, *chances])[-2]
             before = self._line.before
             is_topic = self._slot.is_named_in(before) or any(find_words(o, before) for o in options)
             is_asked = self._asked or (self._wanting and is_topic)
@@ -175,7 +176,6 @@ class _Judge:
                 stems = (word[:4] for word in questions.words_of(str(option)).split())
                 if not (is_asked or any(each in text.lower() for each in stems)):
                     continue
-                rival = sorted([0.0, *chances])[-2]
                 pairs.append(
                     (self._unprompted(max(chance - rival, 0)), replace(_NOWHERE, values=(option,)))
                 )

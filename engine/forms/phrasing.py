@@ -117,14 +117,18 @@ def holds_back(answer: str) -> bool:
     return _HOLDS_BACK.search(answer) is not None
 
 
+def names_a_date_or_time(text: str, today: date) -> bool:
+    said = mentions(text, today)
+    return any(each.kind in (Kind.DATE, Kind.TIME) and not each.doubtful for each in said)
+
+
 def without_side_questions(text: str, today: date) -> str:
     """The text less its questions that propose no change, unless that would leave nothing."""
 
     def is_aside(words: str) -> bool:
         if not _SIDE_QUESTION.match(words) or _PROPOSES.search(words):
             return False
-        said = mentions(words, today)
-        return not any(each.kind in (Kind.DATE, Kind.TIME) and not each.doubtful for each in said)
+        return not names_a_date_or_time(words, today)
 
     parts = _BEFORE_A_QUESTION.split(text)
     kept = [each for each in parts if not is_aside(each)]

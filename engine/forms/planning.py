@@ -252,9 +252,9 @@ async def _lookup_due(
     call: Transcript, line: Line, form: Form | None, wanted: Form | None
 ) -> Move | None:
     """A look-up that these words complete, such as a search for free times before a booking."""
-    if form and not await call.acts(form) and (wanted or await _changed(call, form)):
-        return None
     acting = form if form and await call.acts(form) else None
+    if form and not acting and (wanted or await _changed(call, form)):
+        return None
     gap = missing(acting, await filling.fill(call, acting)) if acting else None
     for lookup in call.allowed:
         keys = {slot.key for slot in lookup.slots}

@@ -12,13 +12,13 @@ from antiphon.engine.forms.phrasing import (
     asks_for_a_value,
     last_question,
     mentions_a_person,
+    names_a_date_or_time,
     sentences,
 )
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
 from antiphon.engine.forms.slots import Form
 from antiphon.engine.forms.transcript import LIKELY, SURE, Line, Transcript
-from antiphon.engine.language.values import Kind, mentions
 
 _JOINT = re.compile(r",? and (?:then |also )?|, (?:then|also) |(?<=[.?!]) (?=Also|And|Then)")
 _MOST_PARTS = 3
@@ -46,10 +46,10 @@ async def chance_of(call: Transcript, form: Form, text: str, before: str) -> flo
     chance = (await call.read(question, text, before)).yes
     if not form.hands_over:
         return chance
-    if not (mentions_a_person(text) or mentions_a_person(last_question(before))):
-        return chance / 2
-    # Such a request often breaks into a question, beside which it is harder to recognize.
-    return max(chance, (await call.read(question, text)).yes) if mentions_a_person(text) else chance
+    if mentions_a_person(text):
+        # Such a request often breaks into a question, beside which it is harder to recognize.
+        return max(chance, (await call.read(question, text)).yes)
+    return chance if mentions_a_person(last_question(before)) else chance / 2
 
 
 async def likeliest(call: Transcript, text: str, before: str) -> tuple[float, Form]:
@@ -241,10 +241,9 @@ async def gives_up(call: Transcript, line: Line) -> bool:
         r"(no|nothing)\b\W*(thank|$)", line.text, re.I
     ):
         return True
-    # "Tuesday is no good after all. Let's say Friday." goes on with the request.
-    last = mentions(sentences(line.text)[-1], call.today)
-    offers = any(each.kind in (Kind.DATE, Kind.TIME) and not each.doubtful for each in last)
-    drops = await call.holds(line, questions.DROPS) and not (
-        offers and len(sentences(line.text)) > 1
-    )
-    return drops or await leaves(call, line)
+    if await call.holds(line, questions.DROPS):
+        # "Tuesday is no good after all. Let's say Friday." goes on with the request.
+        *earlier, last = sentences(line.text)
+        if not (earlier and names_a_date_or_time(last, call.today)):
+            return True
+    return await leaves(call, line)
