@@ -13,7 +13,7 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest \
 	-n 2 --dist loadfile --no-loadscope-reorder
 PACKAGES := cli clients demos engine realtime
 
-.PHONY: setup demo serve check test pytest lint bench
+.PHONY: setup demo serve check test test-large pytest lint bench
 
 setup: $(READY)
 
@@ -40,12 +40,16 @@ serve: $(READY)
 # Offline, so that a test which needs a model fails here unless it is marked as slow.
 check: lint
 	HF_HUB_OFFLINE=1 HF_HUB_CACHE=$(VENV)/no-models XDG_CACHE_HOME=$(abspath $(VENV))/no-models \
-		$(PYTEST) -m "not slow" $(ARGS)
+		$(PYTEST) -m "not slow and not large" $(ARGS)
 
 test: lint pytest
 
 pytest: $(READY)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m "not large" $(ARGS)
+
+# These download gigabytes of real weights. `make test` covers the same code with tiny models.
+test-large: $(READY)
+	$(BIN)/pytest -m large $(ARGS)
 
 # mypy and import-linter need to see the folders under the name they install as.
 lint: $(READY)
