@@ -1,9 +1,11 @@
 """What a caller can set for one session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from antiphon.engine.asr.base import TranscribeOptions
+from antiphon.engine.asr.hints import terms_of_agent
 from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.llm.base import ChatRequest, Message, Tool
 from antiphon.engine.settings import DEFAULT_INSTRUCTIONS as DEFAULT_INSTRUCTIONS
@@ -92,6 +94,13 @@ class SessionConfig:
     ignore_background: bool = True
     """Voices that are much fainter than the caller's, and unlike it, are not listened to."""
     noise_reduction: bool = False
+
+    @cached_property
+    def hinted_transcription(self) -> TranscribeOptions:
+        """A caller is likely to say the names and options that the agent was given."""
+        schemas = [tool.schema() for tool in self.reply.tools]
+        terms = terms_of_agent(self.reply.instructions, schemas)
+        return replace(self.transcription, hints=self.transcription.hints + terms)
 
     @property
     def follows_caller(self) -> bool:

@@ -34,7 +34,8 @@ class Agreement:
                     break
                 agreed += 1
         # Until a number is over, "four one" may yet become "415-555", and could not be found again.
-        while agreed and is_number(words[agreed - 1], language):
+        # The same goes for a word that is being spelled.
+        while agreed and (is_number(words[agreed - 1], language) or words[agreed - 1].isupper()):
             agreed -= 1
         self._confirmed += words[:agreed]
         self._open = words[agreed:]

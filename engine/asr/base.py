@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from antiphon.engine.asr.word_times import TimedWord
@@ -26,6 +26,10 @@ class TranscribeOptions:
     """Without `language`, detection chooses among these. Empty allows any."""
     expected_language: str | None = None
     """What detection falls back on in doubt: the language that the speaker has used so far."""
+    hints: tuple[str, ...] = ()
+    """Single words that may well be said. Unlike `prompt`, nobody asked for them by name."""
+    partial: bool = False
+    """The speaker is still talking, and all this audio will be transcribed again."""
 
     @classmethod
     def among(
@@ -56,6 +60,8 @@ class Recognition:
     confidence: float = 1.0
     words: tuple[TimedWord, ...] = ()
     """The words of `text`, timed from the start of the audio."""
+    rough: bool = False
+    """A quicker model than the final transcript's made this, so none of it is to be relied on."""
 
 
 class PostProcessor:
@@ -93,9 +99,9 @@ async def clean_deltas(
     async with aclosing(recognizer.decode(levelled(audio), options, due)) as deltas:
         async for last in deltas:
             text = cleaner.push(last.text)
-            yield Recognition(text, last.language or cleaner.language, last.confidence, last.words)
+            yield replace(last, text=text, language=last.language or cleaner.language)
     text = cleaner.flush()
-    yield Recognition(text, last.language or cleaner.language, last.confidence)
+    yield replace(last, text=text, language=last.language or cleaner.language, words=())
 
 
 async def recognize(
@@ -105,4 +111,4 @@ async def recognize(
     deltas = [delta async for delta in clean_deltas(recognizer, audio, options, due)]
     text = "".join(delta.text for delta in deltas).strip()
     words = tuple(word for delta in deltas for word in delta.words)
-    return Recognition(text, deltas[-1].language, deltas[-1].confidence, words)
+    return replace(deltas[-1], text=text, words=words)

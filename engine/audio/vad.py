@@ -42,7 +42,10 @@ class SileroVad:
 class _SileroStream:
     """Owns the model's recurrent state for one call."""
 
-    # After long music the recurrent state misses faint speech, so it is reset in quiet stretches.
+    # The recurrent state grows deaf to a voice that says one word at a time, as in a number, and to
+    # faint speech after long music. So it is reset in each pause, and now and then in a long quiet.
+    # It is not reset more often, since a fresh state also takes more noises for speech.
+    RESET_IN_A_PAUSE = frames_in(0.32)
     RESET_AFTER_FRAMES = 160
 
     def __init__(self, vad: SileroVad) -> None:
@@ -50,6 +53,7 @@ class _SileroStream:
         self._state = np.zeros((2, 1, 128), np.float32)
         self._context = silence(_CONTEXT)
         self._quiet_frames = 0
+        self._heard_voice = False
 
     def score(self, frames: Samples) -> list[float]:
         return [self._score_frame(frame) for frame in frames]
@@ -61,7 +65,10 @@ class _SileroStream:
         self._context = frame[-_CONTEXT:]
         probability = float(output[0, 0])
         self._quiet_frames = self._quiet_frames + 1 if probability < 0.1 else 0
-        if self._quiet_frames >= self.RESET_AFTER_FRAMES:
+        self._heard_voice |= probability >= 0.5
+        quiet_enough = self.RESET_IN_A_PAUSE if self._heard_voice else self.RESET_AFTER_FRAMES
+        if self._quiet_frames >= quiet_enough:
             self._state = np.zeros_like(self._state)
             self._quiet_frames = 0
+            self._heard_voice = False
         return probability

@@ -24,6 +24,7 @@ from antiphon.engine.forms.candidates import (
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape, Slot
+from antiphon.engine.forms.spelling import respelled
 from antiphon.engine.forms.transcript import LIKELY, Line, Transcript
 from antiphon.engine.language.values import corrected_digits, part_of_day
 
@@ -124,7 +125,9 @@ async def given(call: Transcript, form: Form, at: int, entries: Entries) -> Entr
     for slot, found in matching.assigned(scored):
         values = _narrowed(call, at, slot, found.values, entries.get(slot.key))
         news[slot.key] = Entry(values, at, source, found.allowed)
-    return (_amended(form, line, at, entries) if from_caller else {}) | news
+    if not from_caller:
+        return news
+    return _amended(form, line, at, entries) | news | _respelled(form, line, at, entries, news)
 
 
 def _is_from_a_result(call: Transcript, at: int, match: matching.Match) -> bool:
@@ -196,6 +199,24 @@ def _amended(form: Form, line: Line, at: int, entries: Entries) -> Entries:
         if is_number and (digits := corrected_digits(plain(old.values[0]), line.text)):
             news[slot.key] = Entry((digits,), at, Source.CALLER, fits(digits, slot.schema))
     return news
+
+
+def _respelled(form: Form, line: Line, at: int, entries: Entries, news: Entries) -> Entries:
+    names = {}
+    slots = [slot for slot in form.slots if slot.shape is Shape.TEXT and "name" in slot.label]
+    # Where the form has several names, a spelling belongs to the one that it was given for.
+    slots = [slot for slot in slots if slot.key in news] or sorted(
+        (slot for slot in slots if slot.key in entries), key=lambda slot: entries[slot.key].at
+    )[-1:]
+    for slot in slots:
+        new, old = (
+            str(each.values[0]) if (each := known.get(slot.key)) else None
+            for known in (news, entries)
+        )
+        # Each of two names takes only the spelling that is part of its own value.
+        if name := respelled(line.text if len(slots) == 1 else new or "", new, old):
+            names[slot.key] = Entry((name,), at, Source.CALLER, fits(name, slot.schema))
+    return names
 
 
 def _month(form: Form, entries: Entries) -> date | None:

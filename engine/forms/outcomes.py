@@ -15,6 +15,7 @@ _SAYS_DONE = re.compile(
 )
 """A result that opens with "Payment sent." has worked, whatever follows."""
 _STATUS = re.compile(r"(status|state|code|result|outcome)$", re.I)
+_PART_OF_ADDRESS = re.compile(r"city|street|zip|postal|country", re.I)
 _REMARK = re.compile(r"(message|msg|reason|details?)$", re.I)
 _UNFINISHED = re.compile(r"pending|await|processing|in.progress|requires|on.hold", re.I)
 
@@ -58,5 +59,7 @@ def _is_failure(key: str, value: Any) -> bool:
 def _fields(value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     """Those of an object and of the objects inside it. A list holds findings, and no verdict."""
     for key, each in value.items() if isinstance(value, dict) and depth < _DEEPEST else ():
-        yield key, each
+        # Beside a city, a state is a place.
+        if not (key.lower() == "state" and any(_PART_OF_ADDRESS.search(other) for other in value)):
+            yield key, each
         yield from _fields(each, depth + 1)

@@ -56,7 +56,7 @@ _WAIVES_CONSENT = re.compile(rf"(\bnot|n't|never|need to) {_GET_CONSENT}", re.I)
 _PERSON = re.compile(
     r"(?<!\bmy )(?<!\bour )\b(speak|talk|word with|through|transfer|connect|human|robot|machine"
     r"|bot|computer|operator|agent|manager|supervisor|boss|owner|in charge"
-    r"|staff|representative|reception|customer se)"
+    r"|staff|representative|reception|customer service)(s|r?ed|r?ing|ist)?\b"
     r"|\b(real|live|actual|a) person|\b(get|give) me some|\b(some|any)(one|body) (real|else|there)",
     re.I,
 )

@@ -17,6 +17,7 @@ from antiphon.engine.forms.reader.questions import Query
 from antiphon.engine.forms.reader.reading import Reader, Reading
 from antiphon.engine.forms.slots import Form
 from antiphon.engine.language.codes import language_code
+from antiphon.engine.language.dictated import with_spelled_words
 from antiphon.engine.language.values import stated_date
 from antiphon.engine.llm.base import ChatRequest, Message, ToolCall
 
@@ -243,7 +244,7 @@ def _lines(messages: tuple[Message, ...]) -> list[Line]:
             lines.append(Line("tool", message.text[:_LONGEST_RESULT], message, call=call))
         elif message.role == "user" and (text := _CUE.sub("", text).strip()):
             before = last.text if last and last.speaker == "agent" else ""
-            lines.append(Line("caller", text, message, before))
+            lines.append(Line("caller", with_spelled_words(text), message, before))
         elif message.role == "assistant" and text and last and last.speaker == "agent":
             lines[-1] = replace(last, text=f"{last.text} {text}"[-LONGEST_LINE:], message=message)
         elif message.role == "assistant" and text:

@@ -10,7 +10,7 @@ from antiphon.engine.backend import ModelFiles
 from antiphon.engine.forms.reader.weights import recipe
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime import hub
-from antiphon.engine.settings import READER, EngineSettings
+from antiphon.engine.settings import PARAKEET, READER, WHISPER, EngineSettings
 from antiphon.engine.tts.piper.files import DEFAULT_VOICE
 from antiphon.engine.workers.environments import (
     MINICPMO,
@@ -21,7 +21,8 @@ from antiphon.engine.workers.environments import (
 )
 
 _FACTS = {
-    "openai/whisper-base": ("0.3 GB", "Apache-2.0"),
+    WHISPER: ("0.3 GB", "Apache-2.0"),
+    PARAKEET: ("2.5 GB", "CC-BY-4.0"),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("0.7 GB", "Apache-2.0"),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("3.4 GB", "Apache-2.0"),
     READER: ("0.09 GB", "Apache-2.0"),

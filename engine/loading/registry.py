@@ -28,18 +28,24 @@ class Entry:
     """Whether other settings ask for this back end, when none is named."""
 
 
-def _names_qwen3_asr(settings: EngineSettings) -> bool:
-    try:
-        config = json.loads((Path(settings.asr).expanduser() / "config.json").read_bytes())
-        return bool(config["model_type"] == "qwen3_asr")
-    except (OSError, ValueError, KeyError, TypeError):
-        return "qwen3-asr" in settings.asr.lower()
+def _asr_is(model_type: str, in_its_name: str) -> Callable[[EngineSettings], bool]:
+    """A folder tells its kind of model. A hub id is judged by its name, without the network."""
+
+    def matches(settings: EngineSettings) -> bool:
+        try:
+            config = json.loads((Path(settings.asr).expanduser() / "config.json").read_bytes())
+            return bool(config["model_type"] == model_type)
+        except (OSError, ValueError, KeyError, TypeError):
+            return in_its_name in settings.asr.lower()
+
+    return matches
 
 
 # A stage's first row is its default. Where the settings imply several rows, the last one wins.
 BUILT_IN = (
     Entry("asr", "whisper", "asr.whisper.recognizer"),
-    Entry("asr", "qwen3", "asr.qwen3", _names_qwen3_asr),
+    Entry("asr", "parakeet", "asr.parakeet", _asr_is("parakeet_tdt", "parakeet")),
+    Entry("asr", "qwen3", "asr.qwen3", _asr_is("qwen3_asr", "qwen3-asr")),
     Entry("asr", "remote", "asr.remote.recognizer", lambda settings: settings.asr_url),
     Entry("llm", "onnx", "llm.onnx"),
     Entry("llm", "torch", "llm.torch", lambda settings: settings.device == "cuda"),

@@ -14,6 +14,8 @@ from antiphon.engine.settings.speech import TtsSettings
 DEFAULT_INSTRUCTIONS = (
     "This is a friendly spoken conversation. Give short, direct, helpful answers."
 )
+WHISPER = "openai/whisper-base"
+PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
 READER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
@@ -39,15 +41,20 @@ class EngineSettings(TtsSettings):
     )
 
     asr: str = Field(
-        "openai/whisper-base", description="A Whisper or Qwen3-ASR model: a hub id or a folder."
+        WHISPER, description="A Whisper, Parakeet TDT or Qwen3-ASR model: a hub id or a folder."
+    )
+    whisper: str = Field(
+        WHISPER,
+        description="The Whisper that works beside Parakeet, on partial transcripts, single words "
+        "and other languages.",
     )
     asr_backend: str | None = Field(
         None,
-        description="whisper, qwen3, remote or package.module:factory. Unset: told from --asr-url "
-        "and --asr.",
+        description="whisper, parakeet, qwen3, remote or package.module:factory. Unset: told from "
+        "--asr-url and --asr.",
     )
     asr_device: Literal["cpu", "cuda"] | None = Field(
-        None, description="Where Qwen3-ASR runs. Unset: on --device."
+        None, description="Where Parakeet or Qwen3-ASR runs. Unset: on --device."
     )
     asr_url: str | None = Field(None, description="An OpenAI-compatible transcription endpoint.")
     asr_model: str | None = Field(None, description="The model to ask that endpoint for.")

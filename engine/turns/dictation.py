@@ -7,8 +7,10 @@ from antiphon.engine.language.lexicon import Lexicon
 from antiphon.engine.language.words import is_question, words_of
 from antiphon.engine.turns.tuning import TUNING
 
-# Recognizers write spelled letters as "B, L, U" or "B-L-U", and "BLU" if nothing else was said.
-_SPELLED = re.compile(r"(?:\b[A-Z\d][ ,-]+[A-Z]|(?:\b[A-Z]\. ?){2}[A-Z]|^[A-Z][A-Z\d]+)\W*$")
+# Three spelled letters have been joined by now, as "BLU". Two are still apart.
+_SPELLED = re.compile(
+    r"(?:\b[A-Z\d][ ,-]+[A-Z]|(?:\b[A-Z]\. ?){2}[A-Z]|^[A-Z][A-Z\d]+|\b[A-Z]{3,})[^\w?]*$"
+)
 _DOMAINS = frozenset("com org net edu gov io uk de es fr pt br".split())
 _LONGEST_TAIL = 80
 _VALUE_WITHIN_WORDS = 12

@@ -16,32 +16,11 @@ import numpy as np
 from transformers import WhisperForConditionalGeneration
 
 from antiphon.engine.runtime.onnx_graph import Graph, Value
+from antiphon.engine.runtime.onnx_int8 import multiply_by_blocks, multiply_by_rows
 
 Memory = tuple[Value, Value, Value | None]
 """Keys, values, and what to add to their scores."""
-_BLOCK = 128
 _ENGLISH_ONLY_VOCABULARY = 51_864
-_TINY = np.float32(1e-12)
-
-
-def multiply_by_rows(net: Graph, x: Value, weight: Any) -> Value:
-    """The faster product for hundreds of rows."""
-    # Seven bits, since sums of eight-bit products overflow on CPUs without VNNI.
-    scale = np.maximum(np.abs(weight).max(axis=1) / 63, _TINY)
-    integers = np.round(weight.T / scale).astype(np.int8)
-    # The operator gives all rows one scale, which Whisper's few huge activations would set.
-    peak = net.op("Max", net.op("ReduceMax", net.op("Abs", x), [-1]), _TINY)
-    product = net.op("DynamicQuantizeMatMul", net.op("Div", x, peak), integers, scale)
-    return net.op("Mul", product, peak)
-
-
-def multiply_by_blocks(net: Graph, x: Value, weight: Any) -> Value:
-    """A row's result does not depend on the rows beside it, as checking a guess requires."""
-    blocks = weight.reshape(len(weight), -1, _BLOCK)
-    scale = np.maximum(np.abs(blocks).max(axis=2, keepdims=True) / 127, _TINY)
-    integers = (np.round(blocks / scale) + 128).astype(np.uint8)
-    sizes = {"N": weight.shape[0], "K": weight.shape[1], "bits": 8, "block_size": _BLOCK}
-    return net.op("MatMulNBits", x, integers, scale.reshape(-1), accuracy_level=4, **sizes)
 
 
 class Layers(Graph):

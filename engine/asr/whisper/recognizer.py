@@ -38,7 +38,7 @@ _LOOP_TOKENS = 48
 
 def open_backend(settings: EngineSettings, compute: Compute) -> "Whisper":
     if settings.asr_device == "cuda":
-        raise SetupError("Whisper runs on the CPU only. For a GPU, use Qwen3-ASR or --asr-url")
+        raise SetupError("Whisper runs on the CPU only. For a GPU, use Parakeet or Qwen3-ASR")
     return load_whisper(settings.asr, settings.cache_dir, compute)
 
 
@@ -109,6 +109,11 @@ class Whisper:
             words = await run(lambda: self._align(decoder, prompt, heard.text, seconds), due)
             heard = replace(heard, words=tuple(words))
         yield heard
+
+    async def detect_language(self, audio: Samples, options: TranscribeOptions, due: Due) -> str:
+        decoder = await self._compute.run(lambda: self._runtime.listen(audio), due)
+        seconds = len(audio) / INPUT_RATE
+        return await self._compute.run(lambda: self._detect(decoder, options, seconds), due)
 
     def _align(
         self, decoder: Decoder, prompt: list[int], text: str, seconds: float

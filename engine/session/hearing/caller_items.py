@@ -55,7 +55,7 @@ def add_item(
 
 async def _transcribe(context: SessionContext, audio: Samples) -> str:
     stages = context.stages
-    options = replace(context.config.transcription, expected_language=context.language)
+    options = replace(context.config.hinted_transcription, expected_language=context.language)
     passages = transcribe_recording(audio, stages.recognizer, stages.vad, stages.compute, options)
     return "".join([passage.text async for passage in passages])
 

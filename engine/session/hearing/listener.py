@@ -226,7 +226,9 @@ class Listener:
         context = self._context
         recognizer = context.stages.recognizer
         options = replace(
-            context.config.transcription,
+            context.config.hinted_transcription,
+            # In a transcription session, the partial transcripts are what the client came for.
+            partial=not (request.final or context.config.transcribe_only),
             previous=utterance.finished,
             guess=request.span.hypothesis,
             expected_language=context.language,

@@ -15,6 +15,7 @@ _CLEAR_VOICE = 0.8
 _USUAL_THRESHOLD = TurnDetection().threshold
 _SHORTEST_WORD = frames_in(0.2)
 _SURELY_SPEECH = frames_in(0.8)
+_A_PHRASE = frames_in(1.5)
 _LEAST_CONFIDENCE = 0.1
 # Some recognizers report no confidence, and so claim 1 for anything.
 _MOST_CONFIDENCE = 0.85
@@ -39,3 +40,9 @@ def is_speech(
     return (
         clear >= _SURELY_SPEECH or clarity + min(confidence, _MOST_CONFIDENCE) >= _ENOUGH_EVIDENCE
     )
+
+
+def is_surely_speech(voice: Sequence[float], threshold: float = _USUAL_THRESHOLD) -> bool:
+    """Whether there is so much clear voice that a transcript without words must be a mistake."""
+    scale = min(1.0, threshold / _USUAL_THRESHOLD)
+    return sum(each >= _CLEAR_VOICE * scale for each in voice) >= _A_PHRASE

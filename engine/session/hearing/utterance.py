@@ -13,8 +13,9 @@ from antiphon.engine.asr.base import Recognition
 from antiphon.engine.audio.pcm import Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.jobs import Failure
+from antiphon.engine.language.dictated import written_down
 from antiphon.engine.session.hearing.front_end import ScoredFrame
-from antiphon.engine.session.hearing.phantoms import VOICE, is_speech
+from antiphon.engine.session.hearing.phantoms import VOICE, is_speech, is_surely_speech
 from antiphon.engine.session.history.items import Playhead, new_id
 
 PAUSE = 3
@@ -29,6 +30,7 @@ _LONG_QUIET = frames_in(5)
 _SHORTEST_GLANCE = frames_in(0.25)
 _FADED_DB = 10
 _SOFT_ONSET = frames_in(0.2)
+_NOT_UNDERSTOOD = Failure("asr", "the recognizer found no words in clear speech")
 
 
 @dataclass(eq=False)
@@ -209,11 +211,15 @@ class Utterance:
         if request.voiced_end > span.voiced_end:
             return
         spoken = is_speech(recognition.confidence, request.voice(), threshold)
-        text = recognition.text if spoken else ""
+        text = written_down(recognition.text, recognition.language) if spoken else ""
+        if not (text or failure) and is_surely_speech(request.voice(), threshold):
+            failure = _NOT_UNDERSTOOD
         # Once the audio reaches the stretch where a forced cut may fall, this transcript confirms
         # no words at all, since some of them may move to the next span.
         safe = len(request.frames) <= _CUT_ANYWAY_AFTER - _CUT_SEARCH
-        span.words.update(text, safe and not span.closed, recognition.language)
+        span.words.update(
+            text, safe and not (span.closed or recognition.rough), recognition.language
+        )
         span.hypothesis = recognition.text
         span.confidence = recognition.confidence
         if not request.glance:

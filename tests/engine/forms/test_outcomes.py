@@ -13,6 +13,7 @@ from antiphon.engine.forms.outcomes import Outcome, outcome_of
         ({"status": "queued"}, Outcome.DONE),
         ({"error": None, "code": 200}, Outcome.DONE),
         ("Payment sent. No further action is needed.", Outcome.DONE),
+        ({"id": 7, "address": {"city": "Reno", "state": "NV"}}, Outcome.DONE),
         (False, Outcome.FAILED),
         ({"id": 7, "error": {"message": "Card declined"}}, Outcome.FAILED),
         ({"data": {"success": False}}, Outcome.FAILED),

@@ -6,6 +6,7 @@ import pytest
 
 from antiphon.engine.forms import wording
 from antiphon.engine.forms.outcomes import Outcome
+from antiphon.engine.forms.phrasing import mentions_a_person
 from tests.engine.forms.calls import (
     BOOK,
     BOOKING,
@@ -204,3 +205,16 @@ async def test_a_new_reference_is_said_digit_by_digit(reader):
     await call.say("Yes.")
     said, _ = await call.result({"status": "booked", "reference": "60417"})
     assert said == "That's done. The reference is 6 0 4 1 7."
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("Am I talking to a bot?", True),
+        ("Can I be transferred to the receptionist?", True),
+        ("Both, and a bottle of water.", False),
+        ("Turn the speakers up throughout the house.", False),
+    ],
+)
+def test_only_whole_words_are_about_a_person(words, expected):
+    assert mentions_a_person(words) is expected
