@@ -11,7 +11,9 @@ from antiphon.engine.language.number_words import is_number
 
 _MOST_HINTS = 1000
 _MOST_SEARCHED = 100_000
-_WORD = re.compile(r"(?<!\w)[^\W\d_]{2,30}(?:['’-][^\W\d_]{2,30}){0,3}(?!\w)")
+_WORD = re.compile(
+    r"(?<!\w)(?:[^\W\d_]['’](?=[A-Z]))?[^\W\d_]{2,30}(?:['’-][^\W\d_]{2,30}){0,3}(?!\w)"
+)
 _SENTENCE_END = re.compile(r"(?<=[^\W\dA-Z]{3})[.!?]\s+|\n")
 """A full stop after "Dr" or an initial ends nothing."""
 _LONGEST_LIST_ITEM = 3
