@@ -159,6 +159,8 @@ def _ending(word: str, rest: str, opens_line: bool) -> Boundary | None:
     core = _core(word)
     if core.endswith(("!", "?", "。", "！", "？", "।", "؟")):
         return Boundary.SENTENCE
+    if core.endswith(",") and f"{core.rstrip('.,').lower()}." in english.DAYS:
+        return None  # Only what follows shows "Sat," to be a day.
     if core.endswith((",", ";", ":", "—", "–", "...", "…", "，", "、", "；", "،")):
         return Boundary.COMMA
     if not core.endswith(".") or core.lower() in english.LEADING_ABBREVIATIONS:

@@ -1,5 +1,9 @@
 """The English vocabulary that clause splitting and normalisation consult."""
 
+from babel.dates import get_day_names, get_month_names
+
+from antiphon.engine.tts.text import units
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -26,10 +30,7 @@ LEADING_ABBREVIATIONS = {
 }
 """These lead into the next word, so their full stop does not end a sentence."""
 
-MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
+MONTH_NAMES = tuple(name.lower() for name in get_month_names(locale="en").values())
 
 ABBREVIATIONS = {
     "etc.": "et cetera",
@@ -63,17 +64,8 @@ BEFORE_A_NUMBER = {
     "pp.": "pages",
 }
 
-DAYS = {
-    "mon.": "Monday",
-    "tue.": "Tuesday",
-    "tues.": "Tuesday",
-    "wed.": "Wednesday",
-    "thu.": "Thursday",
-    "thurs.": "Thursday",
-    "fri.": "Friday",
-    "sat.": "Saturday",
-    "sun.": "Sunday",
-}
+DAYS = {f"{name[:3].lower()}.": name for name in get_day_names(locale="en").values()}
+DAYS |= {"tues.": "Tuesday", "thurs.": "Thursday"}
 
 STREETS = {
     "st.": "street",
@@ -132,75 +124,24 @@ CURRENCIES |= {"EUR": CURRENCIES["€"], "GBP": CURRENCIES["£"], "JPY": CURRENC
 SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion", "t": "trillion"}
 
 UNITS = {
-    "km": ("kilometer", "kilometers"),
-    "cm": ("centimeter", "centimeters"),
-    "mm": ("millimeter", "millimeters"),
-    "ft": ("foot", "feet"),
-    "mi": ("mile", "miles"),
-    "kg": ("kilogram", "kilograms"),
-    "g": ("gram", "grams"),
-    "mg": ("milligram", "milligrams"),
-    "lb": ("pound", "pounds"),
-    "lbs": ("pound", "pounds"),
-    "oz": ("ounce", "ounces"),
-    "ml": ("milliliter", "milliliters"),
-    "tsp": ("teaspoon", "teaspoons"),
-    "tbsp": ("tablespoon", "tablespoons"),
-    "ms": ("millisecond", "milliseconds"),
-    "min": ("minute", "minutes"),
-    "hr": ("hour", "hours"),
-    "hrs": ("hour", "hours"),
-    "mph": ("mile per hour", "miles per hour"),
-    "km/h": ("kilometer per hour", "kilometers per hour"),
-    "MB": ("megabyte", "megabytes"),
-    "GB": ("gigabyte", "gigabytes"),
-    "TB": ("terabyte", "terabytes"),
-    "°C": ("degree Celsius", "degrees Celsius"),
-    "°F": ("degree Fahrenheit", "degrees Fahrenheit"),
-    "°": ("degree", "degrees"),
-    "%": ("percent", "percent"),
+    symbol: tuple(units.unit_name(key, count, "en").replace("-", " ") for count in (1, 2))
+    for symbol, key in units.IN_ENGLISH.items()
+} | {
     "¢": ("cent", "cents"),
-    "m": ("meter", "meters"),
-    "yd": ("yard", "yards"),
-    "m²": ("square meter", "square meters"),
-    "km²": ("square kilometer", "square kilometers"),
-    "ft²": ("square foot", "square feet"),
-    "m³": ("cubic meter", "cubic meters"),
-    "mcg": ("microgram", "micrograms"),
-    "µg": ("microgram", "micrograms"),
-    "L": ("liter", "liters"),
-    "mL": ("milliliter", "milliliters"),
-    "dL": ("deciliter", "deciliters"),
-    "gal": ("gallon", "gallons"),
-    "sec": ("second", "seconds"),
-    "mins": ("minute", "minutes"),
-    "h": ("hour", "hours"),
-    "mo": ("month", "months"),
-    "yr": ("year", "years"),
-    "m/s": ("meter per second", "meters per second"),
-    "mpg": ("mile per gallon", "miles per gallon"),
     "bpm": ("beat per minute", "beats per minute"),
-    "mmHg": ("millimeter of mercury", "millimeters of mercury"),
-    "kcal": ("kilocalorie", "kilocalories"),
-    "KB": ("kilobyte", "kilobytes"),
     "Mbps": ("megabit per second", "megabits per second"),
     "Gbps": ("gigabit per second", "gigabits per second"),
-    "Hz": ("hertz", "hertz"),
-    "kHz": ("kilohertz", "kilohertz"),
-    "MHz": ("megahertz", "megahertz"),
-    "GHz": ("gigahertz", "gigahertz"),
-    "kW": ("kilowatt", "kilowatts"),
-    "kWh": ("kilowatt hour", "kilowatt hours"),
     "mAh": ("milliamp hour", "milliamp hours"),
     "dB": ("decibel", "decibels"),
 }
+AFTER_A_FRACTION = _words("of a an off full price cup inch") | {one for one, _ in UNITS.values()}
 
 NOT_PLURAL = _words(
     "is was has as this its his us yes thus plus unless perhaps always does expires works ships "
     "arrives leaves departs starts ends needs shows says remains appears looks seems belongs lands"
 )
 
-BEFORE_A_DATE = _words("on expires expiry expiration exp due until since dated")
+BEFORE_A_DATE = _words("on expires expiry expiration exp due until since dated next every")
 
 BEFORE_A_YEAR = MONTHS | _words("in since until by from of year during before after circa was")
 

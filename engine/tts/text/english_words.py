@@ -1,8 +1,8 @@
-"""English readings that depend on a word's neighbours: abbreviations, units, days and years."""
+"""English readings that depend on a word's neighbours: abbreviations, units, letters and years."""
 
 import re
 
-from antiphon.engine.tts.text import english, numerals, signs
+from antiphon.engine.tts.text import english, english_dates, numerals, signs
 from antiphon.engine.tts.text.locales import Locale
 from antiphon.engine.tts.text.tokens import Line
 
@@ -21,13 +21,13 @@ def counts(word: str) -> bool:
 def read(line: Line, at: int, locale: Locale) -> str:
     """With the word's punctuation, less the full stop of an abbreviation."""
     token = line[at]
-    if expansion := _abbreviation(line, at):
+    if expansion := english_dates.read(line, at, counts) or _abbreviation(line, at):
         return expansion
     if any(map(str.isnumeric, token.text)) and not _measure_name(line, at):
         # Without a comma, "20 25" would be heard as one number.
         in_a_list = token.text.isdecimal() and line.after(at).isdecimal()
         return _numeral(line, at, locale).rstrip() + ("," if in_a_list else token.marks)
-    return _word(line, at) + token.marks
+    return _letters(line, at, _word(line, at), locale) + token.marks
 
 
 def spaced_thousands(line: Line, at: int) -> list[str]:
@@ -51,7 +51,9 @@ def _abbreviation(line: Line, at: int) -> str | None:
     if token.text in english.COMPASS and _in_street_name(line, at):
         return english.COMPASS[token.text] + rest
     if key in english.BEFORE_A_NUMBER and re.match(r"#?\d", following):
-        return english.BEFORE_A_NUMBER[key] + rest if token.marks or key != "no." else None
+        # "No." names a number only within a sentence, and not in "It is no. 3 seats are left".
+        numbers = token.marks == "." and line.before(at) and not counts(line.after(at + 1))
+        return english.BEFORE_A_NUMBER[key] + rest if numbers or key != "no." else None
     if not token.marks.startswith("."):
         return None
     if name := _measure_name(line, at):
@@ -61,9 +63,6 @@ def _abbreviation(line: Line, at: int) -> str | None:
             return _inches_or_square(line, at)
         if half := numerals.MERIDIEM.fullmatch(key):
             return numerals.meridiem(half[1]) + rest
-    if key in english.DAYS and token.text.istitle() and (rest or following):
-        dated = following.lower() in english.MONTHS or following[:1].isdecimal()
-        return english.DAYS[key] + rest if dated or key not in ("sat.", "sun.") else None
     expansion = english.LEADING_ABBREVIATIONS.get(key) or english.ABBREVIATIONS.get(key)
     return expansion + rest if expansion and key != "no." else None
 
@@ -119,19 +118,13 @@ def _numeral(line: Line, at: int, locale: Locale) -> str:
         named = following[:1].isupper() or following[:1].isdecimal()
         if named and any(_is_street(line[at + step].text) for step in (2, 3, 4)):
             return numerals.house_number(text)
-    follows_month = line[at - 1].text.istitle() and before in english.MONTHS
-    if (days := re.fullmatch(r"([0-3]?\d)(?:[-–]([0-3]?\d))?", text)) and not counts(following):
-        if follows_month and line[at - 1].marks in ("", "."):
-            return " to ".join(numerals.ordinal(day) for day in days.groups() if day)
-        if following.istitle() and following.lower() in english.MONTH_NAMES and not days[2]:
-            return f"{'' if before == 'the' else 'the '}{numerals.ordinal(text)} of"
     if re.fullmatch(r"\d\d?/\d\d?", text):
-        if before in english.BEFORE_A_DATE:
-            return " slash ".join(numerals.number(part) for part in text.split("/"))
-        if following in ("stars", "points"):
+        if following in ("stars", "points") or before in ("rated", "scored"):
             return " out of ".join(map(numerals.number, text.split("/")))
         if line.before(at).isdecimal():
             return f"and {numerals.read(text)}"
+    if re.fullmatch(r"\d{1,3}(?:\.\d+)?s", text) and (reading := _with_an_s(line, at)):
+        return reading
     if numerals.is_year(text):
         dated = before in english.BEFORE_A_YEAR or not following.endswith("s")
         named = following in english.UNITS or following in english.CURRENCIES
@@ -140,6 +133,33 @@ def _numeral(line: Line, at: int, locale: Locale) -> str:
     if text.startswith("#") and before in ("number", "no"):
         text = text[1:]
     return numerals.read(signs.name_signs_among_digits(numerals.name_areas(text), locale))
+
+
+def _with_an_s(line: Line, at: int) -> str | None:
+    """ "30s" is a decade after "the" or "late", seconds after "in", and else read as written."""
+    amount = line[at].text[:-1]
+    # In "10s or 20s" the first decides for both.
+    first = at - 2 if line[at - 2].text.endswith("0s") else at
+    before = line.before(first).lower()
+    decades = before in english.DETERMINERS - {"a", "an"} or before in ("early", "mid", "late")
+    if decades or line[at].written[:1] in "'‘":
+        return None
+    timed = before in ("in", "for", "after", "every", "within", "wait", "takes", "about")
+    unit = numerals.unit("sec", amount) if timed or line.after(at) == "ago" else "S"
+    return f"{numerals.number(amount)} {unit}"
+
+
+def _letters(line: Line, at: int, text: str, locale: Locale) -> str:
+    """Left alone, a voice says "Roman four" for IV, and takes the letter A for the article."""
+    before = line.before(at)
+    following = line.after(at)
+    opens = not before[-1:].isalnum() or line[at].written[:1] in '"“'
+    is_article = following[:1].isalnum() and (opens or following[:1].isupper())
+    if text != "A" or not is_article or following in ("and", "or", "is") or len(following) == 1:
+        text = re.sub(r"(?<![\w.'’])A(?![\w.'’])", locale.letter("A"), text)
+    if text in _ROMAN and (text == "II" or len(text) > 2):
+        return numerals.number(str(_ROMAN.index(text) + 1))
+    return re.sub(r"\b[IVX]{2,}(?=s?\b)", lambda letters: " ".join(letters[0]), text)
 
 
 def _measure_name(line: Line, at: int) -> str | None:

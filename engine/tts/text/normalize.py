@@ -9,6 +9,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 from functools import partial
+from typing import Protocol
 
 from anyascii import anyascii
 
@@ -32,6 +33,25 @@ _LATIN_SCRIPT = frozenset(
     "ca cs cy da de en es fi fr hu id is it lb lv nl no pl pt ro sk sl sv sw tr vi".split()
 )
 _NO_ENTRIES = Pronunciations()
+# After a date or seconds, "-05:00" is an offset. After a bare "15:30" it would end a range.
+_TIMESTAMP = re.compile(
+    r"([\d-]{10}(?=T))?T?(\d\d:\d\d(?(1)(?::\d\d)?|:\d\d))(?:\.\d+)?(Z|[-−+].+)?"
+)
+_OFFSET = re.compile(r"(.*(?:GMT|UTC))?([-–−+])([01]?\d)(?::?([0-5]\d))?")
+
+
+class Normalizer(Protocol):
+    """All that the speaker asks of text normalisation. `spoken_words` is the built-in one."""
+
+    def __call__(
+        self,
+        words: Sequence[str],
+        language: str | None,
+        before: Sequence[str],
+        own: Pronunciations,
+        /,
+    ) -> list[str]:
+        """What to say for each of a clause's words: maybe several words, maybe nothing."""
 
 
 def spoken_words(
@@ -40,9 +60,7 @@ def spoken_words(
     before: Sequence[str] = (),
     pronunciations: Pronunciations = _NO_ENTRIES,
 ) -> list[str]:
-    """What to say for each of a clause's words: maybe several words, maybe nothing.
-
-    Markup and emoji go in any language. Numbers and signs are spelled out in those that have a
+    """Markup and emoji go in any language. Numbers and signs are spelled out in those that have a
     file in `locales`, and otherwise left to the voice's own rules.
     """
     locale = locale_for(language)
@@ -58,6 +76,9 @@ def spoken_words(
             text, count = _read(line, at, locale)
         else:
             text, count = _left_to_the_voice(line, at), 1
+        if spoken and spoken[-1].endswith(".") and line[at].text[:1].isdecimal():
+            # A voice does not pause at a full stop unless a capital follows.
+            text = text[:1].upper() + text[1:]
         spoken += [text, *[""] * (count - 1)]
     return _without_bare_marks(spoken)
 
@@ -89,6 +110,8 @@ def _read(line: Line, at: int, locale: Locale) -> tuple[str, int]:
     if len(token.text) > _LONGEST_RUN:
         runs = textwrap.wrap(token.text, _LONGEST_RUN, break_on_hyphens=False)
         return " ".join(_read(Line([Token(run)]), 0, locale)[0] for run in runs) + token.marks, 1
+    if zoned := _read_zoned(token.text, line.before(at), locale):
+        return zoned + token.marks, 1
     counts = english_words.counts if locale.english else other_languages.counts
     for reading in (signs.read_lone_sign(line, at, locale), read_code(line, at, locale, counts)):
         if reading is not None:
@@ -97,13 +120,29 @@ def _read(line: Line, at: int, locale: Locale) -> tuple[str, int]:
         return locale.spell(int("".join(groups))) + line[at + len(groups) - 1].marks, len(groups)
     if locale.english:
         return signs.name_other_signs(english_words.read(line, at, locale), locale), 1
-    if day := other_languages.read_day(line, at, locale):
-        return day, 1
+    if reading := other_languages.read_by_neighbours(line, at, locale):
+        return reading, 1
     text, count = other_languages.phrase_at(line, at, locale)
     if any(map(str.isdigit, text)):
         text = signs.name_signs_among_digits(text, locale)
         text = other_languages.read(text, line[at - 1].lower, locale)
     return signs.name_other_signs(text, locale) + line[at + count - 1].marks, count
+
+
+def _read_zoned(text: str, before: str, locale: Locale) -> str | None:
+    """A timestamp, or an offset from UTC, whose sign is neither a hyphen nor a range's dash."""
+    stamp = _TIMESTAMP.fullmatch(text)
+    if stamp and (stamp[1] or stamp[3]) and _OFFSET.fullmatch((stamp[3] or "Z").replace("Z", "+0")):
+        zone = stamp[3] and "UTC" + stamp[3].removesuffix("Z")
+        parts = filter(None, (stamp[1], re.sub("(?<=:..):00$", "", stamp[2]), zone))
+        return ", ".join(_read(Line([Token(part)]), 0, locale)[0] for part in parts)
+    offset = _OFFSET.fullmatch(text)
+    if not offset or not (offset[1] or before in ("GMT", "UTC")):
+        return None
+    zone = _read(Line([Token(offset[1] or "")]), 0, locale)[0]
+    minutes = locale.spell(int(offset[4])) if int(offset[4] or 0) else ""
+    sign = locale.signs["+" if offset[2] == "+" else "−"]
+    return f"{zone} {sign} {locale.spell(int(offset[3]))} {minutes}".strip()
 
 
 def _left_to_the_voice(line: Line, at: int) -> str:

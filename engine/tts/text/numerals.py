@@ -106,9 +106,10 @@ def _fraction_sign(match: re.Match[str]) -> str:
 
 
 def _duration(match: re.Match[str]) -> str:
-    hours, minutes, seconds = map(int, match.groups())
-    clock = f"{_spell(hours)} {'oh ' if minutes < 10 else ''}{_spell(minutes)}"
-    return f"{clock} and {_spell(seconds)} second{'s' * (seconds != 1)}"
+    """Leaves the hours and minutes to the rule for times."""
+    seconds = str(int(match[3]))
+    clock = f"{match[1]}:{match[2]}"
+    return clock if seconds == "0" else f"{clock} and {seconds} {unit('sec', seconds)}"
 
 
 def _decade(match: re.Match[str]) -> str:
@@ -136,7 +137,7 @@ def _telephone(match: re.Match[str]) -> str:
 
 # The most particular shapes come first: each rule sees only the digits that earlier ones left.
 _RULES: Rules = [
-    (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)(?:\b|T)", lambda m: _date(m[1], m[3], m[4])),
+    (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)\b", lambda m: _date(m[1], m[3], m[4])),
     (rf"(?<![\w.])(\d\d?)([-/]|\.(?=\d+\.\d{{4}}))(\d\d?)\2({_YEAR}|\d\d)\b", _numeric_date),
     (r"\b(?:\d{1,3}-)?\d{3}[-.]\d{3}[-.]\d{4}\b|\b1-8\d\d-(?=[A-Z])", _telephone),
     (rf"\b({_YEAR})[-–]({_YEAR}|\d\d)\b", lambda m: f"{year(m[1])} to {year(m[2])}"),

@@ -4,32 +4,14 @@ import re
 
 from babel.dates import get_month_names
 from babel.numbers import get_currency_name
-from babel.units import format_unit
 
 from antiphon.engine.tts.text.locales import Locale
 from antiphon.engine.tts.text.tokens import Line, Rules, rewrite
+from antiphon.engine.tts.text.units import METRIC, unit_name
 
 _CURRENCIES = {"R$": "BRL", "US$": "USD", "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY"}
 _CURRENCIES |= {code: code for code in ("EUR", "USD", "CHF", "GBP", "BRL", "MXN")}
-_UNITS = {
-    "km/h": "speed-kilometer-per-hour",
-    "km": "length-kilometer",
-    "m": "length-meter",
-    "cm": "length-centimeter",
-    "mm": "length-millimeter",
-    "kg": "mass-kilogram",
-    "g": "mass-gram",
-    "mg": "mass-milligram",
-    "l": "volume-liter",
-    "ml": "volume-milliliter",
-    "h": "duration-hour",
-    "min": "duration-minute",
-    "°C": "temperature-celsius",
-    "°F": "temperature-fahrenheit",
-    "°": "angle-degree",
-    "MB": "digital-megabyte",
-    "GB": "digital-gigabyte",
-}
+_UNITS = METRIC | {"l": "liter"}
 _NAMED = _CURRENCIES | _UNITS | {"%": "%"}
 _CURRENCY = "|".join(map(re.escape, _CURRENCIES))
 _UNIT = "|".join(sorted(map(re.escape, _NAMED), key=len, reverse=True))
@@ -63,13 +45,26 @@ def phrase_at(line: Line, at: int, locale: Locale) -> tuple[str, int]:
     return text, end + 1 - at
 
 
-def read_day(line: Line, at: int, locale: Locale) -> str | None:
-    """A day before a month's name, where the language says it as an ordinal. Drops its stop."""
+def read_by_neighbours(line: Line, at: int, locale: Locale) -> str | None:
+    """A day before a month's name, less its stop, or a number that agrees with its noun."""
     token = line[at]
     months = {name.lower() for name in get_month_names(locale=locale.code).values()}
-    if line[at + 1].lower in months and token.marks == "." and re.fullmatch(r"\d\d?", token.text):
+    if line[at + 1].lower in months and token.marks in "." and re.fullmatch(r"\d\d?", token.text):
         return _day(int(token.text), locale, line[at - 1].lower)
+    if re.fullmatch(r"[1-9]\d{0,2}", token.text) and _counts_a_noun(line, at, locale):
+        return _before_noun(token.text, locale.is_feminine(line.after(at)), locale)
     return None
+
+
+def _counts_a_noun(line: Line, at: int, locale: Locale) -> bool:
+    """As in "1 casa", but not "pulse 1 para" or "la mesa 1 está"."""
+    noun = line.after(at)
+    if noun in _NAMED or noun.lower() in locale.words["scales"].split() or not noun.isalpha():
+        return False
+    if locale.code == "de":
+        return line[at].text == "1" and noun.istitle() and not line.before(at).istitle()
+    labels = line[at - 2].lower in locale.words["articles"].split() and not counts(noun)
+    return noun.islower() and noun not in locale.not_nouns and not labels
 
 
 def read(text: str, before: str, locale: Locale) -> str:
@@ -122,7 +117,7 @@ def number(written: str, locale: Locale) -> str:
 
 
 def _before_noun(written: str, feminine: bool, locale: Locale) -> str:
-    """One, and in Portuguese two, agree with what they count."""
+    """One, the hundreds, and in Portuguese two, agree with what they count."""
     spoken = number(written, locale)
     if _parts(written)[1]:
         return spoken
@@ -132,6 +127,8 @@ def _before_noun(written: str, feminine: bool, locale: Locale) -> str:
     )
     if feminine and "two" in words:
         spoken = re.sub(f"{words['two']}$", words["two_feminine"], spoken)
+    if feminine and len(written) == 3:
+        spoken = spoken.replace("entos", "entas")
     return re.sub("veintiun$", "veintiún", spoken)
 
 
@@ -160,12 +157,12 @@ def _measure(written: str, scale: str, sign: str, locale: Locale) -> str:
         if sign == "$":
             name = name.split()[0].removeprefix("US-")
     else:
-        name = format_unit(count, key, "long", locale=locale.code).removeprefix(str(count)).strip()
+        name = unit_name(key, count, locale.code)
     if scale:
         of = "" if scale.strip() in ("mil", "mille") else locale.words["of"]
         return f"{_scaled(written, scale, locale)} {of} {name}"
     of = locale.words["of"] if whole.endswith("000000") and (has_cents or not decimals) else ""
-    spoken = f"{_before_noun(written, key in locale.feminine, locale)} {of} {name}"
+    spoken = f"{_before_noun(written, locale.is_feminine(name), locale)} {of} {name}"
     if has_cents and int(decimals):
         return locale.words["money"].format(whole=spoken, cents=locale.spell(int(decimals)))
     return spoken

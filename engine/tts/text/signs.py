@@ -27,6 +27,8 @@ def read_lone_sign(line: Line, at: int, locale: Locale) -> str | None:
     if sign == "#" or not re.match(_BEGINS_AMOUNT, after):
         between_letters = len(before) == len(after) == 1
         return "," if sign == ">" and not between_letters else None
+    if before in ("GMT", "UTC") and sign in "-–":
+        return locale.signs["−"]
     if not follows_amount and len(before) != 1:
         return locale.words["about"] if sign == "~" else None
     if sign in "-–":

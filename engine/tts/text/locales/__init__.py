@@ -4,6 +4,7 @@ Numbers come from num2words, and the names of months, units and currencies from 
 language that both know needs only a file here.
 """
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,8 +28,8 @@ class Locale:
     announce_a_code: frozenset[str]
     lead_to_a_code: frozenset[str]
     """These may stand between such a word and its code, as in "the code is 1234"."""
-    feminine: frozenset[str]
-    """The units and currencies that change the word for one."""
+    not_nouns: frozenset[str]
+    """Common words that follow a number without being counted by it."""
 
     @property
     def english(self) -> bool:
@@ -39,6 +40,10 @@ class Locale:
 
     def digits(self, text: str) -> str:
         return " ".join(_digit(self, int(c)) for c in text if c.isdecimal())
+
+    def is_feminine(self, noun: str) -> bool:
+        """A guess from the ending. A wrong one is poor grammar, but never another number."""
+        return bool(re.search(f"(?:{self.words['feminine']})$", noun.split()[0].lower()))
 
     def letter(self, letter: str) -> str:
         return self.words.get(letter.upper(), letter.upper())
@@ -66,7 +71,7 @@ def _file_names() -> frozenset[str]:
 @cache
 def _load(code: str) -> Locale:
     table = tomllib.loads(files(__name__).joinpath(f"{code[:2]}.toml").read_text("utf-8"))
-    lists = (table.get(name, "") for name in ("announce_a_code", "lead_to_a_code", "feminine"))
+    lists = (table.get(name, "") for name in ("announce_a_code", "lead_to_a_code", "not_nouns"))
     sets = (frozenset(words.split()) for words in lists)
     return Locale(code, table["words"], table["signs"], table["in_addresses"], *sets)
 
