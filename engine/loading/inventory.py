@@ -11,6 +11,7 @@ from antiphon.engine.forms.reader.weights import recipe
 from antiphon.engine.loading.registry import CASCADE, built_in, choose_backends
 from antiphon.engine.runtime import hub
 from antiphon.engine.settings import PARAKEET, READER, WHISPER, EngineSettings
+from antiphon.engine.tts.kokoro.files import KOKORO
 from antiphon.engine.tts.piper.files import DEFAULT_VOICE
 from antiphon.engine.workers.environments import (
     MINICPMO,
@@ -27,6 +28,7 @@ _FACTS = {
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("3.4 GB", "Apache-2.0"),
     READER: ("0.09 GB", "Apache-2.0"),
     DEFAULT_VOICE: ("0.06 GB", "MIT; its phonemizer GPL-3.0-or-later"),
+    KOKORO: ("0.09 GB", "Apache-2.0; its phonemizer GPL-3.0-or-later"),
     "Qwen/Qwen3-ASR-0.6B-hf": ("~2 GB", "Apache-2.0"),
     "Qwen/Qwen3-4B-Instruct-2507": ("~8 GB", "Apache-2.0"),
     "Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice": ("~4.5 GB", "Apache-2.0"),

@@ -14,6 +14,7 @@ from typing import cast
 from antiphon.engine.backend import BackendModule
 from antiphon.engine.errors import SetupError
 from antiphon.engine.settings import EngineSettings
+from antiphon.engine.tts.piper.files import is_piper_voice
 
 CASCADE = "cascade"
 
@@ -28,17 +29,27 @@ class Entry:
     """Whether other settings ask for this back end, when none is named."""
 
 
-def _asr_is(model_type: str, in_its_name: str) -> Callable[[EngineSettings], bool]:
+def _is_model(source: str, model_type: str, in_its_name: str) -> bool:
     """A folder tells its kind of model. A hub id is judged by its name, without the network."""
+    try:
+        config = json.loads((Path(source).expanduser() / "config.json").read_bytes())
+        return bool(config["model_type"] == model_type)
+    except (OSError, ValueError, KeyError, TypeError):
+        return in_its_name in source.lower()
 
-    def matches(settings: EngineSettings) -> bool:
-        try:
-            config = json.loads((Path(settings.asr).expanduser() / "config.json").read_bytes())
-            return bool(config["model_type"] == model_type)
-        except (OSError, ValueError, KeyError, TypeError):
-            return in_its_name in settings.asr.lower()
 
-    return matches
+def _asr_is(model_type: str, in_its_name: str) -> Callable[[EngineSettings], bool]:
+    return lambda settings: _is_model(settings.asr, model_type, in_its_name)
+
+
+def _names_kokoro(settings: EngineSettings) -> bool:
+    return any(_is_model(source, "style_text_to_speech_2", "kokoro") for source in settings.tts)
+
+
+def _wants_kokoro(settings: EngineSettings) -> bool:
+    """A profile may name Kokoro, and a Piper voice that the operator names wins over that."""
+    voices = [name for name in (settings.voice, *settings.voices) if name != "default"]
+    return _names_kokoro(settings) and not any(map(is_piper_voice, voices))
 
 
 # A stage's first row is its default. Where the settings imply several rows, the last one wins.
@@ -50,7 +61,9 @@ BUILT_IN = (
     Entry("llm", "onnx", "llm.onnx"),
     Entry("llm", "torch", "llm.torch", lambda settings: settings.device == "cuda"),
     Entry("tts", "piper", "tts.piper.voice"),
-    Entry("tts", "qwen3", "tts.qwen3.voice", lambda settings: settings.tts),
+    Entry("tts", "hibari", "tts.hibari"),
+    Entry("tts", "kokoro", "tts.kokoro.voice", _wants_kokoro),
+    Entry("tts", "qwen3", "tts.qwen3.voice", lambda given: given.tts and not _names_kokoro(given)),
     Entry("tts", "remote", "tts.remote", lambda settings: settings.tts_url),
     Entry("duplex", "minicpmo", "duplex.minicpmo.model"),
     Entry("duplex", "moshi", "duplex.moshi.model"),

@@ -11,7 +11,8 @@ from antiphon.engine.compute.interruption import interruptible
 from antiphon.engine.errors import SetupError
 
 
-def open_session(path: Path, threads: int) -> Any:
+def open_session(path: Path, threads: int, keep_memory: bool = True) -> Any:
+    """With `keep_memory`, the session holds on to the most that any of its runs has needed."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
@@ -19,6 +20,7 @@ def open_session(path: Path, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Input lengths differ from call to call, so plans made for one shape would only pile up.
     options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena = keep_memory
     options.log_severity_level = 3
     try:
         return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])

@@ -115,12 +115,13 @@ class EngineSettings(TtsSettings):
     )
 
     tts: tuple[str, ...] = Field(
-        (), description="Qwen3-TTS checkpoints, one for each task type: hub ids or folders."
+        (),
+        description="Kokoro, or Qwen3-TTS checkpoints, one for each task type: hub ids or folders.",
     )
     tts_backend: str | None = Field(
         None,
-        description="piper, qwen3, remote or package.module:factory. Unset: told from --tts-url "
-        "and --tts.",
+        description="piper, kokoro, hibari, qwen3, remote or package.module:factory. Unset: told "
+        "from --tts-url and --tts.",
     )
     tts_python: str | None = Field(
         None, description="An interpreter with qwen-tts. Unset: that of `antiphon models install`."

@@ -13,8 +13,11 @@ class Profile:
 PROFILES = {
     "cpu": Profile("Whisper, a small chat model and Piper, on two cores", {}),
     "cpu-large": Profile(
-        "The same with a chat model that knows more, on four or more cores",
-        {"llm": "HuggingFaceTB/SmolLM2-1.7B-Instruct"},
+        "A chat model that knows more, and Kokoro's voices, on four or more cores",
+        {
+            "llm": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+            "tts": ("onnx-community/Kokoro-82M-v1.0-ONNX",),
+        },
     ),
     "qwen": Profile(
         "Qwen3-ASR, Qwen3 and Qwen3-TTS, on a GPU",

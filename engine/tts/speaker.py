@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,12 @@ from antiphon.engine.tts.casting import Casting, cast
 from antiphon.engine.tts.chunking import ChunkController, PlaybackCursor, choose_policy
 from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions, Word
 from antiphon.engine.tts.text.clauses import Boundary, Clause, ClauseSplitter
-from antiphon.engine.tts.text.normalize import CONTEXT_WORDS, in_own_script, spoken_words
+from antiphon.engine.tts.text.normalize import (
+    CONTEXT_WORDS,
+    Normalizer,
+    in_own_script,
+    spoken_words,
+)
 from antiphon.engine.tts.text.pronunciations import Pronunciations, read_pronunciations
 from antiphon.engine.tts.trim import SilenceTrimmer
 from antiphon.engine.tts.voice import Segment, Voice
@@ -36,6 +42,18 @@ _HURRY_AFTER_S = 0.45
 _WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
 
 
+@dataclass(frozen=True)
+class Pace:
+    """How fast a back end must run for a call to have no gaps."""
+
+    most_cost: float
+    """Seconds of work for each second of speech."""
+    remedy: str
+
+
+_STREAMING = Pace(1.0, "choose a lighter voice or a faster machine")
+
+
 class Speaker:
     """Speaks with any of its voices, of which the first is the default."""
 
@@ -45,12 +63,16 @@ class Speaker:
         settings: TtsSettings,
         clock: Clock | None = None,
         to_warm: Sequence[Voice] | None = None,
+        pace: Pace = _STREAMING,
+        normalizer: Normalizer = spoken_words,
     ) -> None:
         """Where voices share their weights, `to_warm` names one of each kind."""
         self.voices = tuple(voices)
         self._to_warm = self.voices if to_warm is None else to_warm
         self._settings = settings
         self._clock = clock or MonotonicClock()
+        self._pace = pace
+        self._normalizer = normalizer
         self._streams = 0
         file = settings.pronunciations
         self._pronunciations = Pronunciations(read_pronunciations(file) if file else ())
@@ -68,12 +90,12 @@ class Speaker:
             started = self._clock.now()
             samples = sum([len(chunk.audio) async for chunk in self.speak(_WARM_UP_TEXT, options)])
             cost = (self._clock.now() - started) * OUTPUT_RATE / max(samples, 1)
-            if cost > 1:
+            if cost > self._pace.most_cost:
                 log.warning(
-                    "voice %s needs %.1f s for each second of speech, so calls will have gaps; "
-                    "choose a lighter voice or a faster machine",
+                    "voice %s needs %.1f s for each second of speech, so calls will have gaps; %s",
                     voice.name,
                     cost,
+                    self._pace.remedy,
                 )
 
     async def speak(
@@ -101,7 +123,7 @@ class Speaker:
                 async for clause in clauses:
                     # Clauses with nothing to say wait for no voice, and there may be thousands.
                     await anyio.lowlevel.checkpoint()
-                    spoken = spoken_words(
+                    spoken = self._normalizer(
                         clause.words, voice.language or options.language, said, pronunciations
                     )
                     script = _with_tune(in_own_script(spoken, voice.language), clause.ending)

@@ -20,6 +20,11 @@ def voice_sources(settings: TtsSettings) -> list[str]:
     return list(dict.fromkeys([first, *settings.voices]))
 
 
+def is_piper_voice(source: str) -> bool:
+    """Other back ends know their voices by short names, and never by a path."""
+    return bool(_NAME.fullmatch(source)) or Path(source).expanduser().exists()
+
+
 def prepare_voice(source: str, cache_dir: Path) -> tuple[str, Path]:
     """The voice's name, and the folder of its graphs. Only the first call needs the network."""
     local = _local_model(source)

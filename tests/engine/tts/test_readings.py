@@ -123,6 +123,20 @@ def test_a_voice_of_many_languages_keeps_other_scripts_and_reads_by_the_language
     assert speak("北京 16", [HummingVoice(language=None)])[0] == "北京 16."
 
 
+def test_a_speaker_takes_another_normalizer():
+    voice = HummingVoice()
+
+    def shout(words, language, before, pronunciations):
+        return [word.strip().upper() for word in words]
+
+    async def read():
+        speaker = Speaker([voice], TtsSettings(), voice.clock, normalizer=shout)
+        return [word.text async for chunk in speaker.speak("Room 16.") for word in chunk.words]
+
+    assert asyncio.run(read()) == ["Room", " 16."]
+    assert voice.scripts == ["ROOM 16."]
+
+
 _HOSTILE = """
 from tests.engine.tts.test_readings import spoken
 for language in ("en", "de", "it"):

@@ -1,0 +1,1 @@
+"""Kokoro, the voice of the `cpu-large` profile."""
