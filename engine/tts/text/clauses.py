@@ -159,7 +159,7 @@ def _ending(word: str, rest: str, opens_line: bool) -> Boundary | None:
     core = _core(word)
     if core.endswith(("!", "?", "。", "！", "？", "।", "؟")):
         return Boundary.SENTENCE
-    if core.endswith(",") and f"{core.rstrip('.,').lower()}." in english.DAYS:
+    if core.istitle() and core.endswith(",") and f"{core.rstrip('.,').lower()}." in english.DAYS:
         return None  # Only what follows shows "Sat," to be a day.
     if core.endswith((",", ";", ":", "—", "–", "...", "…", "，", "、", "；", "،")):
         return Boundary.COMMA

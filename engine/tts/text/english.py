@@ -141,7 +141,7 @@ NOT_PLURAL = _words(
     "arrives leaves departs starts ends needs shows says remains appears looks seems belongs lands"
 )
 
-BEFORE_A_DATE = _words("on expires expiry expiration exp due until since dated next every")
+BEFORE_A_DATE = _words("on expires expiry expiration exp due until since dated")
 
 BEFORE_A_YEAR = MONTHS | _words("in since until by from of year during before after circa was")
 

@@ -41,7 +41,7 @@ def _is_date(word: str) -> bool:
 
 
 def _short_weekday(word: str) -> str | None:
-    return english.DAYS.get(f"{word.lower()}.") if word[:1].isupper() else None
+    return english.DAYS.get(f"{word.lower()}.") if word.istitle() else None
 
 
 def _weekday(line: Line, at: int) -> str | None:
@@ -50,7 +50,8 @@ def _weekday(line: Line, at: int) -> str | None:
     if name in (None, "Tuesday", "Friday"):
         return name
     listed = any(_short_weekday(line[at + step].text) for step in (-2, -1, 2))
-    announced = line.before(at).lower() in english.BEFORE_A_DATE and not line.after(at).istitle()
+    cues = english.BEFORE_A_DATE | {"next", "every"}
+    announced = line.before(at).lower() in cues and not line.after(at).istitle()
     dotted = line[at].marks[:1] == "." and line[at + 1].text[:1].islower()
     return name if _is_date(line[at + 1].text) or listed or announced or dotted else None
 
@@ -74,4 +75,4 @@ def _is_amount(line: Line, at: int, counts: Counts) -> bool:
         return False
     measured = following in english.AFTER_A_FRACTION or counts(following)
     in_a_sum = not {before, following}.isdisjoint("+=×*")
-    return measured or in_a_sum or before.isdecimal() or before in ("a", "rated", "scored")
+    return measured or in_a_sum or before.isdecimal() or before in ("a", "take", "rated", "scored")

@@ -141,8 +141,8 @@ def _with_an_s(line: Line, at: int) -> str | None:
     # In "10s or 20s" the first decides for both.
     first = at - 2 if line[at - 2].text.endswith("0s") else at
     before = line.before(first).lower()
-    decades = before in english.DETERMINERS - {"a", "an"} or before in ("early", "mid", "late")
-    if decades or line[at].written[:1] in "'‘":
+    cues = english.DETERMINERS - {"a", "an"} | {"early", "mid", "late", "low", "high", "upper"}
+    if before in cues or line[at].written[:1] in "'‘":
         return None
     timed = before in ("in", "for", "after", "every", "within", "wait", "takes", "about")
     unit = numerals.unit("sec", amount) if timed or line.after(at) == "ago" else "S"
@@ -154,8 +154,8 @@ def _letters(line: Line, at: int, text: str, locale: Locale) -> str:
     before = line.before(at)
     following = line.after(at)
     opens = not before[-1:].isalnum() or line[at].written[:1] in '"“'
-    is_article = following[:1].isalnum() and (opens or following[:1].isupper())
-    if text != "A" or not is_article or following in ("and", "or", "is") or len(following) == 1:
+    is_article = ")" not in line[at].written and following and (opens or following[0].isupper())
+    if text != "A" or not is_article or re.fullmatch("and|or|is|[A-Z]", following):
         text = re.sub(r"(?<![\w.'’])A(?![\w.'’])", locale.letter("A"), text)
     if text in _ROMAN and (text == "II" or len(text) > 2):
         return numerals.number(str(_ROMAN.index(text) + 1))

@@ -137,7 +137,7 @@ def _telephone(match: re.Match[str]) -> str:
 
 # The most particular shapes come first: each rule sees only the digits that earlier ones left.
 _RULES: Rules = [
-    (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)\b", lambda m: _date(m[1], m[3], m[4])),
+    (r"\b(\d{4})([-/.])(0?[1-9]|1[0-2])\2([0-3]?\d)(?:\b|T)", lambda m: _date(m[1], m[3], m[4])),
     (rf"(?<![\w.])(\d\d?)([-/]|\.(?=\d+\.\d{{4}}))(\d\d?)\2({_YEAR}|\d\d)\b", _numeric_date),
     (r"\b(?:\d{1,3}-)?\d{3}[-.]\d{3}[-.]\d{4}\b|\b1-8\d\d-(?=[A-Z])", _telephone),
     (rf"\b({_YEAR})[-–]({_YEAR}|\d\d)\b", lambda m: f"{year(m[1])} to {year(m[2])}"),
