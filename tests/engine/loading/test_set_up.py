@@ -47,7 +47,10 @@ def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
         ("--profile gpu", "choose from cpu, cpu-large, qwen, minicpmo"),
         ("--profile qwen", "need an NVIDIA GPU"),
         ("--profile qwen --device cpu", "`antiphon models install qwen3-tts`"),
-        ("--tts-backend nonesuch", "must be piper, hibari, kokoro, qwen3, remote or package"),
+        (
+            "--tts-backend nonesuch",
+            "must be piper, hibari, kokoro, qwen3, remote or package.module:factory",
+        ),
         ("--tts-backend remote", "--tts-url must be"),
         ("--tts-backend absent:make", "PYTHONPATH"),
         ("--tts-backend builtins:slice", "no Voice: it lacks name, language"),
