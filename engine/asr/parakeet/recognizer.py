@@ -19,9 +19,13 @@ from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.mel import standardized_log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
+from antiphon.engine.language.lexicon import lexicon_for
+from antiphon.engine.language.words import words_of
 
 _FRAME_S = 0.08
 _BLANK_PENALTY = 1.0
+_SURE = 0.9
+_FEW_WORDS = 3
 _SHORTEST_AUDIO = round(2 * _FRAME_S * INPUT_RATE)
 _IN_LATIN = "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv".split()
 _SCRIPTS = {
@@ -60,21 +64,37 @@ class Parakeet:
         if not words:
             return Recognition("", options.language)
         text = "".join(word.text for word in words).strip()
-        confidence = math.exp(fmean(token.log_probability for token in tokens))
-        return Recognition(text, options.language, confidence, words if options.word_times else ())
+        timed = words if options.word_times else ()
+        return Recognition(text, options.language, _confidence(tokens), timed)
 
     def _encode(self, audio: Samples) -> Samples:
         audio = np.pad(audio, (0, max(0, _SHORTEST_AUDIO - len(audio))))
         return self._encoder(standardized_log_mel(audio, self._bands))
 
     def _read(self, frames: Samples, options: TranscribeOptions) -> Sequence[Token]:
+        """A second reading of the frames costs a tenth as much as making them did."""
+
+        def read(barred: Samples, terms: tuple[str, ...]) -> Sequence[Token]:
+            hints = self._hints(options.prompt or "", terms)
+            return Search(self._decoder, self._vocabulary, barred, hints).read(frames)
+
         barred = self._barred[_SCRIPTS[options.language or "en"]]
-        hints = self._hints(options.prompt or "", options.hints)
-        if tokens := Search(self._decoder, self._vocabulary, barred, hints).read(frames):
-            return tokens
-        # Now and then the model passes over the whole of a short, clear phrase, and only narrowly.
-        nudged = np.append(barred[:-1], np.float32(-_BLANK_PENALTY))
-        return Search(self._decoder, self._vocabulary, nudged, hints).read(frames)
+        if not (tokens := read(barred, options.hints)):
+            # Now and then the model passes over the whole of a short, clear phrase, but narrowly.
+            return read(np.append(barred[:-1], np.float32(-_BLANK_PENALTY)), options.hints)
+        # Bare digits tell little of their language, so an accent makes "one, two" into "Juan, tu".
+        digits = lexicon_for(options.language).digits
+        words = self._plain_words(tokens)
+        others = sum(word not in digits for word in words)
+        if others and _confidence(tokens) < _SURE and others <= max(len(words) / 2, _FEW_WORDS):
+            again = read(barred, digits + tuple(map(str.title, digits)))
+            words = self._plain_words(again)
+            if len(words) >= max(others, _FEW_WORDS) and set(words) <= set(digits):
+                return again
+        return tokens
+
+    def _plain_words(self, tokens: Sequence[Token]) -> list[str]:
+        return words_of("".join(self._vocabulary.pieces[token.id] for token in tokens))
 
     def _make_hints(self, prompt: str, terms: tuple[str, ...]) -> Hints:
         return Hints([*terms_of_prompt(prompt), *terms], self._vocabulary)
@@ -92,3 +112,7 @@ class Parakeet:
                 text, start_s = begun.text + text, begun.start_s
             words.append(TimedWord(text, min(start_s, end_s), end_s))
         return tuple(word for word in words if word.text.strip())
+
+
+def _confidence(tokens: Sequence[Token]) -> float:
+    return math.exp(fmean(token.log_probability for token in tokens))
