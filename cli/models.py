@@ -82,9 +82,10 @@ def download(outer_flags: dict[str, Any], /, **flags: Any) -> None:
     """Fetch and convert the models of a profile now, for an image or an offline machine."""
     from antiphon.engine.loading.download import download_models
     from antiphon.engine.loading.inventory import worker_pythons
+    from antiphon.engine.loading.machine import with_best_recognizer
 
     given = {flag: value for flag, value in flags.items() if value is not None}
-    settings = load_settings(EngineSettings, outer_flags | given)
+    settings = with_best_recognizer(load_settings(EngineSettings, outer_flags | given))
     anyio.run(download_models, settings, lambda source: click.echo(f"{source} is ready"))
     try:
         worker_pythons(settings)

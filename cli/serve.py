@@ -14,8 +14,9 @@ from antiphon.realtime.settings import ServerSettings
 def serve(**flags: Any) -> None:
     """Run the voice server."""
     settings = load_settings(ServerSettings, flags)
+    from antiphon.engine.loading.machine import with_best_recognizer
     from antiphon.realtime import server
     from antiphon.realtime.telemetry import logs
 
     logs.configure(settings.log_level, settings.log_format)
-    anyio.run(server.serve, settings)
+    anyio.run(server.serve, with_best_recognizer(settings))

@@ -1,5 +1,6 @@
 """A first call with nothing to set up: starts a server, asks it one question, and stops it."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -33,7 +34,9 @@ def running_server() -> Iterator[str]:
         port = probe.getsockname()[1]
     # It shares this terminal: progress bars and errors show, but a log would cut into captions.
     command = [sys.executable, "-m", "antiphon.cli", "serve", "--host", HOST, "--port", str(port)]
-    server = subprocess.Popen([*command, "--log-level", "warning"])
+    # A larger machine would choose Parakeet, which more than triples the first download.
+    environment = {"ANTIPHON_ASR": "openai/whisper-base", **os.environ}
+    server = subprocess.Popen([*command, "--log-level", "warning"], env=environment)
     try:
         url = f"http://{HOST}:{port}"
         wait_until_healthy(server, url)

@@ -33,6 +33,9 @@ class ServerProcess:
 @contextlib.contextmanager
 def server_process(*flags, env=None, command=("-m", "antiphon.cli", "serve"), timeout_s=550):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("ANTIPHON_")}
+    # On a large machine the server would otherwise fetch Parakeet. A flag still wins.
+    if "--profile" not in flags:
+        inherited["ANTIPHON_ASR"] = "openai/whisper-base"
     with tempfile.TemporaryDirectory() as folder:
         log_path = Path(folder) / "server.log"
         with log_path.open("w") as log:

@@ -22,8 +22,11 @@ def doctor(no_turn: bool, **flags: Any) -> None:
     It takes every flag of `serve`. Its output holds no key, so it can go in a bug report.
     """
     from antiphon.cli.doctor import machine, stages
+    from antiphon.engine.loading.machine import with_best_recognizer
 
     settings = load_settings(ServerSettings, flags)
+    if not no_turn:
+        settings = with_best_recognizer(settings)
     failed = _report(machine.examine(settings))
     failed |= _report(anyio.run(stages.try_remote_stages, settings))
     if failed or no_turn:

@@ -18,7 +18,8 @@ def respelled(said: str, given: str | None, before: str | None) -> str | None:
     `given` is the name that was found in the words, and `before` the one that the form had.
     """
     spelled = _SPELLED.findall(said)
-    if not spelled or (said.isupper() and " " in said):
+    # Capitals in a question are an abbreviation, and a whole message in capitals is only shouted.
+    if not spelled or said.endswith("?") or (said.isupper() and " " in said):
         return None
     heard = [word for word in re.findall(r"[^\s,]+", given or "") if word not in spelled]
     heard = [word for word in heard if word[0].isupper()] or _said_aloud(said, spelled[0])

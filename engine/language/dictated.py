@@ -20,13 +20,8 @@ _FEWEST_DIGITS = 4
 _SHORTEST_PHONE_NUMBER = 7
 
 
-def written_down(text: str, language: str | None) -> str:
-    """'S, I, O, B, H, A, N' becomes 'SIOBHAN', and 'four zero zero seven' becomes '4007'."""
-    code = language_code(language or "en")
-    return _with_figures(with_spelled_words(text, code), code)
-
-
 def with_spelled_words(text: str, language: str | None = None) -> str:
+    """'S, I, O, B, H, A, N' becomes 'SIOBHAN'."""
     for run in reversed(_runs_of_letters(text, language)):
         letters = "".join(each["letters"] * (2 if each["double"] else 1) for each in run)
         text = text[: run[0].start()] + letters + text[run[-1].end() :]
@@ -59,7 +54,9 @@ def _is_spelling(run: list[re.Match[str]], text: str) -> bool:
     return not (is_a_choice or is_an_abbreviation)
 
 
-def _with_figures(text: str, code: str) -> str:
+def with_figures(text: str, language: str | None) -> str:
+    """'Four zero zero seven' becomes '4007'."""
+    code = language_code(language or "en")
     if code not in CONVERTER_CLASSES:
         return text
     figures, digit, run = _digit_words(code)

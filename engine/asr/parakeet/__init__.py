@@ -1,6 +1,5 @@
 """NVIDIA's Parakeet TDT, with Whisper beside it for what Parakeet does badly or not at all."""
 
-from functools import partial
 from pathlib import Path
 
 from antiphon.engine.asr.parakeet.pairing import ParakeetWithWhisper
@@ -35,19 +34,22 @@ def model_files(settings: EngineSettings) -> list[ModelFiles]:
     return [ModelFiles(settings.asr, RECIPES["cpu"]), helper]
 
 
-def load_parakeet(source: str, cache_dir: Path, compute: Compute, device: str = "cpu") -> Parakeet:
-    checkpoint = partial(hub.fetch, source, CHECKPOINT_FILES)
-
+def converted_parakeet(source: str, cache_dir: Path, device: str) -> Path:
     def convert(target: Path) -> None:
+        checkpoint = hub.fetch(source, CHECKPOINT_FILES)
         converter = "antiphon.engine.asr.parakeet.convert"
-        hub.run_converter(source, converter, checkpoint(), target, device)
+        hub.run_converter(source, converter, checkpoint, target, device)
 
-    folder = hub.converted(cache_dir, RECIPES[device], source, convert)
+    return hub.converted(cache_dir, RECIPES[device], source, convert)
+
+
+def load_parakeet(source: str, cache_dir: Path, compute: Compute, device: str = "cpu") -> Parakeet:
+    folder = converted_parakeet(source, cache_dir, device)
     encoder: Encoder
     if device == "cpu":
         encoder = OnnxEncoder(folder, compute.threads)
     else:
         from antiphon.engine.asr.parakeet.torch_encoder import TorchEncoder
 
-        encoder = TorchEncoder(checkpoint(), device, compute.threads)
+        encoder = TorchEncoder(hub.fetch(source, CHECKPOINT_FILES), device, compute.threads)
     return Parakeet(folder, encoder, compute)

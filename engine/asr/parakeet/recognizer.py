@@ -19,6 +19,7 @@ from antiphon.engine.asr.word_times import TimedWord
 from antiphon.engine.audio.mel import standardized_log_mel
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.compute import Compute, Due
+from antiphon.engine.language.dictated import with_figures
 from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.language.words import words_of
 
@@ -64,8 +65,11 @@ class Parakeet:
         if not words:
             return Recognition("", options.language)
         text = "".join(word.text for word in words).strip()
-        timed = words if options.word_times else ()
-        return Recognition(text, options.language, _confidence(tokens), timed)
+        if options.word_times:
+            return Recognition(text, options.language, _confidence(tokens), words)
+        return Recognition(
+            with_figures(text, options.language), options.language, _confidence(tokens)
+        )
 
     def _encode(self, audio: Samples) -> Samples:
         audio = np.pad(audio, (0, max(0, _SHORTEST_AUDIO - len(audio))))

@@ -13,7 +13,7 @@ from antiphon.engine.asr.base import Recognition
 from antiphon.engine.audio.pcm import Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.jobs import Failure
-from antiphon.engine.language.dictated import written_down
+from antiphon.engine.language.dictated import with_spelled_words
 from antiphon.engine.session.hearing.front_end import ScoredFrame
 from antiphon.engine.session.hearing.phantoms import VOICE, is_speech, is_surely_speech
 from antiphon.engine.session.history.items import Playhead, new_id
@@ -211,8 +211,9 @@ class Utterance:
         if request.voiced_end > span.voiced_end:
             return
         spoken = is_speech(recognition.confidence, request.voice(), threshold)
-        text = written_down(recognition.text, recognition.language) if spoken else ""
-        if not (text or failure) and is_surely_speech(request.voice(), threshold):
+        text = with_spelled_words(recognition.text, recognition.language) if spoken else ""
+        # Over a reply, a long sound without words is more likely a laugh than a lost request.
+        if not (text or failure or self.over) and is_surely_speech(request.voice(), threshold):
             failure = _NOT_UNDERSTOOD
         # Once the audio reaches the stretch where a forced cut may fall, this transcript confirms
         # no words at all, since some of them may move to the next span.

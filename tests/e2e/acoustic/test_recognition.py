@@ -126,4 +126,16 @@ def test_the_vad_hears_a_very_quiet_yes_after_long_music_only_because_it_resets(
     fresh, long_music = voiced_frames(), [music()] * 3
     assert voiced_frames(*long_music) >= 0.7 * fresh > 0
     monkeypatch.setattr(vad._SileroStream, "RESET_AFTER_FRAMES", math.inf)
+    monkeypatch.setattr(vad._SileroStream, "RESET_IN_A_PAUSE", math.inf)
     assert voiced_frames(*long_music) < 0.7 * fresh
+
+
+def test_the_vad_starts_afresh_in_a_pause_after_speech_but_not_in_a_mere_quiet():
+    def resets(audio):
+        stream, samples = vad.SileroVad().open(), resample(audio.astype("f"), RATE, 16_000)
+        frames = samples[: len(samples) // vad.FRAME * vad.FRAME].reshape(-1, 1, vad.FRAME)
+        return sum(bool(stream.score(frame)) and not stream._state.any() for frame in frames)
+
+    group = np.concatenate([spoken("four zero nine"), np.zeros(round(0.8 * RATE))])
+    assert resets(np.tile(group, 3)) == 3
+    assert resets(np.zeros(3 * RATE)) == 0

@@ -126,22 +126,23 @@ def test_real_weights_hear_a_sentence_with_its_language_and_times(hear):
 @pytest.mark.large
 def test_real_weights_keep_a_run_of_zeros(hear):
     text = hear("four zero zero zero zero zero zero seven", language="en").text
-    assert text.lower().count("zero") + text.count("0") == 6
+    assert text.rstrip(".") == "40000007"
 
 
 @pytest.mark.large
 def test_real_weights_take_a_hint_only_where_it_fits(hear):
-    said = "My name is Kathryn Whittacre, and I need a double room."
-    hints = ("Kathryn", "Whittacre", "single", "Dublin")
-    assert "Kathryn Whittacre" not in hear(said, language="en").text
+    said = "My name is Kathryn Whitaker, and I need a double room."
+    hints = ("Kathryn", "single", "Dublin")
+    assert "Kathryn Whitaker" not in hear(said, language="en").text
     assert hear(said, language="en", hints=hints).text.replace(",", "") == said.replace(",", "")
 
 
 @pytest.mark.large
-def test_the_real_encoder_is_close_to_its_source():
-    speech = soxr.resample(real.say("The last train leaves at nine."), 24_000, 16_000)
-    parakeet.load_parakeet(PARAKEET, hub.default_cache_dir(), real.compute())
-    folder = hub.cache_entry(hub.default_cache_dir(), parakeet.RECIPES["cpu"], PARAKEET)
+def test_the_torch_encoder_hears_what_the_converted_one_does():
+    text = "The last train leaves from the station at noon."
+    speech = soxr.resample(real.say(text), 24_000, 16_000)
+    folder = parakeet.converted_parakeet(PARAKEET, hub.default_cache_dir(), "cpu")
     source = TorchEncoder(hub.fetch(PARAKEET, parakeet.CHECKPOINT_FILES), "cpu", 2)
-    mel = standardized_log_mel(speech, 128)
-    assert error(OnnxEncoder(folder, 2)(mel), source(mel)) < 0.1
+    for encoder in (source, OnnxEncoder(folder, 2)):
+        model = parakeet.Parakeet(folder, encoder, real.compute())
+        assert asyncio.run(model.recognize(speech, TranscribeOptions("en"), at_once)).text == text

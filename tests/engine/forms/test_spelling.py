@@ -2,6 +2,7 @@
 
 import pytest
 
+from antiphon.engine.forms.spelling import respelled
 from tests.engine.forms.calls import BOOK, Call, SmallModel, tool
 
 pytestmark = pytest.mark.anyio
@@ -20,7 +21,6 @@ TABLE = "I'd like to book a table for four on Friday at 7 pm."
         (["Anna Maier.", "That's M E Y E R."], "Anna Meyer"),
         (["Neeve Kelly.", "No, it's N I A M H."], "Niamh Kelly"),
         (["Anna McCall, MCCALL."], "Anna McCall"),
-        (["Sam Reyes.", "Do you take AMEX?"], "Sam Reyes"),
     ],
 )
 async def test_the_spelling_is_what_is_booked(reader, lines, name):
@@ -37,3 +37,8 @@ async def test_a_spelled_last_name_leaves_the_first_alone(reader):
     for line in ["I'd like to join the club.", "Anna.", "Maier, M E Y E R."]:
         await call.say(line)
     assert (await call.say("Yes."))[1] == [("join", {"first_name": "Anna", "last_name": "Meyer"})]
+
+
+@pytest.mark.parametrize("said", ["Do you take AMEX?", "I work at IBM.", "YES THAT IS RIGHT"])
+def test_other_capitals_spell_no_name(said):
+    assert respelled(said, None, "Sam Reyes") is None

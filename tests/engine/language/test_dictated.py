@@ -1,6 +1,10 @@
 import pytest
 
-from antiphon.engine.language.dictated import written_down
+from antiphon.engine.language.dictated import with_figures, with_spelled_words
+
+
+def written_down(text, language):
+    return with_figures(with_spelled_words(text, language), language)
 
 
 @pytest.mark.parametrize(
