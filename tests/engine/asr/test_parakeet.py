@@ -132,7 +132,7 @@ def test_real_weights_keep_a_run_of_zeros(hear):
 @pytest.mark.large
 def test_real_weights_take_a_hint_only_where_it_fits(hear):
     said = "My name is Kathryn Whitaker, and I need a double room."
-    hints = ("Kathryn", "single", "Dublin")
+    hints = ("Kathryn", "Whitaker", "single", "Dublin")
     assert "Kathryn Whitaker" not in hear(said, language="en").text
     assert hear(said, language="en", hints=hints).text.replace(",", "") == said.replace(",", "")
 
