@@ -1,4 +1,4 @@
-"""Long and heavy runs against the real server. With no command, all four with scripted models.
+"""Long and heavy runs against the real server. With no command, all of them with scripted models.
 
 python -m benchmarks.soak
 python -m benchmarks.soak long-call --real-models
@@ -8,7 +8,7 @@ import asyncio
 
 import click
 
-from benchmarks.soak import crowd, drops, hour, long_call
+from benchmarks.soak import crowd, drops, hour, long_call, phones
 
 _MODELS = ("cascade", "native")
 
@@ -50,6 +50,17 @@ def run_crowd(
     models: tuple[str, ...], sessions: tuple[int, ...], seconds: int, front_end: bool
 ) -> None:
     asyncio.run(crowd.run(models, sessions, seconds, front_end))
+
+
+@main.command("phones", help=phones.__doc__)
+@click.option(
+    "--callers", "kinds", type=click.Choice(phones.KINDS), multiple=True, default=phones.KINDS
+)
+@click.option("--calls", type=click.IntRange(1), multiple=True, default=(10, 50))
+@click.option("--seconds", default=12, type=click.IntRange(3))
+@click.option("--workers", default=1, type=click.IntRange(1))
+def run_phones(kinds: tuple[str, ...], calls: tuple[int, ...], seconds: int, workers: int) -> None:
+    asyncio.run(phones.run(kinds, calls, seconds, workers))
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ import json
 import re
 import sys
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import PIPE
 
 import click
 
@@ -33,36 +33,46 @@ VITALS = ("RSS, MiB", "Tasks", "Descriptors")
 
 @dataclass(frozen=True)
 class Server:
-    process: asyncio.subprocess.Process
     url: str
     log_path: Path
 
     async def read(self) -> Reading:
-        assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(b"\n")
-        if not (line := await self.process.stdout.readline()):
-            raise click.ClickException(f"the server died:\n{self.log_path.read_text()[-2000:]}")
-        return Reading(**json.loads(line))
+        """The sum over the server's processes. Each has a probe beside the log."""
+        total = Counter[str]()
+        measured = defaultdict[str, list[float]](list)
+        for probe in self.log_path.parent.glob("*.probe"):
+            try:
+                reader, writer = await asyncio.open_unix_connection(probe)
+            except OSError:
+                log = self.log_path.read_text()
+                raise click.ClickException(f"the server died:\n{log[-2000:]}") from None
+            reading = json.loads(await reader.read())
+            writer.close()
+            for name, values in reading.pop("measured").items():
+                measured[name] += values
+            total.update(reading)
+        return Reading(**total, measured=measured)
 
     def tracebacks(self) -> int:
         return self.log_path.read_text().count("Traceback (most recent call last)")
 
 
 @asynccontextmanager
-async def running_server(models: str, slots: int, silero: bool = True) -> AsyncIterator[Server]:
-    command = [sys.executable, "-m", "benchmarks.soak.server"]
+async def running_server(
+    models: str, slots: int, silero: bool = True, workers: int = 1
+) -> AsyncIterator[Server]:
+    command = [sys.executable, "-m", "benchmarks.soak.server", f"--workers={workers}"]
     command += [f"--models={models}", f"--slots={slots}", f"--silero={silero}"]
-    with tempfile.NamedTemporaryFile() as log:
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, stderr=log, limit=2**26
-        )
-        path = Path(log.name)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "log"
+        with path.open("w") as log:
+            process = await asyncio.create_subprocess_exec(*command, folder, stderr=log)
         try:
             while not (ready := re.search(r"ready at http(\S+)", path.read_text())):
                 if process.returncode is not None:
                     raise click.ClickException(f"the server did not start:\n{path.read_text()}")
                 await asyncio.sleep(0.1)
-            yield Server(process, f"ws{ready[1]}", path)
+            yield Server(f"ws{ready[1]}", path)
         finally:
             if process.returncode is None:
                 process.terminate()

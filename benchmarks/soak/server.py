@@ -1,14 +1,15 @@
-"""The server under test. It answers each line on its standard input with a line about itself."""
+"""The server under test. Each process reports on itself to whoever connects to its probe."""
 
 import asyncio
 import json
-import sys
+import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
 
-import anyio
 import click
 import psutil
 
@@ -16,11 +17,14 @@ from antiphon.engine.jobs import Failure
 from antiphon.engine.loading import open_stages
 from antiphon.engine.session import outputs
 from antiphon.engine.stages import Stages
+from antiphon.realtime.phone.inbound import Inbound
 from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 from antiphon.realtime.telemetry.metrics import Metrics
 from benchmarks.soak.stages import open_scripted
+
+_TIMER_S = 0.05
 
 
 class Probe:
@@ -40,9 +44,23 @@ class Probe:
 
         Metrics.observe = observe_and_keep
 
-    def answer(self) -> None:
-        if not sys.stdin.readline():
-            raise SystemExit("the benchmark has gone")
+    def tap_telephones(self) -> None:
+        """The server cannot see how long a frame lay in its socket, so the caller dates each."""
+        receive = Inbound.receive
+
+        async def receive_and_time(inbound: Inbound, frame: str) -> None:
+            await receive(inbound, frame)
+            if due := frame.partition('"due":')[2].partition(",")[0]:
+                self._measured["heard"].append(time.monotonic() - float(due))
+
+        Inbound.receive = receive_and_time
+
+    def time_timers(self, due: float) -> None:
+        now = time.monotonic()
+        self._measured["timer"].append(now - due)
+        asyncio.get_running_loop().call_later(_TIMER_S, self.time_timers, now + _TIMER_S)
+
+    def answer(self, _: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         process = psutil.Process()
         reading = {
             "rss_mb": process.memory_info().rss / 2**20,
@@ -52,31 +70,45 @@ class Probe:
             "failures": self._failures,
             "measured": self._measured,
         }
-        print(json.dumps(reading), flush=True)
+        writer.write(json.dumps(reading).encode())
+        writer.close()
         self._measured.clear()
+
+
+@asynccontextmanager
+async def load(
+    models: str, silero: bool, folder: Path, settings: ServerSettings
+) -> AsyncIterator[Stages]:
+    probe = Probe()
+    probe.tap_metrics()
+    probe.tap_telephones()
+    probe.time_timers(time.monotonic())
+    scripted = open_scripted(settings, models == "native", silero)
+    async with (
+        open_stages(settings) if models == "real" else scripted as stages,
+        await asyncio.start_unix_server(probe.answer, folder / f"{os.getpid()}.probe"),
+    ):
+        yield stages
 
 
 @click.command()
 @click.option("--models", type=click.Choice(["cascade", "native", "real"]), required=True)
 @click.option("--silero", type=bool, required=True)
 @click.option("--slots", type=int, required=True)
-def main(models: str, silero: bool, slots: int) -> None:
-    probe = Probe()
-    probe.tap_metrics()
-
-    @asynccontextmanager
-    async def load(settings: ServerSettings) -> AsyncIterator[Stages]:
-        scripted = open_scripted(settings, models == "native", silero)
-        async with open_stages(settings) if models == "real" else scripted as stages:
-            asyncio.get_running_loop().add_reader(sys.stdin, probe.answer)
-            yield stages
-
+@click.option("--workers", type=int, required=True)
+@click.argument("folder", type=Path)
+def main(models: str, silero: bool, slots: int, workers: int, folder: Path) -> None:
     logs.configure("info", "text")
     # Dropped duplex calls wait this long, so it is also how long the server takes to settle.
     settings = ServerSettings(
-        port=0, max_sessions=slots, refuse_when_busy=False, resume_grace_s=2, drain_s=0
+        port=0,
+        max_sessions=slots,
+        refuse_when_busy=False,
+        resume_grace_s=2,
+        drain_s=0,
+        phone_greeting="",
     )
-    anyio.run(serve, settings, load)
+    asyncio.run(serve(settings, partial(load, models, silero, folder)))
 
 
 if __name__ == "__main__":

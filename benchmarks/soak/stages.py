@@ -1,10 +1,13 @@
 """What the server under test runs on."""
 
+import random
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+
+import numpy as np
 
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.audio.vad import SileroVad, Vad, VadStream
@@ -12,12 +15,14 @@ from antiphon.engine.duplex.cascade import Cascade
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.loading import open_compute
 from antiphon.engine.stages import Stages
+from antiphon.engine.tts.speech import SpeechChunk
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.stages import LevelVoice, LoudnessVad, ScriptedLlm, ToneAsr, UnitModel
 
 Double = TypeVar("Double")
 
 REPLY = "Here is an answer that lasts for three whole seconds."
+_NOISE = np.random.default_rng(0).normal(0, 0.15, 2**20).astype(np.float32)
 
 
 def forgetful(double: Double) -> Double:
@@ -47,6 +52,15 @@ class _SileroStreamAtWork:
         return LoudnessVad().score(frames)
 
 
+class NoiseVoice(LevelVoice):
+    """A steady level would not survive a telephone line, and so could have no echo."""
+
+    async def speak(self, *arguments: Any, **options: Any) -> AsyncIterator[SpeechChunk]:
+        async for chunk in super().speak(*arguments, **options):
+            start = random.randrange(len(_NOISE) - len(chunk.audio))
+            yield replace(chunk, audio=_NOISE[start : start + len(chunk.audio)])
+
+
 class NativeModel:
     period_s = 1.0
 
@@ -62,4 +76,4 @@ async def open_scripted(
         cascade = Cascade(forgetful(ScriptedLlm([REPLY])), compute)
         duplex = NativeDuplex(NativeModel()) if native else cascade
         vad: Vad = SileroAtWork() if silero else LoudnessVad()
-        yield Stages(compute, vad, forgetful(ToneAsr()), duplex, LevelVoice())
+        yield Stages(compute, vad, forgetful(ToneAsr()), duplex, NoiseVoice())
