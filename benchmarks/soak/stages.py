@@ -42,6 +42,10 @@ class SileroAtWork:
     def open(self) -> VadStream:
         return _SileroStreamAtWork(self._silero.open())
 
+    async def score(self, stream: "_SileroStreamAtWork", frames: Samples) -> list[float]:
+        await self._silero.score(stream.silero, frames)
+        return _by_loudness(frames)
+
 
 @dataclass
 class _SileroStreamAtWork:
@@ -49,7 +53,11 @@ class _SileroStreamAtWork:
 
     def score(self, frames: Samples) -> list[float]:
         self.silero.score(frames)
-        return LoudnessVad().score(frames)
+        return _by_loudness(frames)
+
+
+def _by_loudness(frames: Samples) -> list[float]:
+    return [0.9 * (float(frame @ frame) > 0.03**2 * len(frame)) for frame in frames]
 
 
 class NoiseVoice(LevelVoice):

@@ -11,16 +11,24 @@ from antiphon.engine.audio.pcm import Samples, silence
 
 _PERSISTENCE = 0.9995
 _NOISE_SMOOTHING = 0.8
+_RISE, _DECAY = 0.75, 0.88
+"""The expected power of each partition before and after the strongest, against its neighbour."""
+_CUT_EVERY = 5
 
 
 class LinearEchoFilter:
     """Owns the estimate of one call's echo path."""
 
-    def __init__(self, block: int, partitions: int) -> None:
+    def __init__(self, block: int, partitions: int, strongest: int) -> None:
+        """`strongest` is the partition in which the echo is known to be loudest."""
         shape = (partitions, block + 1)
         self._block = block
+        self._blocks_seen = 0
         self._path = np.zeros(shape, np.complex64)
-        self._uncertainty = np.full(shape, 0.04, np.float32)
+        # An echo dies away from its strongest path. A filter that expects so learns much sooner.
+        after = np.arange(partitions) - strongest
+        expected = 0.04 * np.where(after < 0, _RISE**-after, _DECAY**after) + 0.0005
+        self._uncertainty = np.repeat(expected[:, None], block + 1, axis=1).astype(np.float32)
         self._played = np.zeros(shape, np.complex64)
         self._last_played = silence(block)
         self._noise = silence(block + 1)
@@ -42,8 +50,11 @@ class LinearEchoFilter:
         self._noise += (1 - _NOISE_SMOOTHING) * (np.abs(error) ** 2 - self._noise)
         expected = self._uncertainty * np.abs(self._played) ** 2
         total = expected.sum(axis=0) + 2 * self._noise + 1e-6
-        taps = np.fft.irfft(self._uncertainty * self._played.conj() * (error / total))
-        self._path += np.fft.rfft(taps[:, :block], 2 * block)
+        self._path += self._uncertainty * self._played.conj() * (error / total)
+        # Cutting each partition back to its own taps is the costly step, so they take turns at it.
+        self._blocks_seen += 1
+        due = slice(self._blocks_seen % _CUT_EVERY, None, _CUT_EVERY)
+        self._path[due] = np.fft.rfft(np.fft.irfft(self._path[due])[:, :block], 2 * block)
         self._uncertainty *= _PERSISTENCE * (1 - 0.5 * expected / total)
         self._uncertainty += (1 - _PERSISTENCE) * (np.abs(self._path) ** 2 + 1e-5)
         return np.asarray(rest, np.float32)

@@ -1,5 +1,7 @@
 """Sample rate conversion whose result does not depend on how the stream is cut."""
 
+from typing import cast
+
 import numpy as np
 from av import AudioFrame, AudioResampler
 
@@ -50,8 +52,13 @@ class Resampler:
     def _convert(self, samples: Samples) -> Samples:
         if not len(samples):
             return silence()
-        frame = AudioFrame.from_ndarray(np.array([samples], np.float32), "flt", "mono")
+        # The planes are used directly, since the library's array helpers cost more than the filter.
+        frame = AudioFrame("flt", "mono", len(samples))
+        frame.planes[0].update(samples.astype(np.float32, copy=False).tobytes())
         frame.sample_rate = self._source_rate
-        parts = [each.to_ndarray()[0] for each in self._stream.resample(frame)]
+        parts = [
+            np.frombuffer(cast(bytes, each.planes[0]), np.float32, each.samples)
+            for each in self._stream.resample(frame)
+        ]
         self._given += sum(map(len, parts))
         return np.concatenate([silence(), *parts])

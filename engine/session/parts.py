@@ -43,7 +43,7 @@ class SessionParts:
         self.context = SessionContext(stages, config, Conversation(self.model), self.jobs, emit)
         self.emit = emit
         self.echo = EchoCanceller(config.echo_cancellation)
-        self.front_end = FrontEnd(stages.vad.open(), self.echo)
+        self.front_end = FrontEnd(stages.vad, self.echo)
         self.front_end.reduce_noise = config.noise_reduction
         self.listener = Listener(self.context)
         self.input = InputBuffer()

@@ -25,6 +25,10 @@ Other tasks hold a `Session` (`handle.py`), and `command_handling.py` carries ou
 After every change, `_settle` sends the audio that is due, asks the model for decisions and carries
 them out. A decision changes the facts, so this repeats until nobody has anything to do. The task
 then sleeps until the next message or the earliest deadline. An idle session has neither.
+
+Audio is the one thing that skips the inbox, since it comes fifty times a second and seldom changes
+anything. The task that brings it calls `_hear`, and `_settle` only if something has happened.
+These do not await either, so they too run between two of the session's own functions.
 """
 
 import logging
@@ -56,6 +60,8 @@ _MOST_ROUNDS = 32
 _MOST_BACKLOG_S = 30
 """Audio that may wait for a stage before the sender is made to wait too."""
 _BACKLOG_POLL_S = 0.05
+_LONGEST_LIVE_CHUNK_S = 0.25
+"""A longer chunk would hold up the event loop, and is filtered in a thread."""
 _STILL_THERE = "Are you still there?"
 
 
@@ -66,6 +72,7 @@ class Runner:
         self._parts = parts
         self._submitting = anyio.Lock(fast_acquire=True)
         self._hung_up = False
+        self._wakes_at = math.inf
         self._scope = anyio.CancelScope()
         tasks.start_soon(self._run, name="antiphon-session")
 
@@ -102,15 +109,26 @@ class Runner:
                 await anyio.sleep(_BACKLOG_POLL_S)
             data = command.data[start : start + second]
             arrived = parts.context.now()
+            chunk_s = len(data) / second
+            parts.share.sent_audio(chunk_s)
             push = partial(parts.front_end.push, data, command.format, arrived)
-            parts.share.sent_audio(len(data) / second)
-            # Live audio is filtered at once. Audio sent faster than real time queues behind the
-            # models, since it could otherwise take a whole core.
+            # Audio sent faster than real time queues behind the models, since it could otherwise
+            # take a whole core.
             if parts.share.outruns_clock:
                 frames = await stages.compute.run(push, in_background)
-            else:
+            elif chunk_s > _LONGEST_LIVE_CHUNK_S:
                 frames = await stages.compute.run_light(push)
-            await self._in_session(partial(self._hear, frames, len(data) / second, arrived))
+            else:
+                frames = await parts.front_end.push_live(data, command.format, arrived)
+            if self._scope.cancel_called:
+                raise anyio.ClosedResourceError
+            if self._hear(frames, chunk_s, arrived):
+                self._settle()
+            elif not parts.model.wants_silence:
+                parts.chain.clear()
+            if self._next_wake() < self._wakes_at:
+                # The session's task has only to set its timer anew.
+                await parts.jobs.post(lambda: None)
 
     async def _in_session(self, action: Callable[[], None]) -> None:
         done = anyio.Event()
@@ -135,7 +153,8 @@ class Runner:
         with self._scope:
             while not self._scope.cancel_called:
                 self._settle()
-                if action := await self._parts.jobs.next_action(self._next_wake()):
+                self._wakes_at = self._next_wake()
+                if action := await self._parts.jobs.next_action(self._wakes_at):
                     action()
 
     def _settle(self) -> None:
@@ -309,10 +328,12 @@ class Runner:
 
     # Audio.
 
-    def _hear(self, frames: list[ScoredFrame], chunk_s: float, arrived: float) -> None:
+    def _hear(self, frames: list[ScoredFrame], chunk_s: float, arrived: float) -> bool:
+        """Returns whether anything has happened, which in a quiet moment it has not."""
         parts = self._parts
         parts.input.audio_arrived()
         parts.emit(outputs.Measured("input_lag", parts.context.now() - arrived))
+        decided = False
         unstepped = []
         for index, frame in enumerate(frames, 1):
             captured_at = arrived - (len(frames) - index) * FRAME_S
@@ -326,5 +347,7 @@ class Runner:
             for _ in range(_MOST_ROUNDS):
                 if not self._step(audio):
                     break
+                decided = True
                 audio = silence()
         parts.chain.input_accepted(arrived, chunk_s, parts.model.buffered_s)
+        return decided or (bool(frames) and parts.listener.utterance is not None)

@@ -55,8 +55,14 @@ def words_in(audio):
 
 class LoudnessVad:
     def open(self):
-        return self
+        return LoudnessStream()
 
+    async def score(self, stream, frames):
+        await anyio.lowlevel.checkpoint()
+        return stream.score(frames)
+
+
+class LoudnessStream:
     def score(self, frames):
         return [0.9 if rms > 0.03 else 0.0 for rms in np.sqrt(np.square(frames).mean(axis=1))]
 

@@ -25,6 +25,30 @@ async def test_its_own_voice_does_not_interrupt_it_and_stop_still_does(decibels,
         assert caller.statuses() == ["cancelled"]
 
 
+@pytest.mark.parametrize("delay_s", [0.7, 1.2])
+@on_virtual_time
+async def test_a_late_echo_leaves_the_reply_whole_and_makes_no_turn(delay_s):
+    async with real_call("Thanks for calling. This is the clinic. How can I help you?") as caller:
+        add_loudspeaker(caller, -15, delay_s, reverb=True)
+        await caller.ask()
+        await anyio.sleep(8)
+        assert caller.statuses() == ["completed"] and not caller.seen(STARTED)
+        assert not caller.gaps()
+
+
+@pytest.mark.parametrize("after_s", [0.0, 0.2, 0.6])
+@on_virtual_time
+async def test_with_no_echo_a_word_at_the_start_of_the_first_reply_is_heard(after_s):
+    async with real_call(STORY) as caller:
+        await anyio.sleep(1)
+        await caller.ask()
+        await caller.until(AUDIO)
+        await anyio.sleep(after_s)
+        await caller.say(spoken("Stop!", -30))
+        await anyio.sleep(2)
+        assert caller.statuses()[:1] == ["cancelled"] and "stop" in caller.transcripts()[0].lower()
+
+
 @on_virtual_time
 async def test_without_the_canceller_the_same_room_disturbs_the_reply():
     async with real_call(STORY, turn_taking={"echo_cancellation": False}) as caller:

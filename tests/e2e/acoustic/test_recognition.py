@@ -134,7 +134,7 @@ def test_the_vad_starts_afresh_in_a_pause_after_speech_but_not_in_a_mere_quiet()
     def resets(audio):
         stream, samples = vad.SileroVad().open(), resample(audio.astype("f"), RATE, 16_000)
         frames = samples[: len(samples) // vad.FRAME * vad.FRAME].reshape(-1, 1, vad.FRAME)
-        return sum(bool(stream.score(frame)) and not stream._state.any() for frame in frames)
+        return sum(bool(stream.score(frame)) and not stream.state.any() for frame in frames)
 
     group = np.concatenate([spoken("four zero nine"), np.zeros(round(0.8 * RATE))])
     assert resets(np.tile(group, 3)) == 3
