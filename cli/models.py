@@ -10,7 +10,7 @@ from antiphon.cli.options import config_option, load_settings, settings_options
 from antiphon.engine.errors import SetupError
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.profiles import PROFILES
-from antiphon.engine.workers.environments import ENVIRONMENTS
+from antiphon.engine.workers.environments import ENVIRONMENTS, INSTALLABLE
 
 _config = config_option("The server's TOML file, for its cache_dir.")
 _cache_dir = click.option("--cache-dir", metavar="DIR", help="As given to the server.")
@@ -47,7 +47,7 @@ def models(context: click.Context, /, **flags: Any) -> None:
 
 
 @models.command()
-@click.argument("name", type=click.Choice(list(ENVIRONMENTS)))
+@click.argument("name", type=click.Choice(list(INSTALLABLE)))
 @click.option("--share-torch", is_flag=True, help="Use the server's torch, not a new download.")
 @click.option(
     "--torch-index",
@@ -69,10 +69,10 @@ def install(
     given = {flag: value for flag, value in flags.items() if value}
     cache_dir = load_settings(_Cache, outer_flags | given).cache_dir
     try:
-        ENVIRONMENTS[name].install(cache_dir, share_torch, torch_index)
+        INSTALLABLE[name].install(cache_dir, share_torch, torch_index)
     except OSError as error:
         raise click.ClickException(str(error)) from error
-    click.echo(f"{name} is installed in {ENVIRONMENTS[name].folder(cache_dir)}")
+    click.echo(f"{name} is installed in {INSTALLABLE[name].folder(cache_dir)}")
 
 
 @models.command()

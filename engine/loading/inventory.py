@@ -13,19 +13,14 @@ from antiphon.engine.runtime import hub
 from antiphon.engine.settings import PARAKEET, READER, WHISPER, EngineSettings
 from antiphon.engine.tts.kokoro.files import KOKORO
 from antiphon.engine.tts.piper.files import DEFAULT_VOICE
-from antiphon.engine.workers.environments import (
-    MINICPMO,
-    MOSHI,
-    QWEN3_TTS,
-    QWEN3_TTS_FAST,
-    find_python,
-)
+from antiphon.engine.workers.environments import MINICPMO, MOSHI, QWEN3_TTS, find_python
 
 _FACTS = {
     WHISPER: ("0.3 GB", "Apache-2.0"),
     PARAKEET: ("2.5 GB", "CC-BY-4.0"),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("0.7 GB", "Apache-2.0"),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("3.4 GB", "Apache-2.0"),
+    "HuggingFaceTB/SmolLM3-3B": ("6.2 GB", "Apache-2.0"),
     READER: ("0.09 GB", "Apache-2.0"),
     DEFAULT_VOICE: ("0.06 GB", "MIT; its phonemizer GPL-3.0-or-later"),
     KOKORO: ("0.09 GB", "Apache-2.0; its phonemizer GPL-3.0-or-later"),
@@ -76,8 +71,7 @@ def worker_pythons(settings: EngineSettings) -> list[str]:
     cache_dir = settings.cache_dir
     pythons = []
     if chosen.tts == "qwen3":
-        choices = (QWEN3_TTS_FAST, QWEN3_TTS) if settings.device == "cuda" else (QWEN3_TTS,)
-        pythons.append(find_python(settings.tts_python, "--tts-python", cache_dir, *choices))
+        pythons.append(find_python(settings.tts_python, "--tts-python", cache_dir, QWEN3_TTS))
     if own := {"minicpmo": MINICPMO, "moshi": MOSHI, "personaplex": MOSHI}.get(chosen.duplex):
         pythons.append(find_python(settings.duplex_python, "--duplex-python", cache_dir, own))
     return pythons

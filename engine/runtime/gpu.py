@@ -1,11 +1,19 @@
-"""Finds out early, and without torch, whether there is a GPU and which torch can use it."""
+"""What needs no torch: whether there is a GPU, which torch can use it, and who feeds it."""
 
 import ctypes
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
+from antiphon.engine.compute import Compute, ComputePool
 from antiphon.engine.errors import SetupError
 
+log = logging.getLogger(__name__)
+
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
+_FOLLOW_UP_S = 0.004
+"""How long a GPU's lane waits for the calls of one pass to ask for the next: about one pass."""
 
 
 def gpu_count() -> int:
@@ -37,6 +45,20 @@ def require_device(device: str) -> None:
         )
 
 
+@contextmanager
+def lanes_for(device: str, compute: Compute) -> Iterator[Compute]:
+    """Where a model's passes run: in the CPU's lanes, or on a GPU in one lane of the model's own.
+
+    Several lanes would each take a few of the waiting steps, and one pass would become many. And
+    in the CPU's lanes, the GPU would stand idle behind a voice that runs on the CPU.
+    """
+    if device != "cuda":
+        yield compute
+        return
+    with closing(ComputePool(1, compute.threads, _FOLLOW_UP_S)) as lane:
+        yield lane
+
+
 def torch_index(driver: tuple[int, int], pypi_cuda: int = 13) -> str | None:
     """Where a torch for this driver comes from, or None if PyPI's will do.
 
@@ -60,3 +82,14 @@ def torch_advice() -> str:
     index = torch_index(driver) if (driver := driver_cuda()) else None
     source = f" --index-url {index}" if index else ""
     return f"run `pip uninstall -y torch && pip install torch==2.13.0{source}`"
+
+
+def report_slots(model: str, slots: int, capture_failure: str | None) -> None:
+    """Tells the operator how a model runs on `engine/slots`."""
+    log.info("%s runs up to %d sequences in one pass", model, slots)
+    if capture_failure:
+        log.warning(
+            "%s runs without CUDA graphs, and so more slowly, since their capture failed: %s",
+            model,
+            capture_failure,
+        )

@@ -20,6 +20,8 @@ def load_model(model_class: Any, folder: Path, device: str, threads: int) -> Any
     transformers.logging.disable_progress_bar()
     dtype = torch.float32
     if device == "cuda":
+        # On Hopper cards torch prefers cuDNN's attention, which plans anew for every length.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         dtype = torch.bfloat16 if native_bf16 else torch.float16
     try:
@@ -47,17 +49,16 @@ class Stepper:
         self.model = model
         accepted = inspect.signature(model.forward).parameters
         names = [name for name in ("cache", "cache_params") if name in accepted]
-        self._cache_name = names[0] if names else "past_key_values"
+        self.cache_name = names[0] if names else "past_key_values"
         self._options = {"logits_to_keep": 1} if "logits_to_keep" in accepted else {}
 
-    def read(self, tokens: list[int], cache: Any, **inputs: Any) -> tuple[Any, Any]:
+    def read(self, tokens: list[int], cache: Any) -> tuple[Any, Any]:
         """The logits after the last token, and the cache that now holds the tokens."""
         with torch.inference_mode():
             output = self.model(
                 input_ids=torch.tensor([tokens], device=self.model.device),
                 use_cache=True,
-                **{self._cache_name: cache},
+                **{self.cache_name: cache},
                 **self._options,
-                **inputs,
             )
-            return output.logits[0, -1].float(), getattr(output, self._cache_name)
+            return output.logits[0, -1].float(), getattr(output, self.cache_name)

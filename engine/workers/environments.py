@@ -96,20 +96,12 @@ class Environment:
         return "\n".join([*self.requirements, *self.bare])
 
 
-# qwen-tts also asks for gradio, for its demo, and torchaudio, for a codec that is not used here.
-_QWEN_TTS_NEEDS = ("einops", "librosa", "onnxruntime", "psutil", "soundfile", "sox")
-
 QWEN3_TTS = Environment(
     "qwen3-tts",
     "Qwen3-TTS on the official qwen-tts package",
-    ("transformers==4.57.3", *_QWEN_TTS_NEEDS),
+    # qwen-tts also asks for gradio, for its demo, and torchaudio, for a codec that is not used.
+    ("transformers==4.57.3", "einops", "librosa", "onnxruntime", "psutil", "soundfile", "sox"),
     bare=("qwen-tts==0.1.1", "accelerate==1.12.0"),
-)
-QWEN3_TTS_FAST = Environment(
-    "qwen3-tts-fast",
-    "Qwen3-TTS with CUDA graphs: faster-qwen3-tts, on an unofficial fork of qwen-tts",
-    ("transformers==5.15.1", *_QWEN_TTS_NEEDS),
-    bare=("faster-qwen3-tts==0.5.4", "qwen-tts-hf==0.1.1.post1", "accelerate==1.12.0"),
 )
 MINICPMO = Environment(
     "minicpmo",
@@ -134,23 +126,23 @@ MOSHI = Environment(
     ("einops", "huggingface-hub", "numpy", "safetensors", "sentencepiece"),
     bare=("moshi==0.2.13",),
 )
-ENVIRONMENTS = {each.name: each for each in (QWEN3_TTS, QWEN3_TTS_FAST, MINICPMO, MOSHI)}
+ENVIRONMENTS = {each.name: each for each in (QWEN3_TTS, MINICPMO, MOSHI)}
+INSTALLABLE = ENVIRONMENTS | {"qwen3-tts-fast": QWEN3_TTS}
+"""By the names that `antiphon models install` takes, of which one is only a second name."""
 
 
-def find_python(named: str | None, flag: str, cache_dir: Path, *choices: Environment) -> str:
-    """The interpreter that the operator named, or else that of the first choice installed."""
+def find_python(named: str | None, flag: str, cache_dir: Path, environment: Environment) -> str:
+    """The interpreter that the operator named, or else that of the environment."""
     if named:
         if not (python := shutil.which(os.path.expanduser(named))):
             raise SetupError(f"{flag} names {named}, which is not a program that can be run")
         return python
-    for environment in choices:
-        if environment.installed(cache_dir):
-            return str(environment.python(cache_dir))
-    commands = " or ".join(f"`antiphon models install {each.name}`" for each in choices)
-    raise SetupError(
-        f"this model runs in an environment of its own. Build it with {commands}, "
-        f"or name an interpreter with {flag}"
-    )
+    if not environment.installed(cache_dir):
+        raise SetupError(
+            "this model runs in an environment of its own. Build it with `antiphon models install "
+            f"{environment.name}`, or name an interpreter with {flag}"
+        )
+    return str(environment.python(cache_dir))
 
 
 def torch_on_gpu(python: str) -> tuple[bool, str]:

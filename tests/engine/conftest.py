@@ -1,10 +1,10 @@
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from antiphon.engine.compute import ComputePool
+from benchmarks.gpu.checkout import importable_checkout
 
 FIXTURES = Path(__file__).with_name("fixtures")
 ENVIRONMENTS = Path(__file__).parents[2] / ".envs"
@@ -20,6 +20,7 @@ def compute():
 def run_fixture(python, script, *arguments):
     """Runs a script of `fixtures` under another environment's interpreter."""
     command = [python, FIXTURES / script, *arguments]
-    variables = os.environ | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, capture_output=True, text=True, env=variables, timeout=500)
+    with importable_checkout() as variables:
+        variables["OMP_NUM_THREADS"] = "1"
+        done = subprocess.run(command, capture_output=True, text=True, env=variables, timeout=500)
     assert done.returncode == 0, done.stdout + done.stderr

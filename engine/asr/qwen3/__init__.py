@@ -1,18 +1,27 @@
 """Qwen3-ASR on torch."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from antiphon.engine.asr.base import Recognizer
-from antiphon.engine.backend import ModelFiles
+from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute
-from antiphon.engine.runtime.gpu import require_device
+from antiphon.engine.runtime.gpu import lanes_for, require_device
 from antiphon.engine.settings import EngineSettings
 
 
-def open_backend(settings: EngineSettings, compute: Compute) -> Recognizer:
+@asynccontextmanager
+async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator[Recognizer]:
     device = settings.asr_device or settings.device
     require_device(device)
-    from antiphon.engine.asr.qwen3.recognizer import load_qwen3_asr
 
-    return load_qwen3_asr(settings.asr, compute, device)
+    def load() -> Recognizer:
+        from antiphon.engine.asr.qwen3.recognizer import load_qwen3_asr
+
+        return load_qwen3_asr(settings.asr, compute, lanes, device)
+
+    with lanes_for(device, compute) as lanes:
+        yield await load_in_thread(load)
 
 
 def model_files(settings: EngineSettings) -> list[ModelFiles]:

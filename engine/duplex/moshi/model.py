@@ -1,5 +1,6 @@
 """Moshi and PersonaPlex as the server sees them: slots in a batch, lent to calls."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from antiphon.engine.tts.reference import read_reference
 from antiphon.engine.workers.connection import Connection
 from antiphon.engine.workers.environments import MOSHI, find_python
 from antiphon.engine.workers.worker import Worker, WorkerSpec, background, open_worker
+
+log = logging.getLogger(__name__)
 
 FILES = ("*.json", "*.safetensors", "*.model", "voices.tgz")
 _PERIOD_S = 0.08
@@ -41,7 +44,7 @@ async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncItera
     if personas and settings.ref_audio:
         voice = await read_reference(settings.ref_audio, compute)
     folder = await load_in_thread(hub.fetch, _source(settings), FILES, settings.duplex_revision)
-    variables = {"NO_TORCH_COMPILE": "1"} if settings.device == "cpu" else {}
+    variables = {}
     if settings.duplex_gpus:
         variables["CUDA_VISIBLE_DEVICES"] = str(settings.duplex_gpus[0])
     spec = WorkerSpec(
@@ -64,6 +67,13 @@ async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncItera
     )
     batch = Batch()
     async with open_worker(spec) as worker, background() as tasks:
+        if failure := worker.facts["compile_failure"]:
+            log.warning(
+                "%s runs without torch.compile, and so more slowly (%s); that needs Triton, a C "
+                "compiler and Python's headers",
+                spec.name,
+                failure,
+            )
         tasks.start_soon(batch.run)
         yield Moshi(worker, batch, settings.duplex_slots, personas, voice)
 

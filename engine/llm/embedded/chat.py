@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from antiphon.engine.compute import Due
@@ -15,12 +16,11 @@ from antiphon.engine.llm.embedded import speculation
 from antiphon.engine.llm.embedded.completeness import Completeness
 from antiphon.engine.llm.embedded.context import ContextWindow, Prompt, Prompts
 from antiphon.engine.llm.embedded.framing import CALL_MARK, ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import ModelRunner
+from antiphon.engine.llm.embedded.runner import ModelRunner
 from antiphon.engine.llm.embedded.sampler import Sampler
 from antiphon.engine.llm.embedded.tool_call_writer import ToolCallWriter
 from antiphon.engine.llm.reasoning import OPENING_TAG, ReasoningFilter
 from antiphon.engine.llm.tool_markup import ToolMarkup
-from antiphon.engine.runtime.logits import softmax
 
 _CALL_ABOVE = 0.5
 """The adapted model suggests a tool call if CALL_MARK is at least this likely to come next."""
@@ -75,8 +75,9 @@ class EmbeddedChat:
             return None
         request, tokens, cache = prompt = await self.context.fit(request)
         mark = self.prompts.template.encode(CALL_MARK)
-        logits = await cache.logits_after(tokens, due, self._expected_start(prompt))
-        if softmax(logits)[mark[0]] < _CALL_ABOVE:
+        guess = self._expected_start(prompt)
+        chance = await cache.choose_after(tokens, lambda s: s.chance_of(mark[:1]), due, guess)
+        if chance < _CALL_ABOVE:
             return None
         tools, room = request.allowed_tools, self._room(prompt) - len(mark)
         call, _ = await self.writer.write(cache, tokens + mark, tools, room, due)
@@ -129,12 +130,12 @@ class EmbeddedChat:
         names = [tool.name for tool in request.tools] if adapted else []
         sampler = Sampler(template, temperature, _last_reply(request), adapted, names)
         expected = self._expected_start(prompt)
+        can_speculate = self.runner.runtime.can_speculate
         shown = 0
         while len(written) < limit:
-            speculative = speculation.next_tokens(tokens, written, expected)
-            token = sampler.choose(
-                await cache.logits_after(tokens + written, due, speculative), written
-            )
+            guess = speculation.next_tokens(tokens, written, expected) if can_speculate else []
+            choose = partial(sampler.choose, written=written)
+            token = await cache.choose_after(tokens + written, choose, due, guess)
             if token in template.stop_tokens:
                 return
             written.append(token)

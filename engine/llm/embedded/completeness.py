@@ -6,13 +6,10 @@ meaningless. So the utterance always follows the same short dialogue, in a KV ca
 
 import re
 
-import numpy as np
-
 from antiphon.engine.compute import Due
 from antiphon.engine.llm.base import ChatRequest, Message
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.template import ChatTemplate
-from antiphon.engine.runtime.logits import softmax
 
 _SETTING = tuple(
     message
@@ -44,10 +41,8 @@ class Completeness:
             await self._cache.prefill(prompt_for(self._template, text), due)
 
     async def of(self, request: ChatRequest, due: Due) -> float:
-        logits = await self._cache.logits_after(
-            prompt_for(self._template, _open_turn(request)), due
-        )
-        return float(np.sum(softmax(logits)[self._template.sentence_ends]))
+        tokens, ends = prompt_for(self._template, _open_turn(request)), self._template.sentence_ends
+        return await self._cache.choose_after(tokens, lambda scores: scores.chance_of(ends), due)
 
 
 def _open_turn(request: ChatRequest) -> str:

@@ -8,8 +8,9 @@ from antiphon.engine.compute import Due
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
 from antiphon.engine.llm.embedded.framing import ToolStyle, framed
-from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
+from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
+from antiphon.engine.llm.embedded.runner import ModelRunner
 from antiphon.engine.llm.embedded.template import ChatTemplate
 
 _PROMPT_LIMIT = 0.8

@@ -11,8 +11,9 @@ from antiphon.engine.llm.embedded.chat import EmbeddedChat
 from antiphon.engine.llm.embedded.completeness import Completeness, prompt_for
 from antiphon.engine.llm.embedded.context import ContextWindow, Prompts
 from antiphon.engine.llm.embedded.framing import ToolStyle
-from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
+from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
+from antiphon.engine.llm.embedded.runner import ModelRunner
 from antiphon.engine.llm.embedded.runtime import Runtime
 from antiphon.engine.llm.embedded.template import ChatTemplate
 from antiphon.engine.llm.embedded.tool_call_writer import ToolCallWriter

@@ -4,7 +4,8 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from antiphon.engine.compute import Due
-from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
+from antiphon.engine.llm.embedded.kv_cache import KvCache
+from antiphon.engine.llm.embedded.runner import ModelRunner
 
 _LEAST_COST = 128
 """A cache counts as at least this many tokens, since its memory comes in whole pages."""

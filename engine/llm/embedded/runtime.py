@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from antiphon.engine.runtime.logits import Logits
+from antiphon.engine.llm.embedded.scores import Scores
 
 ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
 """The kinds of layer, as transformers names them, whose past is keys and values."""
@@ -16,7 +16,7 @@ class Piece(NamedTuple):
     start: int
     tokens: Sequence[int]
     rows: int = 1
-    """How many of the last tokens need their logits. Over one only for speculative tokens."""
+    """How many of the last tokens need their scores. Over one only for speculative tokens."""
 
 
 class Runtime(Protocol):
@@ -31,5 +31,5 @@ class Runtime(Protocol):
 
     def copy(self, source: Any, target: Any, length: int) -> None: ...
 
-    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
-        """Runs one pass, and returns each piece's rows of logits."""
+    def forward(self, pieces: Sequence[Piece]) -> list[list[Scores]]:
+        """Runs one pass, and returns the scores of each piece's rows."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from antiphon.engine.llm.embedded.framing import CALL_MARK
+from antiphon.engine.llm.embedded.scores import Scores
 from antiphon.engine.llm.embedded.template import ChatTemplate
-from antiphon.engine.runtime.logits import Logits, softmax
+from antiphon.engine.runtime.logits import softmax
 
 _REPEAT_PENALTY = 1.08
 _REPEAT_SPAN = 128
@@ -49,24 +50,24 @@ class Sampler:
         self._call_mark = template.encode(CALL_MARK)[:1] if adapted else []
         self._random = np.random.default_rng()
 
-    def choose(self, logits: Logits, written: Sequence[int]) -> int:
-        scores = logits.copy()
+    def choose(self, scores: Scores, written: Sequence[int]) -> int:
+        """Rules only ever lower a token, so the choice is always among the likeliest."""
+        logits, at = scores.logits.copy(), scores.places
         # Recent tokens are penalised, since always taking the likeliest one leads to loops.
-        recent = list(set(written[-_REPEAT_SPAN:]) - self._digits)
-        scores[recent] -= np.abs(scores[recent]) * (1 - 1 / _REPEAT_PENALTY)
-        scores[_completing(self._excuses, written)] -= 2 * _DISCOURAGED
-        scores[_completing(self._identifiers, written)] = -np.inf
-        scores[self._call_mark] = -np.inf
+        recent = at(list(set(written[-_REPEAT_SPAN:]) - self._digits))
+        logits[recent] -= np.abs(logits[recent]) * (1 - 1 / _REPEAT_PENALTY)
+        logits[at(_completing(self._excuses, written))] -= 2 * _DISCOURAGED
+        logits[at(_completing(self._identifiers, written) + self._call_mark)] = -np.inf
         if not written:
-            scores[self._stale_start] -= _DISCOURAGED
+            logits[at(self._stale_start)] -= _DISCOURAGED
         elif self._last_was_cut and self._template.decode(written[-1:])[-1:] not in '.?!">}]':
             # After an interrupted reply, the model would copy it and stop in mid-sentence too.
-            scores[list(self._template.stop_tokens)] -= 3 * _DISCOURAGED
+            logits[at(list(self._template.stop_tokens))] -= 3 * _DISCOURAGED
         if not self._temperature:
-            return int(scores.argmax())
-        best = np.argpartition(scores, -_CANDIDATES)[-_CANDIDATES:]
-        weights = softmax(scores[best] / max(self._temperature, 0.01))
-        return int(self._random.choice(best, p=weights))
+            return int(scores.tokens[logits.argmax()])
+        best = np.argpartition(logits, -_CANDIDATES)[-_CANDIDATES:]
+        weights = softmax(logits[best] / max(self._temperature, 0.01))
+        return int(self._random.choice(scores.tokens[best], p=weights))
 
 
 def _completing(phrases: list[list[int]], written: Sequence[int]) -> list[int]:

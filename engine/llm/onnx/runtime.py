@@ -14,9 +14,9 @@ from onnxruntime import OrtValue
 from antiphon.engine.errors import SetupError
 from antiphon.engine.llm.embedded import adapter
 from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS, Piece
+from antiphon.engine.llm.embedded.scores import Scores
 from antiphon.engine.llm.loader import CHECKPOINT_FILES
 from antiphon.engine.runtime import hub
-from antiphon.engine.runtime.logits import Logits
 from antiphon.engine.runtime.onnx_session import interruptible_run, open_session
 
 # Named after the adapter too, so that a new one is never shadowed by an old conversion.
@@ -65,7 +65,7 @@ class OnnxRuntime:
     def copy(self, source: "_State", target: "_State", length: int) -> None:
         target.memory[..., :length, :] = source.memory[..., :length, :]
 
-    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
+    def forward(self, pieces: Sequence[Piece]) -> list[list[Scores]]:
         first, *others = (piece.state for piece in pieces)
         # Binding a cache is slow, with a call for each layer. So a state keeps a binding with its
         # own cache in slot 0, and only the other pieces' caches are bound for each pass.
@@ -84,8 +84,8 @@ class OnnxRuntime:
                 self._session.run_with_iobinding(binding, options)
         finally:
             _bind(binding, [self._scratch] * len(others), from_slot=1)
-        logits = np.array(binding.get_outputs()[0].numpy()[0], np.float32)
-        return np.split(logits, np.cumsum([piece.rows for piece in pieces[:-1]], dtype=int))
+        rows = iter(np.array(binding.get_outputs()[0].numpy()[0], np.float32))
+        return [[Scores.of(next(rows)) for _ in range(piece.rows)] for piece in pieces]
 
 
 def _layout(pieces: Sequence[Piece], slots: int) -> dict[str, Any]:

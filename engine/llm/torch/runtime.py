@@ -1,65 +1,80 @@
-"""Runs any transformers chat model on torch."""
+"""Runs a chat model of a common family in fixed slots, and any other as transformers does."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from torch import Tensor
 
-from antiphon.engine.llm.embedded import adapter
-from antiphon.engine.llm.embedded.runtime import ATTENTION_LAYERS, Piece
+from antiphon.engine.llm.embedded.runtime import Piece, Runtime
+from antiphon.engine.llm.embedded.scores import SHORTLIST, Scores
+from antiphon.engine.llm.torch.plain import PlainRuntime
+from antiphon.engine.runtime.gpu import report_slots
 from antiphon.engine.runtime.logits import Logits
-from antiphon.engine.runtime.torch_models import Stepper, load_model
+from antiphon.engine.slots.cache import Past
+from antiphon.engine.slots.runner import Result, Row, Runner
+from antiphon.engine.slots.stack import Stack, is_supported
+
+log = logging.getLogger(__name__)
 
 
-@dataclass
-class _State:
-    tokens: list[int] = field(default_factory=list)
-    cache: Any = None
-    """Holds all of `tokens`, or is None."""
+def runtime_for(model: Any, context: int) -> Runtime:
+    config = model.config.get_text_config()
+    context = min(context, getattr(config, "max_position_embeddings", context))
+    if is_supported(model.base_model):
+        return SlotRuntime(model, context)
+    log.warning(
+        "this %s model runs one call at a time, without CUDA graphs; to serve many calls, put it "
+        "behind --llm-url",
+        config.model_type,
+    )
+    return PlainRuntime(model, context)
 
 
-class TorchRuntime:
-    slots = 1
+class SlotRuntime:
     can_speculate = False
 
-    def __init__(self, folder: Path, device: str, threads: int, context: int) -> None:
-        model = load_model(AutoModelForCausalLM, folder, device, threads)
-        self.adapted = adapter.fits(folder)
-        if self.adapted:
-            adapter.merge(model.state_dict())
-        config = model.config.get_text_config()
-        self.context: int = min(context, getattr(config, "max_position_embeddings", context))
-        self._stepper = Stepper(model)
-        # A recurrent layer folds its past into one state, from which nothing can be taken back.
-        layers = set(getattr(config, "layer_types", None) or ())
-        self._rewinds = layers <= ATTENTION_LAYERS and not getattr(model, "_is_stateful", False)
+    def __init__(self, model: Any, context: int, most_slots: int | None = None) -> None:
+        # Granite scales its embeddings and its logits.
+        embedding = partial(
+            _embed, model.get_input_embeddings(), getattr(model.config, "embedding_multiplier", 1)
+        )
+        head = partial(_shortlist, model.lm_head, getattr(model.config, "logits_scaling", 1))
+        stack = Stack(model.base_model)
+        self.runner = Runner(stack, context, head, embedding, most_slots=most_slots)
+        self.context, self.slots = context, self.runner.slots
+        report_slots("the chat model", self.runner.slots, self.runner.graphs.failure)
 
-    def new_state(self) -> _State:
-        return _State()
+    def new_state(self) -> Past:
+        return Past()
 
-    def copy(self, source: _State, target: _State, length: int) -> None:
-        target.tokens, target.cache = source.tokens[:length], None
-        if self._rewinds and source.cache is not None:
-            target.cache = DynamicCache()
-            with torch.inference_mode():
-                for index, layer in enumerate(source.cache.layers):
-                    keys, values = layer.keys[..., :length, :], layer.values[..., :length, :]
-                    target.cache.update(keys, values, index)
+    def copy(self, source: Past, target: Past, length: int) -> None:
+        self.runner.copy(source, target, length)
 
-    def forward(self, pieces: Sequence[Piece]) -> list[Logits]:
-        state, start, tokens, _ = pieces[0]
-        # The cache leaves the state during the pass, so a failure cannot leave it half written.
-        cache, state.cache = state.cache, None
-        surplus = len(state.tokens) - start
-        state.tokens = [*state.tokens[:start], *tokens]
-        if cache is None or (not self._rewinds and (surplus or len(tokens) > 1)):
-            # A cache made without the config has no sliding window, so it can rewind to any token.
-            cache, start = DynamicCache() if self._rewinds else None, 0
-        elif surplus:
-            cache.crop(-surplus)
-        logits, state.cache = self._stepper.read(state.tokens[start:], cache)
-        return [np.asarray(logits.cpu().numpy(), np.float32)[None]]
+    def forward(self, pieces: Sequence[Piece]) -> list[list[Scores]]:
+        rows = [Row(piece.state, piece.start, piece.tokens) for piece in pieces]
+        return [[_scores(result)] for result in self.runner.run(rows)]
+
+
+def _embed(table: Any, multiplier: float, tokens: Tensor) -> Tensor:
+    return table(tokens) * multiplier
+
+
+def _shortlist(lm_head: Any, divisor: float, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest tokens and their logits, for the host. All the logits stay on the device."""
+    logits = lm_head(hidden) / divisor
+    best, tokens = logits.topk(min(SHORTLIST, logits.shape[1]), sorted=False)
+    # A float32 holds any token's number exactly, so one copy brings both back.
+    return torch.stack([tokens.float(), best.float()], dim=1), logits
+
+
+def _scores(result: Result) -> Scores:
+    tokens, logits = result.on_host[:, result.on_host[0].argsort()]
+
+    def fetch_all() -> Logits:
+        return np.asarray(result.on_device.float().cpu().numpy())
+
+    return Scores(tokens.astype(np.intp), logits, fetch_all)

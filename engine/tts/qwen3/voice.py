@@ -5,7 +5,6 @@ chunks that the speaker chooses.
 """
 
 import itertools
-import logging
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -14,7 +13,7 @@ from antiphon.engine.audio.pcm import PcmDecoder, Samples
 from antiphon.engine.backend import ModelFiles, load_in_thread
 from antiphon.engine.compute import Compute, Due
 from antiphon.engine.compute.priority import urgency_of
-from antiphon.engine.runtime.gpu import require_device
+from antiphon.engine.runtime.gpu import report_slots, require_device
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.tts.qwen3.checkpoints import FILES, find_checkpoints
 from antiphon.engine.tts.qwen3.tasks import Role, cast_roles
@@ -25,10 +24,8 @@ from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.engine.tts.text.clauses import joined_words
 from antiphon.engine.tts.voice import Framing
 from antiphon.engine.workers.connection import Connection
-from antiphon.engine.workers.environments import QWEN3_TTS, QWEN3_TTS_FAST, find_python
+from antiphon.engine.workers.environments import QWEN3_TTS, find_python
 from antiphon.engine.workers.worker import Worker, WorkerSpec, open_worker
-
-log = logging.getLogger(__name__)
 
 Codes = list[int]
 
@@ -39,9 +36,7 @@ _clause_numbers = itertools.count()
 @asynccontextmanager
 async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncIterator[Speaker]:
     require_device(settings.device)
-    on_gpu = settings.device == "cuda"
-    choices = (QWEN3_TTS_FAST, QWEN3_TTS) if on_gpu else (QWEN3_TTS,)
-    python = find_python(settings.tts_python, "--tts-python", settings.cache_dir, *choices)
+    python = find_python(settings.tts_python, "--tts-python", settings.cache_dir, QWEN3_TTS)
     reference = await read_reference(settings.ref_audio, compute) if settings.ref_audio else None
     checkpoints = await load_in_thread(find_checkpoints, settings.tts)
     roles = cast_roles(checkpoints, settings, reference)
@@ -57,15 +52,11 @@ async def open_backend(settings: EngineSettings, compute: Compute) -> AsyncItera
         },
         settings.worker_start_timeout_s,
         settings.stage_timeout_s,
-        if_incomplete=f"run `antiphon models install {choices[0].name}`",
+        if_incomplete=f"run `antiphon models install {QWEN3_TTS.name}`",
         if_full="free some, or give --tts fewer or smaller checkpoints",
     )
     async with open_worker(spec) as worker:
-        if on_gpu and not worker.facts["graphs"]:
-            log.warning(
-                "Qwen3-TTS runs without CUDA graphs, and may be slower than real time; "
-                "`antiphon models install qwen3-tts-fast` adds them"
-            )
+        report_slots(spec.name, worker.facts["slots"], worker.facts["capture_failure"])
         voices = [Qwen3Voice(role, worker) for role in roles]
         kinds = {v.role.task: v for v in reversed(voices) if v.role.self_sufficient}
         yield Speaker(voices, settings, to_warm=list(kinds.values()))

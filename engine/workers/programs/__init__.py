@@ -1,4 +1,4 @@
 """The code that runs inside a worker, under an interpreter in which Antiphon is not installed.
 
-So it imports its neighbours relatively and nothing else of the engine, and keeps to Python 3.10.
+So it imports only its neighbours and `engine/slots`, and keeps to Python 3.10.
 """

@@ -1,8 +1,12 @@
 """A worker's side of the protocol.
 
 A program is a module with a class `Program`. The `load` request makes one, and every later
-request calls one of its methods. Each lane is a thread that serves its requests one at a time,
-the earliest `due` first and otherwise in order of arrival.
+request calls one of its methods. Each lane is a thread that takes its requests with the earliest
+`due` first, and otherwise in order of arrival.
+
+A plain method has its lane to itself until it returns. A method may instead be a generator that
+yields a `Step` whenever it needs the model. The lane then keeps up to `Program.batch` such requests
+under way, and runs their steps together.
 """
 
 import ctypes
@@ -13,8 +17,8 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple
 
 from .wire import GREETING, LENGTHS, Message, pack, unpack
 
@@ -45,6 +49,22 @@ class Request:
         if self.cancelled:
             raise Cancelled
         self._send(pack({"id": self.id, "item": fields}, payload))
+
+
+class Step(NamedTuple):
+    """Asks for `run([item])[0]`. Several requests' steps with the same `run` are one call."""
+
+    run: Callable[[list[Any]], Sequence[Any]]
+    item: Any
+
+
+Steps = Generator[Step, Any, None]
+
+
+class _UnderWay(NamedTuple):
+    request: Request
+    steps: Steps
+    step: Step
 
 
 def serve(program: str) -> None:
@@ -95,18 +115,24 @@ class _Host:
         self._lanes[fields["lane"]].put((fields["due"], fields["id"]))
 
     def _serve_lane(self, lane: "queue.PriorityQueue[tuple[float, int]]") -> None:
+        under_way: list[_UnderWay] = []
         while True:
-            _, number = lane.get()
-            outcome = self._run(self._open[number])
-            del self._open[number]
-            self._send(pack({"id": number, "end": True, **outcome}))
+            while not under_way or (len(under_way) < self._program.batch and not lane.empty()):
+                request = self._open[lane.get()[1]]
+                under_way += _resume(request, self._serve(request), None)
+            under_way = _step_together(under_way)
 
-    def _run(self, request: Request) -> dict[str, Any]:
+    def _serve(self, request: Request) -> Steps:
+        outcome = yield from self._run(request)
+        del self._open[request.id]
+        self._send(pack({"id": request.id, "end": True, **outcome}))
+
+    def _run(self, request: Request) -> Generator[Step, Any, dict[str, Any]]:
         try:
             if request.method == "load":
                 self._program = importlib.import_module(self._module, __package__).Program(request)
             elif not request.cancelled:
-                getattr(self._program, request.method)(request)
+                yield from getattr(self._program, request.method)(request) or ()
         except Cancelled:
             pass
         except Refused as error:
@@ -123,3 +149,26 @@ class _Host:
         with self._writing:
             self._output.write(data)
             self._output.flush()
+
+
+def _step_together(under_way: list[_UnderWay]) -> list[_UnderWay]:
+    """Runs every request's step, and returns the requests that then ask for another."""
+    going_on = []
+    for run in dict.fromkeys(each.step.run for each in under_way):
+        batch = [each for each in under_way if each.step.run == run]
+        try:
+            results = run([each.step.item for each in batch])
+        except Exception as error:
+            results = [error] * len(batch)
+        for (request, steps, _), result in zip(batch, results, strict=True):
+            going_on += _resume(request, steps, Cancelled() if request.cancelled else result)
+    return going_on
+
+
+def _resume(request: Request, steps: Steps, result: Any) -> list[_UnderWay]:
+    """Gives a request its step's result, or its error. The list is empty if the request ends."""
+    try:
+        step = steps.throw(result) if isinstance(result, BaseException) else steps.send(result)
+    except StopIteration:
+        return []
+    return [_UnderWay(request, steps, step)]

@@ -4,12 +4,12 @@ import importlib
 import os
 import sys
 import types
+from pathlib import Path
 
 if __name__ == "__main__":
-    folder = os.path.dirname(os.path.realpath(__file__))
+    folder = Path(__file__).resolve().parent
     # On the search path, these files would shadow any library of the same name.
-    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
-    package = types.ModuleType("antiphon_worker")
-    sys.modules["antiphon_worker"] = package
-    package.__path__ = [folder]
-    importlib.import_module("antiphon_worker.host").serve(sys.argv[1])
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != str(folder)]
+    package = sys.modules["antiphon"] = types.ModuleType("antiphon")
+    package.__path__ = [str(folder.parents[2])]
+    importlib.import_module("antiphon.engine.workers.programs.host").serve(sys.argv[1])

@@ -5,19 +5,22 @@ another which row to reset. Hooks overwrite what a row samples while it is promp
 """
 
 from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from moshi.models import LMGen
+from moshi.utils.compile import no_compile
 
 from . import moshi_prompts as prompts
-from .devices import prepare_torch
+from .devices import compile_failure, prepare_torch
 from .host import Request
 from .moshi_checkpoint import CODEBOOKS, Checkpoint
 
 _WARM_UP_STEPS = 4
+_WARM_UP_SAMPLES = 24_000
 _NOT_TEXT = range(4)
 """The end of padding, the start and the end of text, and padding."""
 _MUTED = prompts.Forced(prompts.PADDING, prompts.SILENCE)
@@ -32,6 +35,11 @@ class Program:
         self._slots = slots = args["slots"]
         dtype = prepare_torch(device, args["threads"])
         torch.set_grad_enabled(False)
+        # moshi compiles its small operators. That does not pay on a CPU, and needs tools on a GPU.
+        cannot_compile = compile_failure(device) if device == "cuda" else None
+        self._for_life = ExitStack()
+        if cannot_compile or device == "cpu":
+            self._for_life.enter_context(no_compile())
         checkpoint = Checkpoint(Path(args["folder"]))
         self._voice = None
         if args["personas"] and args["voice"]:
@@ -63,7 +71,9 @@ class Program:
             self._step(
                 list(range(slots)), [False] * slots, torch.zeros(slots, self._mimi.frame_size)
             )
-        request.reply()
+        if self._voice_codec:
+            prompts.recorded_voice(self._voice_codec, torch.randn(_WARM_UP_SAMPLES).to(device))
+        request.reply(compile_failure=cannot_compile)
 
     def begin(self, request: Request) -> None:
         slot = request.args["slot"]

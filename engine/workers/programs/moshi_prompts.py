@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import torch
+from moshi.utils.compile import no_compile
 
 from .host import Refused
 
@@ -50,7 +51,9 @@ def recorded_voice(mimi: Any, audio: Any) -> Voice:
     level = power[power >= power.mean() / 10].mean().sqrt()
     if len(power) < _SILENT_FRAMES or level < 1e-4:
         raise Refused("the voice's recording is silent, or under half a second long")
-    codes = mimi.encode((frames * _VOICE_LEVEL / level)[None, None])[0].T.tolist()
+    # Each recording has a new length, and compiling for it would stall every call for seconds.
+    with no_compile():
+        codes = mimi.encode((frames * _VOICE_LEVEL / level)[None, None])[0].T.tolist()
     # The model starts from a token of its own, in the place of the first frame.
     steps = [Forced(PADDING, (now[0], *before[1:])) for before, now in pairwise(codes)]
     return Voice(steps, tuple(codes[-1]))

@@ -1,5 +1,8 @@
 """Qwen3-ASR on transformers' own classes, with a tiny model that is trained here."""
 
+import asyncio
+from contextlib import closing, nullcontext
+
 import httpx
 import numpy as np
 import pytest
@@ -15,7 +18,7 @@ from antiphon.engine.asr.recording import transcribe_recording
 from antiphon.engine.audio.resample import resample
 from antiphon.engine.audio.vad import SileroVad
 from antiphon.engine.audio.wav import wav_bytes
-from antiphon.engine.compute import at_once
+from antiphon.engine.compute import ComputePool, at_once
 from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.loading import open_recognizer
 from antiphon.engine.settings import EngineSettings
@@ -80,6 +83,52 @@ async def test_qwen3_asr_listens_to_the_audio(recognizer):
 
 async def test_qwen3_asr_reads_with_the_prompt_and_what_came_before(recognizer):
     assert (await read(recognizer, TONE, prompt="Bleep", previous="It went")).text == "Bleep"
+
+
+@pytest.mark.parametrize("captured", [False, True])
+async def test_qwen3_asr_reads_clips_in_shared_passes_as_transformers_reads_each(
+    folder, speech, captured, monkeypatch
+):
+    from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
+
+    from antiphon.engine.asr.qwen3.network import Decoder, Encoder
+    from antiphon.engine.asr.qwen3.recognizer import Qwen3Asr
+    from tests.doubles.cuda_graphs import stand_in_graphs
+
+    model = Qwen3ASRForConditionalGeneration.from_pretrained(folder)
+    processor = Qwen3ASRProcessor.from_pretrained(folder)
+    clips = [resample(speech, 24_000, 16_000), TONE, TONE[:5000], np.zeros(16_000, np.float32)]
+
+    def confidence_alone(audio):
+        request = processor.apply_transcription_request(audio)
+        scores = model.generate(
+            **request, max_new_tokens=60, output_logits=True, return_dict_in_generate=True
+        ).logits
+        return np.exp(np.mean([each.log_softmax(1).max().item() for each in scores]))
+
+    async def confidence(audio):
+        deltas = recognizer.decode(audio, TranscribeOptions(), at_once)
+        return [delta async for delta in deltas][-1].confidence
+
+    batches = {Encoder: [], Decoder: []}
+    for half, run in [(half, half.run) for half in batches]:
+
+        def counted(self, steps, run=run):
+            batches[type(self)].append(len(steps))
+            return run(self, steps)
+
+        monkeypatch.setattr(half, "run", counted)
+    with closing(ComputePool(follow_up_s=0.2)) as pool:
+        with stand_in_graphs() if captured else nullcontext() as card:
+            recognizer = Qwen3Asr(model, processor, pool, pool)
+        together = await asyncio.gather(*map(confidence, clips))
+    assert together == pytest.approx(list(map(confidence_alone, clips)), abs=1e-4)
+    assert max(batches[Encoder]) > 1 and max(batches[Decoder]) > 2
+    assert not captured or card.replayed
+
+
+async def test_qwen3_asr_keeps_the_end_of_a_context_that_would_leave_it_no_room(recognizer):
+    assert (await read(recognizer, TONE, prompt="你好" * 1000)).text != ""
 
 
 async def test_qwen3_asr_takes_a_forced_language(recognizer):

@@ -83,6 +83,12 @@ async def test_moshi_says_in_any_slot_what_kyutais_generator_says_alone(moshi, c
         assert all(same(result, spoken) for result in results)
 
 
+def test_a_voice_is_encoded_without_the_compiling_that_the_package_would_do(checkpoints):
+    with np.load(checkpoints / "expected.npz") as expected:
+        for_a_voice, by_the_package = expected["compiled"]
+    assert by_the_package and not for_a_voice
+
+
 async def test_moshi_refuses_a_call_beyond_its_slots_and_writes_nothing_while_muted(moshi):
     async with moshi.stream("", None) as stream, moshi.stream("", None):
         assert not any([(await stream.step(frame, True)).text for frame in noise(1)])

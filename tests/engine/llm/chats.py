@@ -2,6 +2,7 @@ import numpy as np
 
 from antiphon.engine.compute import at_once
 from antiphon.engine.llm.base import Message
+from antiphon.engine.llm.embedded.scores import Scores
 
 
 def dialogue(*texts):
@@ -45,4 +46,4 @@ class RecitingRuntime:
         )
         logits = np.zeros(50_000, "f")
         logits[self._script[written]] = 100
-        return [logits[None]]
+        return [[Scores.of(logits)]]

@@ -4,8 +4,9 @@ import pytest
 from antiphon.engine.compute import at_once
 from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.engine.llm.base import ChatRequest, Message
-from antiphon.engine.llm.embedded.kv_cache import KvCache, ModelRunner
+from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.runner import ModelRunner
 from antiphon.engine.runtime.logits import softmax
 from tests.doubles.virtual_time import InlineCompute
 from tests.engine.llm.chats import dialogue, reply

@@ -11,6 +11,7 @@ from antiphon.engine.compute import at_once
 from antiphon.engine.errors import StageError
 from antiphon.engine.llm.base import ChatRequest, Message, Tool
 from antiphon.engine.llm.embedded.model import EmbeddedModel
+from antiphon.engine.llm.embedded.scores import Scores
 from tests.doubles.virtual_time import InlineCompute
 from tests.engine.llm.chats import RecitingRuntime, dialogue, reply
 
@@ -71,7 +72,7 @@ class RandomRuntime(RecitingRuntime):
         self._random = np.random.default_rng(seed)
 
     def forward(self, pieces):
-        return [self._random.normal(size=(1, 49_152)).astype("f")]
+        return [[Scores.of(self._random.normal(size=49_152).astype("f"))]]
 
 
 @pytest.mark.parametrize("adapted", [False, True])
@@ -100,7 +101,7 @@ async def test_a_value_begins_like_a_placeholder_only_if_it_must(template, patte
             logits = np.zeros(49_152, "f")
             for liking, text in enumerate([' "', "A", "<", "{", ' "{'], 1):
                 logits[template.encode(text)[-1]] = liking
-            return [logits[None]]
+            return [[Scores.of(logits)]]
 
     chat = EmbeddedModel(FondOfBraces(template, context=2048), template, InlineCompute()).open()
     mark = tool("mark", "", sign={"type": "string", "pattern": pattern})
@@ -125,9 +126,9 @@ async def test_a_schema_that_nothing_fits_is_named(template):
 async def test_a_name_that_starts_another_is_told_from_it(template, name):
     class Naming(RecitingRuntime):
         def forward(self, pieces):
-            (logits,) = super().forward(pieces)
-            logits[0, template.encode("_")] += 1
-            return [logits]
+            ((scores,),) = super().forward(pieces)
+            scores.logits[template.encode("_")] += 1
+            return [[scores]]
 
     chat = EmbeddedModel(Naming(template, name + " {}", 2048), template, InlineCompute()).open()
     tools = (Tool("horn", "", {}), Tool("horn_twice", "", {}))

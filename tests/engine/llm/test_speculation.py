@@ -125,8 +125,8 @@ def test_pieces_of_any_length_give_in_one_pass_what_they_give_alone(runtime):
         runtime.forward([Piece(states[2], 0, texts[2][:4])])
         return [Piece(s, at, t[at:], 1) for s, at, t in zip(states, starts, texts, strict=True)]
 
-    alone = [runtime.forward([piece])[0][0] for piece in pieces()]
-    together = [rows[0] for rows in runtime.forward(pieces())]
+    alone = [runtime.forward([piece])[0][0].logits for piece in pieces()]
+    together = [rows[0].logits for rows in runtime.forward(pieces())]
     np.testing.assert_allclose(together, alone, atol=1e-3)
 
 

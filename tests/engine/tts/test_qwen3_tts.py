@@ -98,6 +98,10 @@ async def test_qwen3_tts_streams_the_packages_one_shot_speech(speaker, expected)
     assert snr_db(expected["named"], await streamed(speaker, NAMED)) > 90
 
 
+def test_qwen3_tts_says_the_same_from_graphs_that_it_shares_with_other_clauses(expected):
+    assert snr_db(expected["named"], expected["captured"]) > 90
+
+
 @pytest.mark.parametrize("change", [{"voice": "ryan"}, {"language": "en"}, {"instructions": None}])
 async def test_qwen3_tts_follows_each_option(speaker, expected, change):
     assert differ(expected["named"], await streamed(speaker, replace(NAMED, **change)))
@@ -144,6 +148,7 @@ async def test_qwen3_tts_serves_clauses_at_once_and_after_a_cancelled_one(speake
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        (replace(NAMED, instructions="Slowly. " * 200), "has room for 1536"),
         (SpeechOptions(language="fi"), "choose from en, de"),
         (SpeechOptions(task_type="VoiceDesign"), "needs instructions"),
         (SpeechOptions(ref_audio=np.zeros(10, np.float32)), "quarter of a second"),

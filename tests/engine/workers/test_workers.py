@@ -1,5 +1,6 @@
 """The worker mechanism, under an interpreter that has nothing installed."""
 
+import asyncio
 import subprocess
 import sys
 import venv
@@ -54,6 +55,31 @@ async def test_a_closed_stream_frees_its_lane(spec):
             assert [(await anext(items)).fields["number"] for _ in range(3)] == [0, 1, 2]
         with anyio.fail_after(60):
             assert (await connection.call("echo", {})).fields["pid"] == worker.facts["pid"]
+
+
+async def inverted(connection, *numbers):
+    items = connection.stream("invert", {"numbers": numbers})
+    return [(item.fields["result"], item.fields["batch"]) async for item in items]
+
+
+async def test_requests_share_steps_up_to_the_batch_and_a_failed_step_ends_only_its_own(spec):
+    async with open_worker(spec) as worker:
+        connection = await worker.connect()
+        async with aclosing(connection.stream("block", {})) as blocking:
+            await anext(blocking)
+            short, long, late, _ = await asyncio.gather(
+                inverted(connection, 1),
+                inverted(connection, 2, 4, 8),
+                inverted(connection, 10),
+                connection.call("release", {}, lane="other"),
+            )
+        assert (short, long, late) == ([(1, 2)], [(0.5, 2), (0.25, 2), (0.125, 1)], [(0.1, 2)])
+        with pytest.raises(StageError, match="ZeroDivisionError"):
+            await inverted(connection, 1, 0)
+        async with aclosing(connection.stream("invert", {"numbers": [1] * 10**5})) as endless:
+            await anext(endless)
+        # The cancelled request has left, so this one's last step is its alone.
+        assert (await inverted(connection, 1, 1, 2))[-1] == (0.5, 1)
 
 
 async def test_a_lane_serves_the_earliest_deadline_and_holds_up_no_other(spec):

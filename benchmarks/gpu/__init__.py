@@ -1,0 +1,1 @@
+"""Times the GPU models at their real sizes, with random weights and no network."""
