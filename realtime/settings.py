@@ -2,11 +2,15 @@
 
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, IPvAnyAddress, SecretStr, model_validator
 
 from antiphon.engine.settings import EngineSettings
+from antiphon.engine.settings.profiles import PROFILES
+
+_MOSHI_WINDOW_S = 240.0
+"""Moshi and PersonaPlex remember 3,000 frames, and their speech is expected to decay after that."""
 
 
 def is_loopback(host: str) -> bool:
@@ -113,7 +117,7 @@ class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings
         300, gt=0, description="How long a client may send nothing before its call ends."
     )
     max_call_s: float | None = Field(
-        None, gt=0, description="The longest call, in seconds. Unset: no limit."
+        None, gt=0, description="The longest call, in seconds. Unset: none, but 240 for Moshi."
     )
     write_timeout_s: float = Field(
         10, gt=0, description="How long a client may leave its socket full before it is dropped."
@@ -141,6 +145,16 @@ class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings
     @property
     def max_event_bytes(self) -> int:
         return int(self.max_event_mb * 2**20)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _calls_fit_the_model(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        profile = PROFILES.get(str(values.get("profile")), PROFILES["cpu"])
+        if {**profile.settings, **values}.get("duplex_backend") in ("moshi", "personaplex"):
+            return {"max_call_s": _MOSHI_WINDOW_S, **values}
+        return values
 
     @model_validator(mode="after")
     def _exposure_is_meant(self) -> Self:

@@ -19,6 +19,15 @@ PROFILES = {
             "tts": ("onnx-community/Kokoro-82M-v1.0-ONNX",),
         },
     ),
+    "gpu": Profile(
+        "Parakeet and SmolLM3 on a GPU, and Piper on the CPU",
+        {
+            "device": "cuda",
+            "asr": "nvidia/parakeet-tdt-0.6b-v3",
+            "llm": "HuggingFaceTB/SmolLM3-3B",
+            "llm_context": 8192,
+        },
+    ),
     "qwen": Profile(
         "Qwen3-ASR, Qwen3 and Qwen3-TTS, on a GPU",
         {

@@ -36,6 +36,26 @@ def test_a_profile_comes_from_any_source_and_loses_to_any_setting(source, tmp_pa
     assert choose_backends(settings) == Backends("qwen3", "onnx", "qwen3", "cascade")
 
 
+def test_the_gpu_profile_needs_no_worker_and_runs_its_chat_model_on_torch():
+    chosen = choose_backends(EngineSettings(profile="gpu"))
+    assert chosen == Backends("parakeet", "torch", "piper", "cascade")
+
+
+def test_a_call_ends_with_moshis_window_unless_the_operator_says_otherwise():
+    assert ServerSettings().max_call_s is None
+    assert ServerSettings(profile="personaplex").max_call_s == 240
+    assert ServerSettings(duplex_backend="moshi").max_call_s == 240
+    assert ServerSettings(profile="moshi", max_call_s=900).max_call_s == 900
+    assert ServerSettings(profile="moshi", duplex_backend="cascade").max_call_s is None
+
+
+def test_the_released_name_of_the_qwen3_tts_environment_still_installs_it(tmp_path, monkeypatch):
+    installed = []
+    monkeypatch.setattr(Environment, "install", lambda self, *_: installed.append(self.name))
+    arguments = ["models", "install", "qwen3-tts-fast", "--cache-dir", str(tmp_path)]
+    assert CliRunner().invoke(main, arguments).exit_code == 0 and installed == ["qwen3-tts"]
+
+
 def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
     settings = EngineSettings(profile="qwen", asr="openai/whisper-small", tts_url="http://tts")
     assert choose_backends(settings) == Backends("whisper", "torch", "remote", "cascade")
@@ -44,7 +64,7 @@ def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        ("--profile gpu", "choose from cpu, cpu-large, qwen, minicpmo"),
+        ("--profile nonesuch", "choose from cpu, cpu-large, gpu, qwen, minicpmo"),
         ("--profile qwen", "need an NVIDIA GPU"),
         ("--profile qwen --device cpu", "`antiphon models install qwen3-tts`"),
         (
@@ -70,7 +90,7 @@ def test_models_tells_what_is_installed(real_server, tmp_path):
 
     assert row("whisper-base") == "asr openai/whisper-base 0.3 GB installed Apache-2.0".split()
     assert "missing" in row("whisper-base", "--cache-dir", str(tmp_path))
-    assert "missing" in row("qwen3-tts-fast", "--cache-dir", str(tmp_path))
+    assert "missing" in row("qwen3-tts", "--cache-dir", str(tmp_path))
 
 
 @pytest.mark.slow
