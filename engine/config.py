@@ -89,11 +89,17 @@ class SessionConfig:
     tool_timeout_s: float | None = None
     """How long a tool call may go without a result. None leaves it to the server."""
     holding_phrase: str | None = None
-    """Said when a tool is slow and nothing else is playing. None leaves it to the server."""
+    """Said when a tool or the model is slow, and nothing plays. None leaves it to the server."""
     holding_after_s: float = 0.5
     ignore_background: bool = True
     """Voices that are much fainter than the caller's, and unlike it, are not listened to."""
     noise_reduction: bool = False
+    follow_new_voices: bool = False
+    """Whoever speaks into a silence is the caller from then on, however faint they are."""
+    keypad_wait_s: float = 2.0
+    """The pause that ends a run of keys, unless # does."""
+    hang_up_after_prompts: int | None = None
+    """The call ends at the idle timeout that follows this many unanswered prompts."""
 
     @cached_property
     def hinted_transcription(self) -> TranscribeOptions:

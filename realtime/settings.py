@@ -47,6 +47,13 @@ class PhoneSettings(BaseModel):
         max_length=4096,
         description="What a telephone call opens with, unless an agent attaches. May be empty.",
     )
+    phone_idle_s: float = Field(
+        12,
+        ge=0,
+        le=3600,
+        description="After this much silence a telephone caller without an agent is asked whether "
+        "they are there, and after as much again the call ends. 0 keeps the line open.",
+    )
     phone_instructions: str | None = Field(
         None,
         max_length=65_536,

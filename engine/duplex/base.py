@@ -96,6 +96,15 @@ class LazyHistory(Protocol):
         """`history` builds the messages as they are now. Any thread may call it, at any time."""
 
 
+@runtime_checkable
+class Guesser(Protocol):
+    """Optional for a DuplexSession. Not part of the public interface."""
+
+    @property
+    def guess(self) -> str:
+        """How the reply to the caller's words so far would begin."""
+
+
 class DuplexModel(Protocol):
     @property
     def capabilities(self) -> Capabilities: ...

@@ -14,6 +14,7 @@ from antiphon.engine.duplex.base import Capabilities, Floor, Heard, ReplyPart, S
 from antiphon.engine.duplex.judging import BuiltInEndOfTurn, Judges, ask_for_overlap, ask_for_wait
 from antiphon.engine.jobs import Job, Jobs
 from antiphon.engine.llm.base import ChatModel, ChatRequest, Message, PromptLimit, with_user_turn
+from antiphon.engine.turns.habits import Habits
 from antiphon.engine.turns.judges import Overlap, OverlapJudge, Situation
 from antiphon.engine.turns.table import State
 from antiphon.engine.turns.taker import TurnTaker
@@ -49,10 +50,12 @@ class CascadeSession:
     backlog_s = 0.0
 
     def __init__(self, model: Cascade, jobs: Jobs, config: SessionConfig) -> None:
+        self.guess = ""
         self._model = model
         self._jobs = jobs
         self._chat = model.llm.open()
         self._taker = TurnTaker(config, answers=True)
+        self._habits = Habits()
         self._history: Callable[[], tuple[Message, ...]] = tuple
         # The KV cache serves one job at a time: a prefill, the weighing of a pause, or a reply.
         self._job: Job | None = None
@@ -60,7 +63,7 @@ class CascadeSession:
         """The caller's words that the cache holds after the history. None if it is out of date."""
         self._prefill_asked_at = -math.inf
         self._weighed: tuple[str, float] | None = None
-        """The pause that is being weighed, known by the utterance's text and length."""
+        """The pause that is being weighed, known by the transcript and how much it covers."""
         self._wait_s: float | None = None
         # These are in use only with a user's overlap judge.
         self._overlap_job: Job | None = None
@@ -92,7 +95,7 @@ class CascadeSession:
         heard = unit.heard
         pause = None
         if heard and heard.settled and heard.text and self._taker.has_turn:
-            pause = (heard.text, heard.length_s)
+            pause = (heard.text, heard.read_s)
         if pause != self._weighed:
             self._weighed = pause
             self._wait_s = None
@@ -101,7 +104,9 @@ class CascadeSession:
                 self._weigh_pause(heard, unit)
         if judge := self._model.judges.overlap:
             self._judge_overlap(judge, unit)
+        turn = heard if self._taker.has_turn else None
         step = self._taker.step(unit, self._wait_s, self._verdict)
+        self._habits.watch(turn, step)
         if step is None and pause is None and not len(unit.audio):
             self._prefill(unit)
         return step
@@ -126,7 +131,12 @@ class CascadeSession:
         judges = self._model.judges
         vocabulary = self._taker.vocabulary(unit)
         built_in = BuiltInEndOfTurn(
-            self._chat, config.reply, vocabulary, self._model.compute, judges.smart_turn
+            self._chat,
+            config.reply,
+            vocabulary,
+            self._model.compute,
+            judges.smart_turn,
+            self._habits.hesitancy,
         )
         situation = self._situation(heard, unit.floor)
         weigh = partial(ask_for_wait, judges.end_of_turn, built_in, situation, self._jobs.clock)
@@ -159,6 +169,9 @@ class CascadeSession:
     def _set_wait(self, wait_s: float) -> None:
         self._wait_s = wait_s
 
+    def _set_guess(self, guess: str | None) -> None:
+        self.guess = guess or ""
+
     def _prefill(self, unit: Unit) -> None:
         """Prefills the history and the words so far while there is time to spare."""
         if unit.floor.writing:
@@ -176,15 +189,15 @@ class CascadeSession:
         in_a_burst = clock.now() - self._prefill_asked_at < _SETTLING_S
         self._prefill_asked_at = clock.now()
 
-        async def prepare() -> None:
+        async def prepare() -> str | None:
             if in_a_burst:
                 await anyio.sleep(_SETTLING_S)
             history = await self._model.compute.run_light(self._history)
             request = config.reply.request(with_user_turn(history, words) if words else history)
-            await self._chat.prepare(request, when_idle)
+            return await self._chat.prepare(request, when_idle)
 
         self._cancel_job()
-        self._job = self._jobs.start("prefill", prepare)
+        self._job = self._jobs.start("prefill", prepare, self._set_guess)
 
     def _cancel_job(self) -> None:
         if self._job:

@@ -13,10 +13,10 @@ from antiphon.engine.compute import Compute
 from antiphon.engine.config import ReplySettings
 from antiphon.engine.language.words import closing_question
 from antiphon.engine.llm.base import Chat, with_user_turn
-from antiphon.engine.turns.end_of_turn import Evidence, semantic_wait
+from antiphon.engine.turns.cues import Evidence
+from antiphon.engine.turns.end_of_turn import semantic_wait
 from antiphon.engine.turns.intent import Vocabulary
 from antiphon.engine.turns.judges import EndOfTurnJudge, Overlap, OverlapJudge, Situation
-from antiphon.engine.turns.prosody import cadence
 from antiphon.engine.turns.smart_turn import SmartTurn
 
 log = logging.getLogger(__name__)
@@ -45,18 +45,18 @@ class BuiltInEndOfTurn:
     vocabulary: Vocabulary
     compute: Compute
     smart_turn: SmartTurn | None
+    hesitancy: float
 
     async def judge_pause(self, situation: Situation) -> float:
         audio, due = situation.audio, situation.due
         request = self.reply.request(with_user_turn(situation.history, situation.text))
         completeness = await self.chat.completeness(request, due)
-        tune = await self.compute.run(partial(cadence, audio), due)
         turn_model = None
         if self.smart_turn:
             turn_model = await self.compute.run(partial(self.smart_turn.probability, audio), due)
         last = situation.history[-1] if situation.history else None
         question = closing_question(last.text) if last and last.role == "assistant" else ""
-        evidence = Evidence(situation.text, completeness, tune, turn_model, question)
+        evidence = Evidence(situation.text, completeness, turn_model, question, self.hesitancy)
         return semantic_wait(evidence, self.vocabulary)
 
 

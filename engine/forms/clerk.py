@@ -89,14 +89,14 @@ class ClerkChat:
         self._proposals: dict[str, ToolCall] = {}
         """The call behind each recent read-back, by its text."""
 
-    async def prepare(self, request: ChatRequest, due: Due) -> None:
+    async def prepare(self, request: ChatRequest, due: Due) -> str | None:
         call = self._transcript(request, due)
         if self._leads and call.speaker_at(call.latest) != "caller":
             for form in call.allowed[:_MOST_READ_AHEAD]:
                 await call.needs_consent(form)
                 await filling.fill(call, form)
             await requests.open_request(call)
-        await self._chat.prepare(self._for_model(call), due)
+        return await self._chat.prepare(self._for_model(call), due)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         return await self._chat.completeness(self._for_model(self._transcript(request, due)), due)

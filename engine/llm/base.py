@@ -104,8 +104,11 @@ class Chat(Protocol):
     def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[str | ToolCall | Usage]:
         """Yields the text as it is written, then any tool calls, then the usage."""
 
-    async def prepare(self, request: ChatRequest, due: Due) -> None:
-        """Works ahead, as by a prefill, for a coming request that will start like this one."""
+    async def prepare(self, request: ChatRequest, due: Due) -> str | None:
+        """Works ahead, as by a prefill, for a coming request that will start like this one.
+
+        It may return how it expects the reply to begin, so that the voice can work ahead too.
+        """
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         """The chance that the last user message ends here, if the model can tell."""

@@ -9,7 +9,7 @@ from antiphon.engine.session.commands import Cause, Command, Refused
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.session.speaking.queue import CLIENT_FIRST_S
-from antiphon.engine.turns.signals import Decision, OnInterruption, Step
+from antiphon.engine.turns.signals import Decision, Step
 
 CarryOut = Callable[[Step], None]
 """Acts on the turn policy's decisions."""
@@ -22,6 +22,10 @@ def obey(parts: SessionParts, command: Command, carry_out: CarryOut) -> None:
             _configure(parts, config)
         case commands.Commit(respond, may_repeat):
             _commit(parts, respond, may_repeat, carry_out)
+        case commands.PressKey(key):
+            if parts.assistant.would_yield:
+                carry_out(Step("keypad", (Decision.YIELD,)))
+            parts.keypad.press(key)
         case commands.ClearInput(unanswered):
             _clear_input(parts, unanswered)
         case commands.AddItem():
@@ -74,9 +78,7 @@ def _commit(
         if respond and not config.answers_turns and not parts.assistant.replying:
             parts.queue.add_turn(repeated)
     else:
-        floor = parts.assistant.floor()
-        yields = floor.replying and floor.on_interruption is OnInterruption.YIELD
-        if yields and parts.caller_has_floor():
+        if parts.assistant.would_yield and parts.caller_has_floor():
             # A commit ends the turn under any duplex model, and interrupts a reply as speech does.
             carry_out(Step("commit", (Decision.YIELD,)))
         answer = config.answers_turns if respond is None else respond
@@ -106,6 +108,7 @@ def _add_item(parts: SessionParts, command: commands.AddItem) -> None:
     caller_items.add_item(parts.context, item, command.after, command.audio)
     if item.kind == "user" and item.text:
         parts.model.add_text(item.text)
+        parts.idle.caller_spoke()
     if item.kind == "result":
         if parts.tools.answered(item.call_id):
             parts.timer.tools_answered(parts.context.now())

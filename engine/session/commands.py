@@ -42,6 +42,13 @@ class AppendAudio(Command):
 
 
 @dataclass(frozen=True)
+class PressKey(Command):
+    """The caller has pressed this key on a telephone."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class Commit(Command):
     respond: bool | None = None
     """Whether to answer the turn. None leaves it to the session's turn detection."""

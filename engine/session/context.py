@@ -1,13 +1,14 @@
 """What all the parts of one session share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from antiphon.engine.config import SessionConfig
+from antiphon.engine.config import ReplySettings, SessionConfig
 from antiphon.engine.jobs import Jobs
 from antiphon.engine.language.codes import language_code
 from antiphon.engine.session.history.conversation import Conversation
 from antiphon.engine.session.outputs import Emit
 from antiphon.engine.stages import Stages
+from antiphon.engine.tts.speech import SpeechOptions
 
 
 @dataclass
@@ -31,6 +32,14 @@ class SessionContext:
         # The session's own spelling may name a region, which chooses among voices.
         detected = language_code(self.detected_language)
         return next((each for each in possible if language_code(each) == detected), possible[0])
+
+    @property
+    def holding_phrase(self) -> str:
+        own = self.config.holding_phrase
+        return (self.stages.settings.holding_phrase if own is None else own).strip()
+
+    def speech_options(self, settings: ReplySettings) -> SpeechOptions:
+        return replace(settings.speech, language=settings.speech.language or self.language)
 
     def now(self) -> float:
         return self.jobs.clock.now()

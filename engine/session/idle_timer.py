@@ -13,6 +13,16 @@ class IdleTimer:
         self._idle_since = math.inf
         self._position_s = 0.0
         """How much audio the client had sent when the call fell idle."""
+        self._timeouts = 0
+        """How many have passed since the caller last said anything."""
+
+    @property
+    def gives_up(self) -> bool:
+        most = self._context.config.hang_up_after_prompts
+        return most is not None and self._timeouts > most
+
+    def caller_spoke(self) -> None:
+        self._timeouts = 0
 
     def deadline(self) -> float:
         config = self._context.config
@@ -29,5 +39,6 @@ class IdleTimer:
             self._position_s = position_s
         elif now >= self.deadline():
             self._idle_since = math.inf
+            self._timeouts += 1
             return self._position_s
         return None

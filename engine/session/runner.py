@@ -50,7 +50,7 @@ from antiphon.engine.session.command_handling import obey
 from antiphon.engine.session.commands import Command, Refused
 from antiphon.engine.session.hearing import caller_items
 from antiphon.engine.session.hearing.front_end import ScoredFrame
-from antiphon.engine.session.history.items import Item
+from antiphon.engine.session.history.items import Item, new_id
 from antiphon.engine.session.parts import SessionParts
 from antiphon.engine.turns.signals import Decision, Floor, Step, Unit
 
@@ -79,7 +79,8 @@ class Runner:
     @property
     def busy(self) -> bool:
         parts = self._parts
-        return self.replying or parts.queue.waiting or parts.listener.utterance is not None
+        caller_is_active = parts.listener.utterance is not None or parts.keypad.in_use
+        return self.replying or parts.queue.waiting or caller_is_active
 
     @property
     def replying(self) -> bool:
@@ -164,6 +165,7 @@ class Runner:
             self._send_what_is_due()
             acted = (
                 self._take_transcripts()
+                or self._take_keys()
                 or self._step(silence())
                 or parts.queue.start_due(parts.caller_has_floor())
                 or self._watch_deadlines()
@@ -187,6 +189,7 @@ class Runner:
             parts.queue.next_wake(),
             parts.tools.next_wake(),
             parts.idle.deadline(),
+            parts.keypad.deadline,
         )
 
     def _send_what_is_due(self) -> None:
@@ -210,9 +213,18 @@ class Runner:
         finished = parts.listener.transcribe(over_reply=parts.assistant.replying)
         for utterance in finished:
             caller_items.complete_turn(parts.context, utterance)
+            if utterance.text:
+                parts.idle.caller_spoke()
             if utterance.failure and not utterance.text:
                 parts.queue.turn_was_lost(utterance.item_id)
         return bool(finished)
+
+    def _take_keys(self) -> bool:
+        parts = self._parts
+        if text := parts.keypad.take():
+            item = Item(new_id("item"), "user", text)
+            obey(parts, commands.AddItem(item, respond=True), self._carry_out)
+        return text is not None
 
     def _watch_deadlines(self) -> bool:
         parts = self._parts
@@ -226,6 +238,9 @@ class Runner:
         position_s = parts.listener.position_s
         if (start_s := parts.idle.watch(idle, position_s)) is None:
             return False
+        if parts.idle.gives_up:
+            parts.queue.close(goodbye=None)
+            return True
         caller_items.commit_silence(parts.context, start_s, position_s)
         # The silent turn tells an LLM to ask after the caller. A native model reads no prompt, so
         # the voice speaks a fixed question for it.

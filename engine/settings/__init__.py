@@ -215,7 +215,8 @@ class EngineSettings(TtsSettings):
     holding_phrase: str = Field(
         "",
         max_length=300,
-        description="What a caller hears while a tool is slow, unless a session sets its own.",
+        description="What a caller hears while a tool or the model is slow, unless a session sets "
+        "its own.",
     )
     tool_timeout_s: float = Field(
         30, gt=0, description="How long a tool call may go without a result before it has failed."

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Hashable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +39,7 @@ _MOST_BREAKS_S = 60.0
 """All the SSML breaks of one text together. Any further ones are left out."""
 _HURRY_AFTER_S = 0.45
 """Once more of a reply is this far overdue, the voice speaks what words it has."""
+_MOST_REHEARSED = 32
 _WARM_UP_TEXT = "This sentence warms the voice up, and shows how fast it runs."
 
 
@@ -74,6 +75,8 @@ class Speaker:
         self._pace = pace
         self._normalizer = normalizer
         self._streams = 0
+        self._rehearsed: dict[Hashable, list[SpeechChunk]] = {}
+        """First clauses that were voiced ahead of need, oldest first."""
         file = settings.pronunciations
         self._pronunciations = Pronunciations(read_pronunciations(file) if file else ())
 
@@ -97,6 +100,21 @@ class Speaker:
                     cost,
                     self._pace.remedy,
                 )
+
+    async def rehearse(self, guess: str, options: SpeechOptions, due: Due) -> None:
+        """Voices the first clause of a guessed reply, for `speak` to use if the guess is right."""
+        clauses = [*ClauseSplitter(hurry=True).push(guess)][:1]
+        voice = self.cast(options).voice
+        pronunciations = self._pronunciations.with_entries(options.pronunciations)
+        for clause in clauses:
+            script = self._script(clause, (), voice, options, pronunciations)
+            key = _key(clause, script, options)
+            if any(script) and key and key not in self._rehearsed:
+                chunks = self._say(clause, script, 0.0, voice, options, due)
+                async with aclosing(chunks):
+                    self._rehearsed[key] = [chunk async for chunk in chunks]
+                if len(self._rehearsed) > _MOST_REHEARSED:
+                    del self._rehearsed[next(iter(self._rehearsed))]
 
     async def speak(
         self,
@@ -123,10 +141,7 @@ class Speaker:
                 async for clause in clauses:
                     # Clauses with nothing to say wait for no voice, and there may be thousands.
                     await anyio.lowlevel.checkpoint()
-                    spoken = self._normalizer(
-                        clause.words, voice.language or options.language, said, pronunciations
-                    )
-                    script = _with_tune(in_own_script(spoken, voice.language), clause.ending)
+                    script = self._script(clause, said, voice, options, pronunciations)
                     said = (*said, *clause.words)[-CONTEXT_WORDS:]
                     if any(script):
                         # A pause is sent once more speech is certain, so no reply ends in silence.
@@ -155,6 +170,18 @@ class Speaker:
         finally:
             self._streams -= 1
 
+    def _script(
+        self,
+        clause: Clause,
+        said: tuple[str, ...],
+        voice: Voice,
+        options: SpeechOptions,
+        pronunciations: Pronunciations,
+    ) -> list[str]:
+        language = voice.language or options.language
+        spoken = self._normalizer(clause.words, language, said, pronunciations)
+        return _with_tune(in_own_script(spoken, voice.language), clause.ending)
+
     async def _with_retry(
         self, say: Callable[[], AsyncGenerator[SpeechChunk]]
     ) -> AsyncGenerator[SpeechChunk]:
@@ -182,6 +209,10 @@ class Speaker:
         due: Due,
     ) -> AsyncGenerator[SpeechChunk]:
         """One clause, trimmed and resampled. Its words go with its first audio."""
+        if not start_s and (rehearsed := self._rehearsed.get(_key(clause, script, options))):
+            for chunk in rehearsed:
+                yield chunk
+            return
         trimmer = SilenceTrimmer(voice.sample_rate)
         resampler = Resampler(voice.sample_rate, OUTPUT_RATE)
         async with voice.open(script, options, due) as segment:
@@ -244,6 +275,11 @@ async def _clauses(
                 yield clause
     for clause in splitter.flush():
         yield clause
+
+
+def _key(clause: Clause, script: Sequence[str], options: SpeechOptions) -> Hashable:
+    """All that a clause's sound depends on. Options ignore a cloned voice, so that has no key."""
+    return (tuple(clause.words), tuple(script), options) if options.ref_audio is None else None
 
 
 def _with_tune(script: list[str], ending: Boundary) -> list[str]:

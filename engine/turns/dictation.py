@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from antiphon.engine.language.lexicon import Lexicon
 from antiphon.engine.language.words import is_question, words_of
-from antiphon.engine.turns.tuning import TUNING
 
 # Three spelled letters have been joined by now, as "BLU". Two are still apart.
 _SPELLED = re.compile(
@@ -13,6 +12,8 @@ _SPELLED = re.compile(
 )
 _DOMAINS = frozenset("com org net edu gov io uk de es fr pt br".split())
 _LONGEST_TAIL = 80
+_PHONE_DIGITS = 10
+_CARD_DIGITS = 16
 _VALUE_WITHIN_WORDS = 12
 
 
@@ -24,9 +25,9 @@ def is_dictating(text: str, question: str, lexicon: Lexicon) -> bool:
     """
     words = words_of(text)
     if digits := _trailing_digits(words, lexicon.digits):
-        if digits >= TUNING.phone_number_digits:
+        if _is_whole(digits, words + words_of(question), lexicon):
             return False
-        if digits >= 2:
+        if len(digits) >= 2:
             return True
     if _SPELLED.search(text[-_LONGEST_TAIL:]):
         return True
@@ -38,10 +39,20 @@ def is_dictating(text: str, question: str, lexicon: Lexicon) -> bool:
     return announced or not dictated.isdisjoint(words_of(question))
 
 
-def _trailing_digits(words: list[str], digit_words: tuple[str, ...]) -> int:
-    count = 0
+def _is_whole(digits: str, words: list[str], lexicon: Lexicon) -> bool:
+    """A telephone number has ten digits, or eleven after a 0 or a 1. A card has sixteen."""
+    if not set(lexicon.long_numbers).isdisjoint(words):
+        return len(digits) >= _CARD_DIGITS
+    phone_digits = _PHONE_DIGITS + digits.startswith(("0", "1"))
+    is_national = not digits.startswith("00")
+    return len(digits) >= _CARD_DIGITS or (is_national and len(digits) == phone_digits)
+
+
+def _trailing_digits(words: list[str], digit_words: tuple[str, ...]) -> str:
+    """A digit that was said as a word becomes "0" if it is the first of the list, else "?"."""
+    digits = ""
     for word in reversed(words):
         if not (word in digit_words or word.isdecimal()):
             break
-        count += len(word) if word.isdecimal() else 1
-    return count
+        digits = (word if word.isdecimal() else "0" if word == digit_words[0] else "?") + digits
+    return digits

@@ -1,19 +1,18 @@
 """Decides how long a pause must last to end the caller's turn.
 
-No single signal tells a finished request from a hesitation, so none decides alone. Together they
-set the wait: a quarter of a second when all agree that the turn is over, two when it hangs on "um".
+No single signal tells a finished request from a hesitation. A fitted model weighs them all
+(`cues.py`), and its odds set the wait: a quarter of a second after a clear question, and two
+after an opening "yeah". A few cases that the model's data lack have rules of their own.
 """
 
-import math
-from dataclasses import dataclass
 from enum import Enum, auto
-
-import numpy as np
 
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.language.words import is_question, words_of
+from antiphon.engine.turns.cues import Evidence, cues_of
 from antiphon.engine.turns.dictation import is_dictating
-from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
+from antiphon.engine.turns.fitted import END_OF_TURN, Weights, log_odds
+from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of, mentions
 from antiphon.engine.turns.signals import Heard
 from antiphon.engine.turns.tuning import TUNING
 
@@ -38,66 +37,48 @@ class DraftState(Enum):
     READY = auto()
 
 
-@dataclass(frozen=True)
-class Evidence:
-    text: str
-    completeness: float | None = None
-    """The LLM's probability that the sentence ends here."""
-    cadence: float = 0.0
-    """From -1, a voice held level, to 1, one that falls and fades."""
-    turn_model: float | None = None
-    """Smart Turn's probability that the turn is complete."""
-    question: str = ""
-    """What the assistant has just asked, if anything."""
-
-
-def semantic_wait(evidence: Evidence, vocabulary: Vocabulary) -> float:
+def semantic_wait(
+    evidence: Evidence, vocabulary: Vocabulary, weights: Weights = END_OF_TURN
+) -> float:
     """The seconds of silence after these words that end the turn."""
+    if (wait_s := ruled_wait(evidence, vocabulary)) is not None:
+        return wait_s
+    cues = cues_of(evidence, vocabulary)
+    odds = log_odds(weights, cues)
+    odds += TUNING.awaits_reply * max(cues["request"], cues["short_answer"], cues["yes_or_no"])
+    if evidence.turn_model is not None:
+        agrees = evidence.turn_model > 0.5
+        odds += TUNING.turn_model_agrees if agrees else TUNING.turn_model_objects
+    # Each further second of silence makes it some factor less likely that the caller goes on. So
+    # the best wait rises in a straight line as the logarithm of the odds falls.
+    wait_s = TUNING.shortest_s + max(0, TUNING.sure_odds - odds) * TUNING.wait_per_odds_s
+    return min(wait_s, TUNING.unfinished_s)
+
+
+def ruled_wait(evidence: Evidence, vocabulary: Vocabulary) -> float | None:
+    """The wait after words that break off, are dictated or stand alone. None for any others."""
     lexicon = vocabulary.lexicon
-    phrases = vocabulary.phrases
     text = evidence.text.rstrip()
     words = words_of(text)
     last = words[-1] if words else ""
-    trails_off = text.endswith(("...", "…", ",", "-", "—"))
+    complete = (evidence.completeness or 0) > TUNING.closed_completeness
+    # Parakeet often ends a whole request on a comma.
+    trails_off = text.endswith(("...", "…", "-", "—")) or (text.endswith(",") and not complete)
     closed = text.endswith((".", "!", "?", "。", "？", "！", "।")) and not trails_off
-    whole_turns = lexicon.short_turns + phrases.backchannels + phrases.continue_phrases
     dictating = is_dictating(text, evidence.question, lexicon)
-
     if dictating and last in lexicon.joiners + lexicon.copulas:
         return TUNING.unfinished_s
     if last in lexicon.dangling:
-        meant = closed and (evidence.completeness or 0) > TUNING.closed_completeness
-        return TUNING.doubtful_s if meant else TUNING.unfinished_s
+        return TUNING.doubtful_s if closed and complete else TUNING.unfinished_s
     if intent_of(text, vocabulary) is Intent.STOP:
         return TUNING.after_stop_s
-    if not trails_off and not vocabulary.content(words, whole_turns):
-        return TUNING.shortest_s
-
-    score = _score(evidence, closed)
-    may_dangle = last in lexicon.often_dangling
-    if evidence.question and len(words) <= TUNING.short_answer_words and not may_dangle:
-        score += TUNING.short_answer
-    if trails_off or (may_dangle and score < TUNING.dangling_score):
+    if trails_off or (last in lexicon.often_dangling and not (complete or is_question(text))):
         return TUNING.unfinished_s
-    if dictating:
-        return TUNING.dictating_s
-    scores = [TUNING.doubtful_score, TUNING.finished_score]
-    return float(np.interp(score, scores, [TUNING.doubtful_s, TUNING.shortest_s]))
-
-
-def _score(evidence: Evidence, closed: bool) -> float:
-    """The base-10 logarithm of the chance that the turn is over."""
-    completeness = evidence.completeness
-    score = TUNING.unknown_score if completeness is None else math.log10(completeness + 1e-5)
-    if is_question(evidence.text):
-        score += TUNING.question_mark
-    else:
-        score += TUNING.full_stop if closed else TUNING.no_punctuation
-    score += TUNING.cadence * evidence.cadence
-    if evidence.turn_model is not None:
-        agrees = evidence.turn_model > 0.5
-        score += TUNING.turn_model_agrees if agrees else TUNING.turn_model_objects
-    return score
+    whole_turns = lexicon.short_turns + lexicon.clear_answers + vocabulary.phrases.continue_phrases
+    if mentions(words, whole_turns) and not vocabulary.content(words, whole_turns):
+        greets = mentions(words, lexicon.nudges) and not is_question(text)
+        return TUNING.after_greeting_s if greets else TUNING.shortest_s
+    return TUNING.dictating_s if dictating else None
 
 
 def judge_pause(

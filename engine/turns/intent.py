@@ -1,7 +1,7 @@
 """What a few words amount to: nothing, a request, "stop" or "go on"."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
@@ -39,17 +39,22 @@ class Vocabulary:
 
     def content(self, words: list[str], ignoring: Iterable[str] = ()) -> list[str]:
         """The words that are neither a mere sound nor part of one of the ignored phrases."""
+        return [words[index] for index in self._content_at(words, ignoring)]
+
+    def without_start(self, words: list[str], ignoring: Iterable[str]) -> list[str]:
+        """The words from the first of those on."""
+        return words[next(self._content_at(words, ignoring), len(words)) :]
+
+    def _content_at(self, words: list[str], ignoring: Iterable[str]) -> Iterator[int]:
         known = _by_first_word(tuple(ignoring))
-        rest = []
         index = 0
         while index < len(words):
             candidates = known.get(words[index], ())
             matches = (each for each in candidates if words[index : index + len(each)] == each)
             length = max(map(len, matches), default=0)
             if not length and not self.lexicon.sounds.fullmatch(words[index][:40]):
-                rest.append(words[index])
+                yield index
             index += length or 1
-        return rest
 
     def has_words(self, text: str) -> bool:
         """Whether anything was said. "Mm-hm" was, though "mm" and "hm" are only sounds."""

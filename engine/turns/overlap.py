@@ -8,7 +8,7 @@ from antiphon.engine.config import Phrases
 from antiphon.engine.language.words import is_question, words_of
 from antiphon.engine.tts.speech import Word
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of, mentions
-from antiphon.engine.turns.signals import Floor, Heard
+from antiphon.engine.turns.signals import Floor, Heard, OnInterruption
 from antiphon.engine.turns.tuning import TUNING
 
 
@@ -30,6 +30,10 @@ class Overlap(Enum):
 
 
 def judge_overlap(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap:
+    # "Hello?" must not throw away the reply that it is waiting for, nor follow one as a turn.
+    waits = floor.not_yet_heard or floor.on_interruption is OnInterruption.DEFER
+    if waits and _only_nudges(heard, vocabulary):
+        return follow_verdict(Overlap.BACKCHANNEL, heard)
     if floor.question_ends_in_s < TUNING.last_word_s:
         return Overlap.UNCLEAR
     phrases = vocabulary.phrases
@@ -53,6 +57,15 @@ def judge_overlap(heard: Heard, floor: Floor, vocabulary: Vocabulary) -> Overlap
     if heard.quiet_s < TUNING.resume_after_s:
         return Overlap.UNCLEAR
     return _meaning(heard, floor, vocabulary) if words else Overlap.NOISE
+
+
+def _only_nudges(heard: Heard, vocabulary: Vocabulary) -> bool:
+    nudges = vocabulary.lexicon.nudges
+    words = words_of(heard.text)
+    if not (heard.settled or heard.failed):
+        # A partial transcript may end in the middle of "are you there".
+        return bool(words) and set(words) <= set(words_of(" ".join(nudges)))
+    return mentions(words, nudges) and not vocabulary.content(words, nudges) and not heard.failed
 
 
 def _is_enough(content: list[str], heard: Heard, phrases: Phrases) -> bool:

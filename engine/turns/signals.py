@@ -61,6 +61,8 @@ class Floor:
     may_draft: bool = True
     answered_for_s: float = math.inf
     """How long the reply has been playing, if it answers a spoken turn and has called no tool."""
+    not_yet_heard: bool = False
+    """The reply is open, and none of its words has been sent."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ class Tuning:
     shortest_s: float = 0.25
     doubtful_s: float = 1.15
     unfinished_s: float = 2.0
+    after_greeting_s: float = 0.7
+    """A "hello" is as often followed by the request as it waits for an answer."""
     dictating_s: float = 1.15
     """The wait during dictation, when people look up the next digits or think how to spell."""
     after_stop_s: float = 0.8
@@ -26,27 +28,19 @@ class Tuning:
     )
     """What the waits are multiplied by."""
 
-    # The score of a pause is the base-10 logarithm of the chance that the turn is over.
-    unknown_score: float = -1.2
-    """The score to start from if the chat model cannot tell how complete the words are."""
-    finished_score: float = -0.7
-    doubtful_score: float = -1.4
-    dangling_score: float = -1.5
-    """Under this score, a last word such as "with" is taken to have more words after it."""
+    # From the fitted log odds that the turn is over to a wait. `training/turns/ends.py` prints
+    # what these two give on real pauses.
+    sure_odds: float = 2.4
+    """From these odds on, the wait is the shortest."""
+    wait_per_odds_s: float = 1.5
+    awaits_reply: float = 0.9
+    """Added to the odds after a request or a short answer, where a wait is felt the most."""
     closed_completeness: float = 0.1
-    """If the LLM's completeness is over this, a full stop after "a" or "and" may be meant."""
+    """If the LLM's completeness is over this, a last word such as "with" may be meant."""
 
-    # What each piece of evidence adds to the score.
-    question_mark: float = 0.3
-    full_stop: float = 0.15
-    no_punctuation: float = -0.25
-    cadence: float = 0.25
+    # What Smart Turn adds to those odds. The pauses that were fitted on have no audio.
     turn_model_agrees: float = 0.3
-    turn_model_objects: float = -0.9
-    short_answer: float = 1.5
-
-    short_answer_words: int = 4
-    phone_number_digits: int = 10
+    turn_model_objects: float = -1.0
 
     # Speech over a reply.
     resume_after_s: float = 0.22

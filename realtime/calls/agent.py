@@ -67,6 +67,9 @@ class TurnTaking(BaseModel, extra="forbid"):
     lead_ms: int = Field(round(_DEFAULTS.lead_s * 1000), ge=40, le=30_000)
     echo_cancellation: bool = _DEFAULTS.echo_cancellation
     ignore_background: bool = _DEFAULTS.ignore_background
+    follow_new_voices: bool = _DEFAULTS.follow_new_voices
+    keypad_wait_ms: int = Field(round(_DEFAULTS.keypad_wait_s * 1000), ge=0, le=60_000)
+    hang_up_after_prompts: int | None = Field(_DEFAULTS.hang_up_after_prompts, ge=0, le=100)
 
 
 class FunctionTool(BaseModel):
@@ -142,6 +145,9 @@ class AgentSpec(BaseModel):
             lead_s=turns.lead_ms / 1000,
             echo_cancellation=turns.echo_cancellation,
             ignore_background=turns.ignore_background,
+            follow_new_voices=turns.follow_new_voices,
+            keypad_wait_s=turns.keypad_wait_ms / 1000,
+            hang_up_after_prompts=turns.hang_up_after_prompts,
             tool_timeout_s=self.tool_timeout_s,
             holding_phrase=self.holding_phrase,
             holding_after_s=self.holding_after_ms / 1000,

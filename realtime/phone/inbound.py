@@ -4,12 +4,9 @@ import logging
 import time
 from contextlib import suppress
 
-import anyio
-
 from antiphon.engine.audio.pcm import AudioFormat, Encoding, encode, silence
 from antiphon.engine.session import commands
 from antiphon.engine.session.commands import Refused
-from antiphon.engine.session.history.items import Item, new_id
 from antiphon.realtime.calls import pace
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.resequencer import LossMeter, Resequencer
@@ -21,12 +18,9 @@ from antiphon.realtime.phone.playout import PhonePlayout
 
 log = logging.getLogger(__name__)
 
-_NEXT_KEY_S = 2.0
-_MOST_KEYS = 64
-
 
 class Inbound:
-    """Owns the order of the caller's audio, and the keys that are not yet in the conversation."""
+    """Owns the order of the caller's audio."""
 
     def __init__(
         self, call: Call, playout: PhonePlayout, clients: Clients, encoding: Encoding
@@ -38,8 +32,6 @@ class Inbound:
         self._resequencer = Resequencer[messages.Media]()
         self._last_chunk: int | None = None
         self._loss = LossMeter(messages.RATE)
-        self._keys = ""
-        self._key_pressed = anyio.Event()
 
     async def receive(self, frame: str | bytes) -> None:
         message = None
@@ -55,18 +47,6 @@ class Inbound:
         routine = isinstance(message, messages.Media | messages.Mark)
         await self._call.keep_pace(frame, pace.ROUTINE if routine else pace.ORDINARY)
 
-    async def enter_keys(self) -> None:
-        """Makes one turn of each run of keys. A run ends with # or with a pause."""
-        while True:
-            with anyio.move_on_after(_NEXT_KEY_S if self._keys else None) as pause:
-                await self._key_pressed.wait()
-            self._key_pressed = anyio.Event()
-            if self._keys and (pause.cancelled_caught or "#" in self._keys):
-                item = Item(new_id("item"), "user", f"(Pressed on the keypad: {self._keys})")
-                self._keys = ""
-                with self._call.handling_input():
-                    await self._call.submit(commands.AddItem(item, respond=True))
-
     async def _handle(self, message: messages.Message | None) -> None:
         match message:
             case messages.Mark(name=name):
@@ -81,12 +61,11 @@ class Inbound:
                 for media in self._resequencer.add(message.chunk, message):
                     await self._hear(media)
             case messages.Dtmf(digit=digit):
-                self._keys = (self._keys + digit)[:_MOST_KEYS]
-                self._key_pressed.set()
                 fields = {"event": digit, "received_at": int(time.time())}
                 self._clients.broadcast(
                     {"type": "input_audio_buffer.dtmf_event_received", **fields}
                 )
+                await self._call.submit(commands.PressKey(digit))
             case messages.Stop():
                 self._call.end("client_close")
             case messages.CarrierError(code=code, title=title):

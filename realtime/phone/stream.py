@@ -6,7 +6,7 @@ from contextlib import suppress
 import anyio
 from starlette.websockets import WebSocketDisconnect
 
-from antiphon.engine.session.commands import Refused, Respond
+from antiphon.engine.session.commands import Configure, Refused, Respond
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.agent import AgentSpec, TurnTaking
 from antiphon.realtime.calls.call import Call
@@ -29,7 +29,7 @@ _AGENT_TIMEOUT_S = 3
 _AGENT_RECOVERY_S = 1
 _POLL_S = 0.1
 # The usual lead, and the 20 ms for which audio may wait until it fills one of the carrier's frames.
-_TURN_TAKING = TurnTaking(lead_ms=200)
+_TURN_TAKING = TurnTaking(lead_ms=200, follow_new_voices=True)
 
 
 async def serve_stream(
@@ -78,7 +78,6 @@ async def _serve_call(
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_greet, call, peer, agents.announce(call.id, carrier, start))
-            tasks.start_soon(inbound.enter_keys)
             tasks.start_soon(close_when_ended)
             await journal.exchange(socket, inbound.receive)
             tasks.cancel_scope.cancel()
@@ -96,12 +95,29 @@ async def _greet(call: Call, peer: MediaPeer, agent_was_told: bool) -> None:
         else:
             await peer.clients.one_has_failed.wait()
             await anyio.sleep(_AGENT_RECOVERY_S)
-            if peer.anyone_has_spoken or call.end_reason:
-                return
-            log.warning("the agent left, or had an event refused, before it greeted the caller")
+            if not (peer.anyone_has_spoken or call.end_reason):
+                log.warning("the agent left, or had an event refused, before it greeted the caller")
+    if not peer.clients.peers:
+        await _end_when_nobody_is_there(call, peer.state)
     # A sound on the line may prove to be words, which get an answer in place of the greeting.
     while call.busy:
         await anyio.sleep(_POLL_S)
     if call.settings.phone_greeting and not (peer.anyone_has_spoken or call.end_reason):
         with call.handling_input(), suppress(Refused):
             await call.submit(Respond(say=call.settings.phone_greeting))
+
+
+async def _end_when_nobody_is_there(call: Call, state: SessionState) -> None:
+    """With no agent to hang up, a dead line would keep its slot until the limit on a call."""
+    detection = state.spec.turn_detection
+    if not (call.settings.phone_idle_s and detection) or call.end_reason:
+        return
+    idle_ms = detection.idle_timeout_ms or round(call.settings.phone_idle_s * 1000)
+    await state.update(
+        {
+            "turn_detection": detection.model_dump() | {"idle_timeout_ms": max(500, idle_ms)},
+            "turn_taking": state.spec.turn_taking.model_dump() | {"hang_up_after_prompts": 1},
+        }
+    )
+    with call.handling_input():
+        await call.submit(Configure(state.config()))

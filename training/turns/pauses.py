@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from random import Random
 
 from antiphon.engine.config import Phrases
 from antiphon.engine.language.words import closing_question, is_question, words_of
 from antiphon.engine.turns.intent import Vocabulary
+from training.reader.public import snips_requests
 
 ENGLISH = Vocabulary.of(Phrases(), "en")
 SHORTEST_S = 0.25
@@ -90,6 +92,18 @@ def star(folder: Path, talks: int) -> Iterator[Pause]:
                 for end in re.finditer(r"(?<!\b[DM]r)(?<!\.[a-z])[.?!] (?=[A-Z])|$", text):
                     said = _as_recognized(text[: end.end()].strip())
                     yield Pause("booking", talk, said, question, end.end() < len(text))
+
+
+def snips(folder: Path, count: int) -> Iterator[Pause]:
+    """Whole commands to a voice assistant. One in four is also cut after some word, as a pause."""
+    requests = [parts for _, parts in snips_requests(folder)]
+    random = Random(0)
+    for talk, parts in enumerate(random.sample(requests, count)):
+        words = "".join(part["text"] for part in parts).split()
+        yield Pause("command", talk, _as_recognized(" ".join(words)), "", False)
+        if talk % 4 == 0 and len(words) > 2:
+            start = " ".join(words[: random.randrange(2, len(words))])
+            yield Pause("command", talk, _as_recognized(start), "", True)
 
 
 def _as_recognized(text: str) -> str:

@@ -25,7 +25,7 @@ from antiphon.engine.language.words import words_of
 
 _FRAME_S = 0.08
 _BLANK_PENALTY = 1.0
-_SURE = 0.9
+_SURE = 0.8
 _FEW_WORDS = 3
 _SHORTEST_AUDIO = round(2 * _FRAME_S * INPUT_RATE)
 _IN_LATIN = "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv".split()
@@ -119,4 +119,5 @@ class Parakeet:
 
 
 def _confidence(tokens: Sequence[Token]) -> float:
-    return math.exp(fmean(token.log_probability for token in tokens))
+    """Two of these tokens make about one of Whisper's, for whose scale a call's limits are set."""
+    return math.exp(2 * fmean(token.log_probability for token in tokens))

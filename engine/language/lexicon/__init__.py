@@ -42,6 +42,23 @@ class Lexicon:
     """Words that hardly ever end a sentence."""
     often_dangling: tuple[str, ...] = ()
     """Words that usually have more after them."""
+    openers: tuple[str, ...] = ()
+    """What people say before they come to the point."""
+    subjects: tuple[str, ...] = ()
+    """Words that begin a statement."""
+    objects: tuple[str, ...] = ()
+    """Words that follow the verb of an order, as in "give me" and "book a"."""
+    wishes: tuple[str, ...] = ()
+    """Phrases that make a statement into a request."""
+    announcements: tuple[str, ...] = ()
+    """Phrases that promise more, as "one more thing" and an apology do."""
+    question_words: tuple[str, ...] = ()
+    asked_for: tuple[str, ...] = ()
+    """A question with one of these, or with a question word, wants more than a yes or a no."""
+    nudges: tuple[str, ...] = ()
+    """What a caller says to a silent line."""
+    long_numbers: tuple[str, ...] = ()
+    """Things whose number is longer than a telephone's."""
     digits: tuple[str, ...] = ()
     dictated: tuple[str, ...] = ()
     """Things that people give piece by piece, such as an address."""

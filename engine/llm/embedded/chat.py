@@ -49,15 +49,15 @@ class EmbeddedChat:
     temperature: float | None
     _last: _LastReply = field(default_factory=_LastReply)
 
-    async def prepare(self, request: ChatRequest, due: Due) -> None:
+    async def prepare(self, request: ChatRequest, due: Due) -> str | None:
         await self.scorer.prefill(request, due)
         prompt = await self.context.fit(request)
         await self.context.prefill(prompt, due)
         if self._worth_speculating(prompt.request) and shedding() < Shedding.SPECULATION:
             # Nobody hears this reply. Its first tokens become the guess for the real one.
             limit = min(speculation.FIRST_TOKENS, self._room(prompt))
-            async for _ in self._decode(prompt, [], limit, speculatively):
-                pass
+            return "".join([text async for text in self._decode(prompt, [], limit, speculatively)])
+        return None
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         """Scores the pause. A reply is likely next, so the same pass prefills its prompt."""

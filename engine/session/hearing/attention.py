@@ -5,11 +5,14 @@ taken for theirs. Fainter speech is "doubtful": it counts as the caller's until 
 it to compare its timbre with theirs. If it then sounds like someone else, such as a television, it
 is "disowned": its frames are taken out of the utterance, and the room counts as talking. While the
 room talks, only speech that stands out above it is the caller's.
+
+`Room` names the states, and lists the ways between them. All times are counts of frames.
 """
 
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import islice
 
 import numpy as np
@@ -56,6 +59,20 @@ _BREATH = frames_in(0.25)
 _JUST_AFTER = frames_in(1.5)
 _WAITS_FOR_AN_ANSWER = frames_in(2)
 _ROOM_FALLS_QUIET = frames_in(10)
+_A_SILENCE = frames_in(1)
+
+
+class Room(Enum):
+    """What is known of faint voices."""
+
+    QUIET = auto()
+    """There is none. One that is disowned leads to TALKING, or over a reply to TALKING_ON."""
+    TALKING = auto()
+    """One has spoken. If it soon falls silent and waits, it leads to ADDRESSING_US."""
+    TALKING_ON = auto()
+    """It has talked over the assistant, so it wants no answer. A long silence leads to QUIET."""
+    ADDRESSING_US = auto()
+    """Its next words count as the caller's, unless a reply is playing. A turn leads to QUIET."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class Attention:
     """Learns the level and timbre of the caller's voice, and says of each frame whose it is."""
 
     def __init__(self) -> None:
+        self.follows_new_voices = False
         self._earlier: deque[ScoredFrame] = deque(maxlen=_MEMORY)
         """The voiced frames of the caller's latest turns."""
         self._current: deque[ScoredFrame] = deque(maxlen=_MEMORY)
@@ -82,32 +100,37 @@ class Attention:
         self._level: float | None = None
         self._last_turn_level = np.inf
         self._room: deque[ScoredFrame] = deque(maxlen=_MEMORY)
-        """The room's latest speech. Empty while the room is quiet."""
-        self._room_talks_regardless = False
-        """The faint voice talked over the assistant, so it is not waiting for an answer."""
-        self._trusting = False
-        """The faint voice seemed to wait for an answer, so next time it counts as the caller."""
+        """The room's latest speech. Empty unless it is talking."""
+        self._state = Room.QUIET
         self._previous_level = -np.inf
-        self._since_near = _MEMORY
-        self._since_turn = _MEMORY
-        self._since_voice = 0
         self._took_a_breath = False
         self._unjudged = 0
-        self._since_reply = _MEMORY
+        self._now = 0
+        # When each of these was last so.
+        self._voice_at = 0
+        self._near_at = self._turn_at = self._reply_at = -_MEMORY
+
+    @property
+    def _since_near(self) -> int:
+        return self._now - self._near_at
 
     def hear(self, frame: ScoredFrame, voiced: bool, over_reply: bool) -> Attended:
         # A level counts once it has lasted for two frames, which a click does not.
         level = min(frame.level, self._previous_level)
         self._previous_level = frame.level
-        self._since_near += 1
-        self._since_turn += 1
-        self._since_reply = 0 if over_reply else self._since_reply + 1
-        self._since_voice = 0 if voiced else self._since_voice + 1
-        if not voiced:
+        self._now += 1
+        if over_reply:
+            self._reply_at = self._now
+        if voiced:
+            breaks_a_silence = self._now - self._voice_at > _A_SILENCE and not over_reply
+            if breaks_a_silence and self.follows_new_voices and not self._current:
+                self._enter(Room.ADDRESSING_US)
+            self._voice_at = self._now
+        else:
             self._hear_quiet()
         if voiced and (self._level is None or level >= self._bar(self._level)):
             self._hear_near(frame)
-        elif self._room:
+        elif self._state in (Room.TALKING, Room.TALKING_ON):
             return self._hear_talking_room(frame, voiced, over_reply)
         elif voiced and self._level is not None:
             return self._hear_doubtful(frame, self._level, over_reply)
@@ -116,10 +139,7 @@ class Attention:
     def hear_nothing(self, seconds: float) -> None:
         """The client sent no audio for this long, as some do between the caller's turns."""
         for _ in range(min(frames_in(seconds), _ROOM_FALLS_QUIET)):
-            self._since_near += 1
-            self._since_turn += 1
-            self._since_reply += 1
-            self._since_voice += 1
+            self._now += 1
             self._hear_quiet()
 
     def words_heard(self) -> None:
@@ -129,14 +149,23 @@ class Attention:
     def utterance_ended(self, was_turn: bool) -> None:
         if was_turn:
             turn = [*self._current, *self._doubtful]
-            self._earlier += turn
             if len(turn) >= _ENOUGH_TO_JUDGE:
                 self._last_turn_level = _level_of(turn)
-                self._since_turn = 0
+                self._turn_at = self._now
+                is_new = self._earlier and _level_of(turn) < _level_of(self._earlier) - _FAINT
+                if is_new and self.follows_new_voices:
+                    self._earlier.clear()
+            self._earlier += turn
             self._doubtful.clear()
-            self._trusting = False
+            if self._state is Room.ADDRESSING_US:
+                self._enter(Room.QUIET)
         self._current.clear()
         self._learn(list(self._earlier))
+
+    def _enter(self, state: Room) -> None:
+        self._state = state
+        if state in (Room.QUIET, Room.ADDRESSING_US):
+            self._room.clear()
 
     def _learn(self, frames: list[ScoredFrame]) -> None:
         self._known = frames[-_MEMORY:]
@@ -152,11 +181,12 @@ class Attention:
     def _hear_near(self, frame: ScoredFrame) -> None:
         self._current += [*self._doubtful, frame]
         self._doubtful.clear()
-        self._since_near = 0
+        self._near_at = self._now
         self._took_a_breath = False
 
     def _hear_quiet(self) -> None:
-        if self._since_voice == _BREATH and len(self._doubtful) < _ENOUGH_TO_JUDGE + _TAIL:
+        quiet = self._now - self._voice_at
+        if quiet == _BREATH and len(self._doubtful) < _ENOUGH_TO_JUDGE + _TAIL:
             # So far there is only the fading end of the caller's last word.
             if self._current:
                 self._current += self._doubtful
@@ -164,20 +194,19 @@ class Attention:
             self._took_a_breath = True
         # A faint voice that speaks briefly and then waits is probably talking to us. The caller may
         # have moved away, or handed the phone to someone who speaks softly.
-        waits = self._since_voice == _WAITS_FOR_AN_ANSWER and not self._room_talks_regardless
-        if waits and 0 < len(self._room) < _MEMORY:
-            self._trusting = True
-            self._room.clear()
-        if self._since_voice == _ROOM_FALLS_QUIET:
-            self._room.clear()
-            self._room_talks_regardless = False
+        spoke_briefly = self._state is Room.TALKING and len(self._room) < _MEMORY
+        if spoke_briefly and quiet == _WAITS_FOR_AN_ANSWER:
+            self._enter(Room.ADDRESSING_US)
+        elif quiet == _ROOM_FALLS_QUIET and self._state is not Room.ADDRESSING_US:
+            self._enter(Room.QUIET)
 
     def _hear_talking_room(self, frame: ScoredFrame, voiced: bool, over_reply: bool) -> Attended:
         if self._since_near <= _BETWEEN_SYLLABLES:
             return Attended()
         if voiced:
             self._room.append(frame)
-            self._room_talks_regardless |= over_reply
+        if voiced and over_reply:
+            self._enter(Room.TALKING_ON)
         just_ended = self._since_near == _BETWEEN_SYLLABLES + 1
         return Attended(is_room=True, disowned=_BETWEEN_SYLLABLES - _TAIL if just_ended else 0)
 
@@ -187,13 +216,13 @@ class Attention:
         distant = over_reply and not self._current and _level_of(self._doubtful) < caller - _DISTANT
         stretch = list(islice(self._doubtful, 0 if self._took_a_breath else _TAIL, None))
         due = self._unjudged >= _JUDGE_EVERY and len(stretch) >= _ENOUGH_TO_JUDGE
-        if not due or (self._trusting and not over_reply):
+        if not due or (self._state is Room.ADDRESSING_US and not over_reply):
             return Attended(is_room=distant)
         self._unjudged = 0
         if not (distant or self._is_someone_else(stretch[-_MOST_JUDGED:], caller, over_reply)):
             return Attended()
         self._room += stretch
-        self._room_talks_regardless = over_reply
+        self._enter(Room.TALKING_ON if over_reply else Room.TALKING)
         self._doubtful.clear()
         return Attended(is_room=True, disowned=self._since_near - 1 - _TAIL)
 
@@ -201,7 +230,7 @@ class Attention:
         # Measure the drop from the quietest level that the caller has just used, in this utterance
         # or in a turn that ended a moment ago. Otherwise a caller who has begun to speak softly
         # would be taken for the room.
-        if self._since_turn - len(self._doubtful) <= _JUST_AFTER:
+        if self._now - self._turn_at - len(self._doubtful) <= _JUST_AFTER:
             caller = min(caller, self._last_turn_level)
         if len(self._current) >= _ENOUGH_TO_JUDGE:
             caller = min(caller, _level_of(self._current))
@@ -211,7 +240,7 @@ class Attention:
         known, new = (np.stack([frame.audio for frame in each]) for each in (self._known, stretch))
         lengths, distances = _UNLIKE_IN_MID_PHRASE
         # A voice that began only once the reply was over is taking its turn, however soon that is.
-        waited = len(self._doubtful) <= self._since_reply < self._since_near
+        waited = len(self._doubtful) <= self._now - self._reply_at < self._since_near
         if not (self._current or waited) and self._since_near - len(self._doubtful) <= _JUST_AFTER:
             lengths, distances = _UNLIKE_JUST_AFTER_A_TURN
         elif self._took_a_breath:

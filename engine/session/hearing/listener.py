@@ -10,7 +10,7 @@ from antiphon.engine.asr.base import Recognition, recognize
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.compute.load import Shedding
-from antiphon.engine.compute.priority import caller_waits, when_idle
+from antiphon.engine.compute.priority import RankedDue, Urgency, caller_waits, when_idle
 from antiphon.engine.config import TurnDetection
 from antiphon.engine.jobs import Failure, Job
 from antiphon.engine.language.words import words_of
@@ -32,6 +32,9 @@ _SOFT_ONSET_S = 0.1
 # After a gap this long the client is taken to have muted. A shorter one is a network delay.
 _CLIENT_WAS_SILENT_S = 1.0
 _PARTIAL_EVERY = frames_in(0.9)
+_PARTIAL_WITH_TIME_TO_SPARE = frames_in(0.45)
+"""The less that is new at the end of a turn, the more of the reply has been guessed right."""
+_BETWEEN_TRIES_S = 0.19
 _PARTIAL_OVER_REPLY = frames_in(0.7)
 # A recognizer's guess at the language of fewer words is often wrong.
 _WORDS_TO_TELL_LANGUAGE = 3
@@ -59,6 +62,7 @@ class Listener:
         self._onset_frames = 0
         self._quiet_frames = PAUSE
         self._injected_s = 0.0
+        self._tried_at_s = -math.inf
         self._running: _Running | None = None
 
     @property
@@ -78,7 +82,7 @@ class Listener:
         if (utterance := self.utterance) is None:
             return None
         return Heard(
-            speaking=not self._pausing,
+            speaking=not (self._pausing or (self._quiet_frames > 0 and utterance.settled)),
             # A frame that may be the start of more speech must not be the one to end the turn.
             quiet_s=(self._quiet_frames - self._onset_frames) * FRAME_S + self._injected_s,
             length_s=utterance.end_s - utterance.start_s,
@@ -120,6 +124,7 @@ class Listener:
             self._attention.hear_nothing(gap_s)
         self._attended_at = captured_at
         voiced = frame.voice >= self._detection.threshold * _HYSTERESIS and not frame.may_be_echo
+        self._attention.follows_new_voices = self._context.config.follow_new_voices
         attended = self._attention.hear(frame, voiced, over_reply)
         if attended.disowned and (utterance := self.utterance):
             quiet_frames = utterance.disown(attended.disowned)
@@ -188,10 +193,8 @@ class Listener:
             self._report(utterance, utterance.confirmed)
         unread = not utterance.text or utterance.transcribed_s < _PARTIAL_OVER_REPLY * FRAME_S
         holding_reply = over_reply and not utterance.announced and unread
-        every = _PARTIAL_OVER_REPLY if holding_reply else _PARTIAL_EVERY
-        request = utterance.next_request(self._pausing, every)
-        if holding_reply and not request:
-            request = utterance.glance()
+        self._stop_a_try_that_was_early()
+        request = self._next_request(utterance, over_reply, holding_reply)
         if (
             request
             and request.final
@@ -205,6 +208,25 @@ class Listener:
             if urgent or over_reply or self._context.stages.load.shedding < Shedding.PARTIALS:
                 self._start_asr(utterance, request, urgent)
         return []
+
+    def _next_request(
+        self, utterance: Utterance, over_reply: bool, holding_reply: bool
+    ) -> AsrRequest | None:
+        if holding_reply:
+            return utterance.next_request(self._pausing, _PARTIAL_OVER_REPLY) or utterance.glance()
+        context = self._context
+        has_time = context.stages.load.shedding < Shedding.SPECULATION
+        if over_reply or not (has_time and context.config.answers_turns):
+            return utterance.next_request(self._pausing, _PARTIAL_EVERY)
+        # A fading voice is often the start of a pause, and the next chunk of audio may take 200 ms
+        # to show that. So the last transcription is tried now.
+        may_try = self._quiet_frames > 0 or self.position_s - self._tried_at_s >= _BETWEEN_TRIES_S
+        ending = self._pausing or (utterance.fading and may_try)
+        return utterance.next_request(ending, _PARTIAL_WITH_TIME_TO_SPARE)
+
+    def _stop_a_try_that_was_early(self) -> None:
+        if self._running and self._running.request.is_try and self._running.request.outgrown:
+            self._stop_asr()
 
     def _release(self) -> Utterance | None:
         utterance = self.utterance
@@ -233,7 +255,15 @@ class Listener:
             guess=request.span.hypothesis,
             expected_language=context.language,
         )
-        due = caller_waits(context.jobs.clock.now) if urgent else when_idle
+        waits = caller_waits(context.jobs.clock.now)
+
+        def urgency() -> Urgency:
+            # Most tries come to nothing, so they must not hold up another caller's answer.
+            is_a_guess = request.is_try and not (self._pausing or utterance.closed)
+            return (waits if urgent and not is_a_guess else when_idle).urgency()
+
+        due = RankedDue(urgency)
+        self._tried_at_s = self.position_s if request.final else self._tried_at_s
         utterance.asr_began_at = context.now()
 
         async def work() -> Recognition:
@@ -277,4 +307,4 @@ def _outdates(final: AsrRequest, running: AsrRequest) -> bool:
         # A glance that lacks only the sound's fading end is left to finish. It may show the sound
         # to be a backchannel, and so resume the reply sooner than a final transcript could.
         return (final.voiced_end - running.voiced_end) * FRAME_S > TUNING.fading_end_s
-    return not running.final or running.voiced_end != final.voiced_end
+    return not running.final or running.span is not final.span or running.outgrown

@@ -1,48 +1,59 @@
 """Tells words from the ones that a recognizer finds in a sneeze, a bark or a laugh.
 
-The recognizer's confidence cannot, since it is as sure of some sneezes as of a mumbled "yes". But
-the voice detector is sure of a real word nearly from end to end, and wavers over a noise.
+The recognizer's confidence alone cannot, since it is as sure of some sneezes as of a mumbled "yes".
+But the voice detector is sure of a real word nearly from end to end, and wavers over a noise.
+`training/turns/noises.py` fits how much each of these counts.
 """
 
+import math
 from collections.abc import Sequence
 
 from antiphon.engine.audio.vad import frames_in
 from antiphon.engine.config import TurnDetection
+from antiphon.engine.turns.fitted import SPEECH, log_odds
 
 VOICE = 0.35
 """From this probability on, a frame is part of the sound."""
 _CLEAR_VOICE = 0.8
 _USUAL_THRESHOLD = TurnDetection().threshold
 _SHORTEST_WORD = frames_in(0.2)
-_SURELY_SPEECH = frames_in(0.8)
+_SEVERAL_WORDS = frames_in(0.8)
 _A_PHRASE = frames_in(1.5)
+# Whisper gives no confidence at all to a transcript that ran into a loop.
 _LEAST_CONFIDENCE = 0.1
 # Some recognizers report no confidence, and so claim 1 for anything.
 _MOST_CONFIDENCE = 0.85
-_ENOUGH_EVIDENCE = 0.98
+
+
+def cues_of(
+    confidence: float, voice: Sequence[float], threshold: float = _USUAL_THRESHOLD
+) -> dict[str, float]:
+    """`voice` has each frame's probability of speech."""
+    clear = _frames_over(_CLEAR_VOICE, voice, threshold)
+    return {
+        "bias": 1.0,
+        "confidence": min(confidence, _MOST_CONFIDENCE),
+        "clear_share": clear / max(_frames_over(VOICE, voice, threshold), _SHORTEST_WORD),
+        "clear_length": math.log1p(clear),
+    }
 
 
 def is_speech(
     confidence: float, voice: Sequence[float], threshold: float = _USUAL_THRESHOLD
 ) -> bool:
-    """Whether a transcript is of real words, given each frame's probability of speech in `voice`.
-
-    A sound with 0.8 s of clear voice is speech. For a shorter one, the recognizer's confidence and
-    the share of frames that are clearly voice are added up, so that a high score makes up for a low
-    one. A mumbled "yes" (0.3 + 0.9) passes, and a sneeze heard as "two" (0.6 + 0.2) does not.
-    """
+    """Whether a transcript is of real words."""
     if confidence < _LEAST_CONFIDENCE:
         return False
-    # A session lowers its threshold to hear fainter voices, so these limits fall with it.
-    scale = min(1.0, threshold / _USUAL_THRESHOLD)
-    clear = sum(each >= _CLEAR_VOICE * scale for each in voice)
-    clarity = clear / max(sum(each >= VOICE * scale for each in voice), _SHORTEST_WORD)
-    return (
-        clear >= _SURELY_SPEECH or clarity + min(confidence, _MOST_CONFIDENCE) >= _ENOUGH_EVIDENCE
-    )
+    # The weights were fitted on short sounds, and long speech in a noisy room may waver too.
+    is_long = _frames_over(_CLEAR_VOICE, voice, threshold) >= _SEVERAL_WORDS
+    return is_long or log_odds(SPEECH, cues_of(confidence, voice, threshold)) >= 0
 
 
 def is_surely_speech(voice: Sequence[float], threshold: float = _USUAL_THRESHOLD) -> bool:
     """Whether there is so much clear voice that a transcript without words must be a mistake."""
-    scale = min(1.0, threshold / _USUAL_THRESHOLD)
-    return sum(each >= _CLEAR_VOICE * scale for each in voice) >= _A_PHRASE
+    return _frames_over(_CLEAR_VOICE, voice, threshold) >= _A_PHRASE
+
+
+def _frames_over(limit: float, voice: Sequence[float], threshold: float) -> int:
+    # A session lowers its threshold to hear fainter voices, so the limit falls with it.
+    return sum(each >= limit * min(1.0, threshold / _USUAL_THRESHOLD) for each in voice)

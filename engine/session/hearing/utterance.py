@@ -4,6 +4,7 @@ Only the last span is still open, so the work left after the last word does not 
 length of the speech, and a finished span keeps its text and lets go of its audio.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +30,8 @@ _CUT_SEARCH = frames_in(3)
 _LONG_QUIET = frames_in(5)
 _SHORTEST_GLANCE = frames_in(0.25)
 _FADED_DB = 10
+_FADED_IN_A_TURN_DB = 17
+_FADING_END = frames_in(0.16)
 _SOFT_ONSET = frames_in(0.2)
 _NOT_UNDERSTOOD = Failure("asr", "the recognizer found no words in clear speech")
 
@@ -40,6 +43,9 @@ class Span:
     frames: list[ScoredFrame]
     voiced_end: int = 0
     """How many frames there are up to the last voiced one."""
+    loud_end: int = 0
+    """The same, but without the fading end of that sound."""
+    peak: float = -math.inf
     closed: bool = False
     words: Agreement = field(default_factory=Agreement)
     hypothesis: str = ""
@@ -53,7 +59,12 @@ class Span:
 
     @property
     def settled(self) -> bool:
-        return self.settled_at == self.voiced_end
+        return self.ends_at(self.settled_at)
+
+    def ends_at(self, frame: int) -> bool:
+        """Whether no more than the fading end of the last word comes after this frame."""
+        rest = self.voiced_end - frame
+        return rest == 0 or (0 < self.loud_end <= frame and 0 < rest <= _FADING_END)
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,15 @@ class AsrRequest:
     final: bool
     glance: bool = False
     """This is an early transcription of a short sound over a reply. See `Utterance.glance`."""
+
+    @property
+    def is_try(self) -> bool:
+        """It is final, but was made before the pause was certain."""
+        return self.final and len(self.frames) - self.voiced_end < PAUSE and not self.span.closed
+
+    @property
+    def outgrown(self) -> bool:
+        return not self.span.ends_at(self.voiced_end)
 
     def voice(self) -> list[float]:
         return [frame.voice for frame in self.frames]
@@ -119,6 +139,10 @@ class Utterance:
         return all(span.settled for span in self._spans)
 
     @property
+    def fading(self) -> bool:
+        return len(self._spans[-1].frames) > self._spans[-1].loud_end
+
+    @property
     def text(self) -> str:
         return _joined(self.finished, *(span.words.text for span in self._spans))
 
@@ -150,6 +174,9 @@ class Utterance:
         length = len(span.frames)
         if voiced:
             span.voiced_end = length
+            span.peak = max(span.peak, frame.level)
+            if frame.level > span.peak - _FADED_IN_A_TURN_DB or _hisses(frame):
+                span.loud_end = length
         quiet = length - span.voiced_end
         if not span.voiced_end:
             del span.frames[:-_LEAD_IN]
@@ -248,6 +275,11 @@ class Utterance:
             span = self._spans.pop(0)
             self.finished = _joined(self.finished, span.words.text)
             self._finished_failure = self._finished_failure or span.failure
+
+
+def _hisses(frame: ScoredFrame) -> bool:
+    """A last "s" is as faint as a fading vowel, and tells "Evans" from "Evan"."""
+    return bool(np.diff(np.signbit(frame.audio)).mean() > 0.3)
 
 
 def _quietest(frames: list[ScoredFrame]) -> int:

@@ -63,6 +63,11 @@ class Assistant:
     def replying(self) -> bool:
         return bool(self._playing)
 
+    @property
+    def would_yield(self) -> bool:
+        """A reply is open or playing, and the caller may interrupt it."""
+        return self.replying and self._on_interruption(self._playing[-1]) is OnInterruption.YIELD
+
     def playhead(self, ago_s: float = 0.0) -> Playhead | None:
         """How much of the reply now playing the caller had heard `ago_s` seconds ago."""
         for response in reversed(self._playing):
@@ -95,6 +100,7 @@ class Assistant:
         return replace(
             floor,
             replying=True,
+            not_yet_heard=not response.done and not playback.sent_words,
             on_interruption=self._on_interruption(response),
             question_ends_in_s=playback.remaining_s(now) if asks else math.inf,
             may_echo="".join(word.text for word in echoing),
@@ -182,8 +188,7 @@ class Assistant:
     def advance(self) -> list[ToolCall]:
         """Sends what is due. Returns the tool calls that have just entered the history."""
         tool_calls = []
-        if self.drafts.current:
-            self.drafts.current.ask_for_more()
+        self.drafts.advance()
         if response := self.open:
             tool_calls = response.advance()
             if response.done:

@@ -21,11 +21,11 @@ from antiphon.engine.compute.priority import (
 from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart
 from antiphon.engine.errors import StageError
-from antiphon.engine.jobs import Failure
+from antiphon.engine.jobs import Failure, Job
 from antiphon.engine.llm.base import ToolCall, Usage
 from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.speaking.playback import Playback
-from antiphon.engine.tts.speech import SpeechChunk
+from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions
 
 ReplyParts = AsyncGenerator[ReplyPart]
 Source = Callable[[Due], ReplyParts]
@@ -38,6 +38,8 @@ _DRAFT_AHEAD_S = 0.8
 # With tools, the model may write this many tokens ahead of the voice, so a call is found early.
 _TOKENS_AHEAD = 120
 _CHARACTER_S = 0.06
+_SLOW_REPLY_S = 2.0
+"""The holding phrase waits at least this long for the model, or it would open every reply."""
 # These end the reply of a model that loops. The second is for a loop on emoji or punctuation,
 # which makes no audio and so would never reach the limit on a reply's duration.
 _MOST_CHARACTERS = 65_536
@@ -101,6 +103,7 @@ class Generation:
         self._room = anyio.Event()
         self._tokens_wanted = anyio.Semaphore(0)
         self._writes_ahead = False
+        self._holding_job: Job | None = None
         work = partial(self._produce, source)
         self._job = context.jobs.start(self._stage, work, self._finish, self._finish, timed=False)
 
@@ -108,9 +111,15 @@ class Generation:
         self._published = True
         # The time that a draft spent behind other callers' answers must not count as a long wait.
         self._first_due = caller_waits(self._context.jobs.clock.now)
+        if self.origin is Origin.LLM and self.settings.spoken and self._context.holding_phrase:
+            self._holding_job = self._context.jobs.start(
+                "tts", self._voice_holding_phrase, self._hold_the_line, timed=False
+            )
 
     def cancel(self) -> None:
         self._job.cancel()
+        if self._holding_job:
+            self._holding_job.cancel()
 
     def take_tool_calls(self) -> list[ToolCall]:
         tool_calls = self.tool_calls
@@ -128,6 +137,10 @@ class Generation:
                 self._tokens_wanted.release()
 
     # In the job.
+
+    @property
+    def _speech(self) -> SpeechOptions:
+        return self._context.speech_options(self.settings)
 
     def _urgency(self) -> Urgency:
         now = self._context.now()
@@ -155,16 +168,23 @@ class Generation:
             self._stage, partial(self._write, source, written), timed=False
         )
         self._job.stage = "tts"
-        speech = self.settings.speech
-        speech = replace(speech, language=speech.language or self._context.language)
         try:
             async with (
                 aclosing(self._text_for_voice(written)) as text,
-                aclosing(speak(text, speech, RankedDue(self._urgency))) as chunks,
+                aclosing(speak(text, self._speech, RankedDue(self._urgency))) as chunks,
             ):
                 await self._pull(chunks)
         finally:
             writer.cancel()
+
+    async def _voice_holding_phrase(self) -> list[SpeechChunk]:
+        context = self._context
+        await anyio.sleep(max(_SLOW_REPLY_S, context.config.holding_after_s))
+        if self.ready_at is not None:
+            return []
+        due = caller_waits(context.jobs.clock.now)
+        chunks = context.stages.speaker.speak(context.holding_phrase, self._speech, due)
+        return [chunk async for chunk in chunks]
 
     async def _parts(self, source: Source) -> AsyncGenerator[ReplyPart]:
         """Passes the model's parts on, up to a limit. A reply with no word or tool call fails."""
@@ -260,6 +280,13 @@ class Generation:
             self.ready_at = self._context.now()
             self.voice_s = self.ready_at - self._text_taken_at
 
+    def _hold_the_line(self, chunks: list[SpeechChunk]) -> None:
+        """Only one response may be open, so the phrase plays within this one, as no word of it."""
+        if chunks and self.ready_at is None and not self.playback.words:
+            self.ready_at = self._context.now()
+            for chunk in chunks:
+                self.playback.add_lead_in(chunk.audio)
+
     def _voice_took_text(self, at: float) -> None:
         self._text_taken_at = at
 
@@ -285,7 +312,7 @@ class Generation:
         """Adds the apology to the failed reply itself, so a request still gets one response."""
         if not (self.settings.spoken and self._context.stages.apology):
             return
-        offset_s = self.playback.sent_s + self.playback.queued_s
+        offset_s = self.playback.sent_s + self.playback.queued_s - self.playback.lead_in_s
         space = " " if self.playback.words else ""
         for chunk in self._context.stages.apology:
             words = []

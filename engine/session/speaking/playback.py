@@ -38,6 +38,7 @@ class Playback:
         """When the client will have played all that was sent."""
         self.complete = False
         self.held = False
+        self.lead_in_s = 0.0
         self.words: list[Word] = []
         self._sent_words = 0
         self._queue = silence()
@@ -64,7 +65,15 @@ class Playback:
 
     def add(self, chunk: SpeechChunk) -> None:
         self._queue = np.concatenate([self._queue, chunk.audio])
-        self.words += chunk.words
+        self.words += (
+            Word(word.text, word.start_s + self.lead_in_s, word.end_s + self.lead_in_s)
+            for word in chunk.words
+        )
+
+    def add_lead_in(self, audio: Samples) -> None:
+        """Audio that goes before the first word, and so makes every word later."""
+        self._queue = np.concatenate([self._queue, audio])
+        self.lead_in_s += len(audio) / OUTPUT_RATE
 
     def finish(self) -> None:
         """No more audio will be added."""

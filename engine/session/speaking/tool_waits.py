@@ -23,11 +23,6 @@ class ToolWaits:
     def pending(self) -> bool:
         return bool(self._deadlines)
 
-    @property
-    def _phrase(self) -> str:
-        own = self._context.config.holding_phrase
-        return (self._context.stages.settings.holding_phrase if own is None else own).strip()
-
     def called(self, tool_call_id: str) -> None:
         self._deadlines[tool_call_id] = math.inf
         self.extend(tool_call_id)
@@ -62,11 +57,11 @@ class ToolWaits:
         if now < self._phrase_due():
             return False
         self._phrase_said = True
-        self._queue.fill(self._phrase)
+        self._queue.fill(self._context.holding_phrase)
         return True
 
     def _phrase_due(self) -> float:
-        if self._phrase_said or not self._phrase:
+        if self._phrase_said or not self._context.holding_phrase:
             return math.inf
         return self._quiet_since + self._context.config.holding_after_s
 

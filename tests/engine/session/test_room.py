@@ -117,7 +117,9 @@ WORD, WAVERING = [0.6, *[0.99] * 10, 0.5], [0.5, 0.7, 0.9, 0.6, 0.85, *[0.5] * 7
     [
         (0.25, WORD, True),
         (0.6, WAVERING, False),
-        (0.85, WAVERING, True),
+        (0.85, WAVERING, False),
+        (0.85, WORD[:6] + WAVERING[:6], True),
+        (0.25, WORD[:6] + WAVERING[:6], False),
         (0.6, [0.9, 0.9], False),
         (1.0, [0.6] * 12, False),
         (0.2, WAVERING * 13, True),
@@ -176,3 +178,19 @@ async def test_a_wav_file_in_another_format_is_refused_by_name():
         await caller.append(wav(tones("hello", 24_000), 24_000))
         heard = await caller.request("input_audio_buffer.commit", TRANSCRIBED)
         assert heard["transcript"] == "hello"
+
+
+@pytest.mark.parametrize("follows", [False, True])
+def test_on_a_telephone_a_new_voice_in_a_silence_becomes_the_caller(follows):
+    room = Room(pause_s=3)
+    room.attention.follows_new_voices = follows
+    assert room.hear(OTHER, -35, 2) == follows
+    room.wait(1, was_turn=follows)
+    assert room.hear(OTHER, -40, 2, over_reply=True) == follows
+
+
+def test_on_a_telephone_a_voice_that_talks_on_behind_the_caller_is_still_the_rooms():
+    room = Room(pause_s=0)
+    room.attention.follows_new_voices = True
+    room.hear(OTHER, -35, 2)
+    assert room.hear(OTHER, -35, 2) == 0

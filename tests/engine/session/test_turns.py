@@ -73,7 +73,7 @@ async def test_a_draft_is_withdrawn_unseen_when_the_caller_goes_on():
 
 
 @pytest.mark.parametrize("offset_s", [0, 0.05, 0.11, 0.17])
-@pytest.mark.parametrize("word", ["yes", "no", "yeah"])
+@pytest.mark.parametrize("word", ["yes", "no", "thanks"])
 @on_virtual_time
 async def test_one_short_word_is_answered_as_fast_as_a_sentence(word, offset_s):
     async with calling() as caller:
@@ -81,6 +81,16 @@ async def test_one_short_word_is_answered_as_fast_as_a_sentence(word, offset_s):
         end = await caller.say(word)
         assert (await caller.until(AUDIO))["at"] - end < 0.55
     assert caller.transcripts() == [word]
+
+
+@pytest.mark.parametrize(("said", "quick"), [("Milk in it?", True), ("Good evening.", False)])
+@on_virtual_time
+async def test_yeah_is_a_whole_turn_only_after_a_question(said, quick):
+    async with calling(replying(said)) as caller:
+        await caller.ask()
+        await anyio.sleep(2)
+        end = await caller.say("yeah")
+        assert ((await caller.until(COMMITTED))["at"] - end < 0.55) is quick
 
 
 @pytest.mark.parametrize("early_s", [0.45, 0.9, 1.3])
@@ -128,7 +138,7 @@ async def test_partials_only_grow_and_never_close_the_turn():
 
 @on_virtual_time
 async def test_unbroken_speech_of_any_length_is_heard_whole_in_bounded_pieces():
-    script, words = Script(), ["alpha", "bravo", "charlie", "delta", "hello"] * 60
+    script, words = Script(), ["what", "bravo", "charlie", "delta", "hello"] * 60
     async with calling(script) as caller:
         for start in range(0, len(words), 10):
             end = await caller.say(" ".join(words[start : start + 10]))
@@ -136,9 +146,9 @@ async def test_unbroken_speech_of_any_length_is_heard_whole_in_bounded_pieces():
         assert (await caller.until(AUDIO))["at"] - end < 0.6
     assert caller.transcripts()[0].split() == words
     assert max(map(len, script.asr.heard)) < 20 * 16_000
-    assert script.asr.options[-1].previous.startswith("alpha bravo")
+    assert script.asr.options[-1].previous.startswith("what bravo")
     assert script.asr.options[0].guess == ""
-    assert script.asr.options[1].guess.startswith("alpha bravo")
+    assert script.asr.options[1].guess.startswith("what bravo")
 
 
 @pytest.mark.parametrize("onset_s", [0, 0.19, 1.0])

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from antiphon.engine.audio.resample import resample
+from antiphon.engine.compute import at_once
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.settings.speech import TtsSettings
 from antiphon.engine.tts.speaker import Speaker
@@ -171,3 +172,25 @@ def test_trimming_keeps_inner_pauses_and_the_margins_however_audio_is_cut(cuts):
     kept = np.concatenate([trimmer.push(piece) for piece in np.split(audio, sorted(cuts))])
     np.testing.assert_array_equal(kept, audio[80:540])
     assert trimmer.dropped == 80
+
+
+@pytest.mark.parametrize(
+    ("guess", "speed", "scripts"),
+    [
+        ("Of course, it is", 1, ["Of course,", "that is so."]),
+        ("Of cour", 1, ["Of course,", "that is so."]),
+        ("Not at all, it", 1, ["Not at all,", "Of course,", "that is so."]),
+        ("Of course, it is", 2, ["Of course,", "Of course,", "that is so."]),
+    ],
+)
+def test_a_rehearsed_first_clause_is_used_only_if_it_is_the_same(guess, speed, scripts):
+    voice, text = HummingVoice(), "Of course, that is so."
+
+    async def read():
+        speaker = Speaker([voice], TtsSettings(), voice.clock)
+        await speaker.rehearse(guess, SpeechOptions(speed=speed), at_once)
+        return [chunk async for chunk in speaker.speak(typed(text))]
+
+    chunks, plain = asyncio.run(read()), speak(HummingVoice(), typed(text))
+    assert voice.scripts == scripts
+    assert [chunk.words for chunk in chunks if chunk.words] == [c.words for c in plain if c.words]

@@ -1,6 +1,5 @@
 """The pure parts of the turn policy, case by case."""
 
-import numpy as np
 import pytest
 
 from antiphon.engine.asr.agreement import Agreement
@@ -16,7 +15,6 @@ from antiphon.engine.turns.end_of_turn import (
 from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of
 from antiphon.engine.turns.native_table import NativeFacts, native_rule
 from antiphon.engine.turns.overlap import Overlap, judge_overlap
-from antiphon.engine.turns.prosody import cadence
 from antiphon.engine.turns.signals import Decision, Floor, Heard
 from antiphon.engine.turns.table import Facts, State, transition
 
@@ -79,23 +77,50 @@ def test_intent(text, language, context, intent):
         (Evidence("A coffee with", 0.001), "en", 2.0),
         (Evidence("Who are you with?", 0.5), "en", 0.25),
         (Evidence("It is 555 01.", 0.9), "en", 1.15),
-        (Evidence("It is 555 010 1234.", 0.9), "en", 0.25),
-        (Evidence("Book it", 0.1), "en", 0.96),
-        (Evidence("Book it.", 0.1), "en", 0.44),
+        (Evidence("555 010 1234.", 0.9, question="And your number?"), "en", 0.25),
+        (Evidence("4539 1782 6314.", 0.9, question="And your number?"), "en", 1.15),
+        (Evidence("4539 1782 63.", 0.9, question="What is your card number?"), "en", 1.15),
+        (Evidence("4539 1782 6314 9275.", 0.9, question="What is your card number?"), "en", 0.25),
+        (Evidence("0049 301 586.", 0.9, question="And your number?"), "en", 1.15),
+        (Evidence("07700 900123.", 0.9, question="And your number?"), "en", 0.25),
+        (Evidence("It's spelled SIO", 0.9), "en", 1.15),
+        (Evidence("Hello.", 0.9), "en", 0.7),
+        (Evidence("Hello?", 0.9), "en", 0.25),
+        (Evidence("I'd like a large coffee.", 0.3), "en", 0.25),
+        (Evidence("Well, play some jazz.", 0.3), "en", 0.25),
+        (Evidence("Sure.", 0.01, question="Shall I book it?"), "en", 0.25),
+        (Evidence("Yeah.", 0.01), "en", 2.0),
+        (Evidence("Sorry, I got that wrong.", 0.6), "en", 2.0),
+        (Evidence("I have a question.", 0.6), "en", 2.0),
         (Evidence("Book it?", 0.1), "en", 0.25),
-        (Evidence("Book it.", None), "en", 0.70),
-        (Evidence("Book it.", 0.1, cadence=-1), "en", 0.76),
-        (Evidence("Book it", 0.1, turn_model=0.9), "en", 0.57),
-        (Evidence("Book it.", 0.9, turn_model=0.1), "en", 0.37),
-        (Evidence("Next Tuesday.", 0.01), "en", 1.15),
+        (Evidence("Next Tuesday.", 0.01), "en", 2.0),
         (Evidence("Next Tuesday.", 0.01, question="When?"), "en", 0.25),
         (Evidence("Mach das Licht an.", 0.5), "de", 0.25),
-        (Evidence("我想订一张去北京的", 0.01, question="When?"), "zh", 1.15),
+        (Evidence("我想订一张去北京的", 0.01, question="When?"), "zh", 1.6),
         (Evidence("好的。", 0.01, question="When?"), "zh", 0.25),
     ],
 )
 def test_wait(evidence, language, wait_s):
     assert semantic_wait(evidence, vocabulary(language)) == pytest.approx(wait_s, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sooner", "later"),
+    [
+        ({"completeness": 0.9}, {"completeness": 0.3}),
+        ({"turn_model": 0.9}, {}),
+        ({}, {"turn_model": 0.1}),
+        ({}, {"hesitancy": 0.1}),
+        ({"question": "When do you arrive?"}, {}),
+        ({"text": "We want to arrive on Friday."}, {}),
+    ],
+)
+def test_each_piece_of_evidence_moves_the_wait_its_own_way(sooner, later):
+    def wait_s(changes):
+        usual = {"text": "We arrive on Friday.", "completeness": 0.6}
+        return semantic_wait(Evidence(**usual | changes), vocabulary())
+
+    assert wait_s(sooner) < wait_s(later) - 0.1
 
 
 SEMANTIC, FIXED = TurnDetection(), TurnDetection(semantic=False)
@@ -193,22 +218,6 @@ SPEAKS_OVER_CALLER = {"waiting_speech_s": 1, "caller_has_floor": True}
 def test_native_rules(facts, outcome):
     rule = native_rule(NativeFacts(**facts))
     assert (rule and " ".join(each.name for each in (rule.speech, *rule.decisions))) == outcome
-
-
-@pytest.mark.parametrize(
-    ("last_hz", "last_level", "score"),
-    [(150, 1, -1), (100, 0.2, 1), (220, 0.2, 1), (100, 1, 0), (150, 0.2, 0)],
-)
-def test_cadence_rises_with_a_change_of_pitch_and_a_fade(last_hz, last_level, score):
-    time = np.arange(16_000) / 16_000
-    ending = last_level * np.sin(2 * np.pi * last_hz * time[:4000])
-    audio = np.concatenate([np.sin(2 * np.pi * 150 * time), ending]).astype("f")
-    assert cadence(audio) == pytest.approx(score, abs=0.05)
-
-
-@pytest.mark.parametrize("samples", [0, 100, 16_000])
-def test_silence_has_no_cadence(samples):
-    assert cadence(np.zeros(samples, "f")) == 0
 
 
 @pytest.mark.parametrize(
