@@ -1,7 +1,10 @@
 """The ASGI application."""
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 import anyio
 from anyio.abc import TaskStatus
@@ -19,6 +22,8 @@ from antiphon.engine.llm.base import ChatRequest, PromptLimit
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.switchboard import Switchboard
+from antiphon.realtime.cluster.board import STATES, Board, SharedBoard, Status
+from antiphon.realtime.cluster.siblings import Directory, Siblings
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.access import Access
 from antiphon.realtime.http.errors import answer_with_error, not_served
@@ -30,19 +35,28 @@ from antiphon.realtime.openai.client_secrets import (
     create_beta_session,
     create_client_secret,
 )
-from antiphon.realtime.openai.sideband import hang_up
-from antiphon.realtime.openai.websocket import serve_socket
+from antiphon.realtime.openai.sideband import hang_up, hang_up_here
+from antiphon.realtime.openai.websocket import serve_relayed, serve_socket
 from antiphon.realtime.phone.routes import carrier_paths, phone_routes
 from antiphon.realtime.rest import routes as rest
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
+from antiphon.realtime.telemetry.worker_metrics import AllWorkers
 from antiphon.realtime.webrtc import routes as webrtc
 
 OpenStages = Callable[[ServerSettings], AbstractAsyncContextManager[Stages]]
 
 
-def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Starlette:
-    """An app that loads its models at start-up, for any ASGI server that runs lifespans."""
+def create_app(
+    settings: ServerSettings,
+    load: OpenStages = open_stages,
+    directory: Directory | None = None,
+    board: Board | None = None,
+) -> Starlette:
+    """An app that loads its models at start-up, for any ASGI server that runs lifespans.
+
+    It finds the server's other processes in `directory`, and shares its limits by `board`.
+    """
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -52,6 +66,7 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
             await app.state.switchboard.drain()
             tasks.cancel_scope.cancel()
 
+    siblings = Siblings(directory, settings.write_timeout_s)
     routes = [
         Route("/health", _health),
         Route("/metrics", _metrics),
@@ -72,7 +87,7 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
             "/v1/realtime/translations/{rest:path}",
         ),
         *live_routes(),
-        *phone_routes(),
+        *phone_routes(siblings),
         *webrtc.ROUTES,
         *rest.ROUTES,
         *page_routes(),
@@ -93,6 +108,9 @@ def create_app(settings: ServerSettings, load: OpenStages = open_stages) -> Star
     app.state.settings = settings
     app.state.metrics = Metrics()
     app.state.switchboard = None
+    app.state.siblings = siblings
+    app.state.board = board or Board()
+    app.state.rest_requests = 0
     app.state.client_secrets = ClientSecrets(settings.api_key)
     return app
 
@@ -108,9 +126,23 @@ async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[N
         _require_instructions_fit(stages, state.settings)
         _require_known_language(stages, state.settings)
         state.stages = stages
-        state.switchboard = Switchboard(stages, state.settings, state.metrics, calls, observers)
-        task_status.started()
-        await anyio.sleep_forever()
+        switchboard = Switchboard(
+            stages, state.settings, state.metrics, calls, observers, state.siblings, state.board
+        )
+        state.siblings.answers["hang_up"] = partial(hang_up_here, switchboard)
+        state.siblings.relays["realtime"] = partial(serve_relayed, switchboard)
+        async with state.siblings.listening():
+            state.switchboard = switchboard
+            state.board.post()
+            task_status.started()
+            await anyio.sleep_forever()
+
+
+def status_of(app: Starlette) -> Status:
+    switchboard: Switchboard | None = app.state.switchboard
+    if switchboard is None:
+        return Status("loading")
+    return replace(switchboard.status(), rest_requests=app.state.rest_requests)
 
 
 def _require_known_language(stages: Stages, settings: ServerSettings) -> None:
@@ -135,18 +167,25 @@ def _require_instructions_fit(stages: Stages, settings: ServerSettings) -> None:
 
 
 async def _health(request: Request) -> Response:
-    switchboard = request.app.state.switchboard
-    settings = request.app.state.settings
-    status = "loading" if switchboard is None else "draining" if switchboard.draining else "ok"
-    if status == "ok" and switchboard.busy:
-        status = "busy"
-    body = {"status": status, "auth_required": settings.api_key is not None}
-    if status == "ok" and (failing := switchboard.stages.health.failing()):
+    """The server is as fit as its fittest worker, since that one takes the next call."""
+    everyone = [status_of(request.app), *request.app.state.board.others()]
+    status = min((each.state for each in everyone), key=STATES.index)
+    body = {"status": status, "auth_required": request.app.state.settings.api_key is not None}
+    if status == "ok" and (failing := {stage for each in everyone for stage in each.failing}):
         # Still a 200: a restart would not mend a remote stage, and would end every call.
-        body |= {"status": "degraded", "failing": failing}
+        body |= {"status": "degraded", "failing": sorted(failing)}
     return JSONResponse(body, 200 if status == "ok" else 503)
 
 
 async def _metrics(request: Request) -> Response:
-    text = generate_latest(request.app.state.metrics.registry)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+    state = request.app.state
+    collector = state.metrics.registry
+    if isinstance(state.board, SharedBoard):
+        others = state.board.others()
+        everyone = [status_of(request.app), *others]
+        gauges = {
+            "antiphon_sessions": sum(each.calls for each in everyone),
+            "antiphon_queue_depth": sum(each.queue_depth for each in everyone),
+        }
+        collector = AllWorkers([os.getpid(), *(each.pid for each in others)], gauges)
+    return Response(generate_latest(collector), media_type=CONTENT_TYPE_LATEST)

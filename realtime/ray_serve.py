@@ -25,6 +25,7 @@ try:
 except ImportError as error:
     raise SetupError("Ray Serve is not installed: pip install 'ray[serve]'") from error
 
+from antiphon.realtime.ray.directory import ReplicaDirectory
 from antiphon.realtime.ray.exposure import confine_replica_port, proxy_host
 from antiphon.realtime.ray.metrics import export_metrics
 from antiphon.realtime.ray.router import FREE_SLOTS, FreeSlotRouter
@@ -70,7 +71,7 @@ class Replica:
         self._settings = replica_settings(args, os.environ, host, cpus)
         confine_replica_port()
         logs.configure(self._settings.log_level, self._settings.log_format)
-        self._antiphon = create_app(self._settings, self._open_stages)
+        self._antiphon = create_app(self._settings, self._open_stages, ReplicaDirectory())
         self._sockets = Sockets(self._antiphon)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:

@@ -5,8 +5,9 @@ import gc
 import logging
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import uvicorn
@@ -15,7 +16,8 @@ from starlette.applications import Starlette
 
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
-from antiphon.realtime.app import OpenStages, create_app, run_models
+from antiphon.realtime.app import OpenStages, create_app, run_models, status_of
+from antiphon.realtime.cluster.board import SharedBoard
 from antiphon.realtime.http import uvicorn_protocol
 from antiphon.realtime.http.listener import Listener
 from antiphon.realtime.settings import ServerSettings
@@ -37,13 +39,24 @@ async def serve(
 ) -> None:
     """Returns after SIGTERM or Ctrl-C. Raises SetupError if the server cannot start."""
     app = create_app(settings, load)
-    server = _DrainingServer(app, settings)
-    with _listen(settings) as listener:
+    with bind(settings) as port:
+        ready = partial(log.info, "ready at %s", url_of(settings, port))
+        listening = partial(task_status.started, BoundServer(app, port.getsockname()[1]))
+        await serve_on(port, app, load, ready, listening)
+
+
+async def serve_on(
+    port: socket.socket,
+    app: Starlette,
+    load: OpenStages,
+    ready: Callable[[], None],
+    listening: Callable[[], None] = lambda: None,
+) -> None:
+    """Runs one process of the server, on a port that other workers may share."""
+    server = _DrainingServer(app, app.state.settings)
+    with Listener(port) as listener:
         server.config.loaded_app = listener.watching(server.config.loaded_app)
-        scheme = "https" if settings.tls_cert else "http"
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        port = listener.getsockname()[1]
-        task_status.started(BoundServer(app, port))
+        listening()
         log.info("loading the models")
         try:
             async with anyio.create_task_group() as tasks:
@@ -53,8 +66,14 @@ async def serve(
                     # The models live as long as the process. Scanning them in every full garbage
                     # collection would stall the audio.
                     gc.freeze()
-                    log.info("ready at %s://%s:%d", scheme, host, port)
+                    ready()
 
+                if isinstance(board := app.state.board, SharedBoard):
+                    board.status = partial(status_of, app)
+                    board.connections = listener.connections
+                    listener.should_accept = board.should_accept
+                    listener.on_accept = board.post
+                    tasks.start_soon(board.keep_posting)
                 tasks.start_soon(start_models)
                 await server.serve([listener])
                 tasks.cancel_scope.cancel()
@@ -68,7 +87,12 @@ async def serve(
             gc.unfreeze()
 
 
-def _listen(settings: ServerSettings) -> Listener:
+def url_of(settings: ServerSettings, port: socket.socket) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"{'https' if settings.tls_cert else 'http'}://{host}:{port.getsockname()[1]}"
+
+
+def bind(settings: ServerSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=1024)
@@ -78,7 +102,7 @@ def _listen(settings: ServerSettings) -> Listener:
         ) from error
     # Inherited by each connection. Without it, small audio frames wait for acknowledgements.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return Listener(listener)
+    return listener
 
 
 class _DrainingServer(uvicorn.Server):

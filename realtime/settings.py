@@ -2,9 +2,9 @@
 
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, IPvAnyAddress, SecretStr, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, IPvAnyAddress, SecretStr, model_validator
 
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.profiles import PROFILES
@@ -18,6 +18,12 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _count_or_auto(value: object) -> object:
+    if value != "auto" and not (str(value).isdecimal() and int(str(value))):
+        raise ValueError("give a number from 1 up, or auto")
+    return value
 
 
 class LanguageSettings(BaseModel):
@@ -115,6 +121,9 @@ class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings
     )
     tls_cert: Path | None = Field(None, description="A PEM certificate chain, to serve TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless it is in that file.")
+    workers: Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)] = Field(
+        1, description="Server processes on this port, or auto to go by the cores."
+    )
     max_sessions: int = Field(8, ge=1, description="Calls at once; more are refused.")
     refuse_when_busy: bool = Field(
         True, description="Also refuse a call when the models could not keep up with one more."

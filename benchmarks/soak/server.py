@@ -17,8 +17,8 @@ from antiphon.engine.jobs import Failure
 from antiphon.engine.loading import open_stages
 from antiphon.engine.session import outputs
 from antiphon.engine.stages import Stages
+from antiphon.realtime import supervisor
 from antiphon.realtime.phone.inbound import Inbound
-from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -102,13 +102,14 @@ def main(models: str, silero: bool, slots: int, workers: int, folder: Path) -> N
     # Dropped duplex calls wait this long, so it is also how long the server takes to settle.
     settings = ServerSettings(
         port=0,
+        workers=workers,
         max_sessions=slots,
         refuse_when_busy=False,
         resume_grace_s=2,
         drain_s=0,
         phone_greeting="",
     )
-    asyncio.run(serve(settings, partial(load, models, silero, folder)))
+    supervisor.run(settings, partial(load, models, silero, folder))
 
 
 if __name__ == "__main__":

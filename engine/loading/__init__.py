@@ -29,6 +29,8 @@ from antiphon.engine.stages import Stages, voice_apology
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.voice import Voice
 
+MOST_THREADS = 4
+"""One job gains little from more, so further cores become further lanes."""
 _CALL_COST_PER_ASR_S = 1.0
 """Measured with the default models, against the lane's time to transcribe a second of silence."""
 
@@ -71,7 +73,7 @@ def usable_cores() -> int:
 @contextmanager
 def open_compute(settings: EngineSettings) -> Iterator[Compute]:
     cores = usable_cores()
-    threads = settings.threads or min(cores, 4)
+    threads = settings.threads or min(cores, MOST_THREADS)
     pool = ComputePool(settings.lanes or max(1, cores // threads), threads)
     try:
         yield pool

@@ -13,6 +13,8 @@ from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.observer import Observe
 from antiphon.realtime.calls.peer import Peer
+from antiphon.realtime.cluster.board import Board, Status
+from antiphon.realtime.cluster.siblings import Address, Siblings
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -30,18 +32,23 @@ class Switchboard:
         settings: ServerSettings,
         metrics: Metrics,
         tasks: TaskGroup,
-        observers: Sequence[Observe] = (),
+        observers: Sequence[Observe],
+        siblings: Siblings,
+        board: Board,
     ) -> None:
         self.stages = stages
         self.settings = settings
         self.metrics = metrics
+        self.siblings = siblings
         self.draining = False
+        self._board = board
         self._tasks = tasks
         self._observers = observers
         self._calls: dict[str, Call] = {}
         self._playing_out = 0
         metrics.sessions.set_function(lambda: len(self._in_progress()))
         metrics.queue_depth.set_function(lambda: stages.compute.waiting)
+        siblings.answers.update(has_call=self._has_call, waiting=self._waiting, evict=self._evict)
 
     @property
     def busy(self) -> bool:
@@ -50,8 +57,20 @@ class Switchboard:
 
     @property
     def has_room(self) -> bool:
-        connected = [call for call in self._in_progress() if call.detached_at is None]
-        return len(connected) < self.settings.max_sessions and not self.busy
+        everyone = [self.status(), *self._board.others()]
+        connected = sum(each.calls - each.detached for each in everyone)
+        one_can_take_it = any(each.state == "ok" for each in everyone)
+        return one_can_take_it and connected < self.settings.max_sessions
+
+    def status(self) -> Status:
+        calls = self._in_progress()
+        return Status(
+            "draining" if self.draining else "busy" if self.busy else "ok",
+            calls=len(calls),
+            detached=sum(call.detached_at is not None for call in calls),
+            queue_depth=self.stages.compute.waiting,
+            failing=self.stages.health.failing(),
+        )
 
     def start_task(self, serve: Callable[[Call], Coroutine[Any, Any, None]], call: Call) -> None:
         """For a connection that outlives the request that opened it. It must raise nothing."""
@@ -64,7 +83,7 @@ class Switchboard:
 
     @contextmanager
     def holding_drain(self) -> Iterator[None]:
-        """Goes around a connection that plays on after its call, so that a drain waits for it."""
+        """Goes around a connection that a drain must wait for, even if it has no call here."""
         self._playing_out += 1
         try:
             yield
@@ -73,19 +92,13 @@ class Switchboard:
 
     async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
         """Starts a call, or raises WireError."""
-        if self.draining:
-            self.metrics.refusals.labels("draining").inc()
-            raise WireError("server_shutdown", "the server is shutting down", status=503)
-        if self.find(call_id):
-            raise WireError("session_exists", "a call with that session_id is in progress")
-        if self.busy:
-            self.metrics.refusals.labels("busy").inc()
-            raise _no_room("the server cannot keep up with another call")
-        if len(self._in_progress()) >= self.settings.max_sessions:
-            self._make_room()
-        observers = [observe(call_id) for observe in self._observers]
-        call = Call(call_id, peer, self.stages, self.settings, self.metrics, observers)
-        self._calls[call_id] = call
+        if self._must_evict_elsewhere() and (found := await self.siblings.find("waiting")):
+            await self.siblings.ask(found[0], "evict")
+        with self._board.changing() as others:
+            self._require_room(call_id, sum(each.calls for each in others))
+            observers = [observe(call_id) for observe in self._observers]
+            call = Call(call_id, peer, self.stages, self.settings, self.metrics, observers)
+            self._calls[call_id] = call
         self.metrics.sessions_total.inc()
         # From here on the call's own task frees the slot, whatever becomes of the connection.
         with anyio.CancelScope(shield=True):
@@ -95,6 +108,11 @@ class Switchboard:
     def find(self, call_id: str) -> Call | None:
         call = self._calls.get(call_id)
         return call if call and not call.end_reason else None
+
+    async def find_elsewhere(self, call_id: str) -> Address | None:
+        """The process that has this call, if that is not this one."""
+        found = None if self.find(call_id) else await self.siblings.find("has_call", call_id)
+        return found[0] if found else None
 
     async def drain(self) -> None:
         self.draining = True
@@ -107,13 +125,32 @@ class Switchboard:
     def _in_progress(self) -> list[Call]:
         return [call for call in self._calls.values() if not call.end_reason]
 
-    def _make_room(self) -> None:
-        """Ends the call whose client has been gone for longest, since it may never come back."""
+    def _require_room(self, call_id: str, calls_elsewhere: int) -> None:
+        if self.draining:
+            self.metrics.refusals.labels("draining").inc()
+            raise WireError("server_shutdown", "the server is shutting down", status=503)
+        if self.find(call_id):
+            raise id_in_use()
+        if self.busy:
+            self.metrics.refusals.labels("busy").inc()
+            raise _no_room("the server cannot keep up with another call")
+        if len(self._in_progress()) + calls_elsewhere >= self.settings.max_sessions:
+            if (call := self._longest_detached()) is None:
+                self.metrics.refusals.labels("full").inc()
+                raise _no_room(f"the server is full, at {self.settings.max_sessions} calls")
+            call.end("evicted")
+
+    def _longest_detached(self) -> Call | None:
+        """The first to give up its slot, since its client may never come back."""
         waiting = [call for call in self._in_progress() if call.detached_at is not None]
-        if not waiting:
-            self.metrics.refusals.labels("full").inc()
-            raise _no_room(f"the server is full, at {self.settings.max_sessions} calls")
-        min(waiting, key=lambda call: call.detached_at or 0).end("evicted")
+        return min(waiting, key=lambda call: call.detached_at or 0, default=None)
+
+    def _must_evict_elsewhere(self) -> bool:
+        if not (others := self._board.others()):
+            return False
+        own = self.status()
+        full = own.calls + sum(each.calls for each in others) >= self.settings.max_sessions
+        return full and own.state == "ok" and not own.detached
 
     async def _run(self, call: Call, config: SessionConfig, task_status: TaskStatus[None]) -> None:
         try:
@@ -122,6 +159,25 @@ class Switchboard:
             # A new call may have taken the id while this one's recording was being finished.
             if self._calls.get(call.id) is call:
                 del self._calls[call.id]
+            self._board.post()
+
+    # What other processes ask.
+
+    async def _has_call(self, call_id: str) -> int | None:
+        return 0 if self.find(call_id) else None
+
+    async def _waiting(self) -> float | None:
+        call = self._longest_detached()
+        return call.detached_at if call else None
+
+    async def _evict(self) -> None:
+        if call := self._longest_detached():
+            call.end("evicted")
+            self._board.post()
+
+
+def id_in_use() -> WireError:
+    return WireError("session_exists", "a call with that session_id is in progress")
 
 
 def _no_room(reason: str) -> WireError:

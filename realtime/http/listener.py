@@ -7,6 +7,7 @@ works on the bare sockets, so it also covers a TLS handshake that is never finis
 
 import asyncio
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,12 +22,20 @@ MOST_WAITING = 256
 class Listener(socket.socket):
     def __init__(self, bound: socket.socket) -> None:
         super().__init__(fileno=bound.detach())
+        self.should_accept: Callable[[], bool] = lambda: True
+        """Lets a worker leave a connection to another one on the same port."""
+        self.on_accept: Callable[[], None] = lambda: None
         self._by_address = WeakValueDictionary[tuple[str, int], socket.socket]()
         self._waiting: dict[socket.socket, asyncio.TimerHandle] = {}
         """The connections that have no request in progress, oldest first."""
         self._latest_request: dict[socket.socket, object] = {}
 
+    def connections(self) -> int:
+        return sum(each.fileno() >= 0 for each in self._by_address.values())
+
     def accept(self) -> tuple[socket.socket, Any]:
+        if not self.should_accept():
+            raise BlockingIOError
         if len(self._waiting) >= MOST_WAITING:
             closed = (each for each in self._waiting if each.fileno() < 0)
             self._hang_up(next(closed, next(iter(self._waiting))))
@@ -35,6 +44,7 @@ class Listener(socket.socket):
         connection, address = super().accept()
         self._by_address[address[:2]] = connection
         self._start_waiting(connection)
+        self.on_accept()
         return connection, address
 
     def watching(self, app: ASGIApp) -> ASGIApp:

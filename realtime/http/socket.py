@@ -65,9 +65,10 @@ class Socket:
         with anyio.move_on_after(self._timeout_s), suppress(RuntimeError, WebSocketDisconnect):
             await self._socket.close(code, reason)
 
-    async def refuse(self, error: WireError) -> None:
-        """Closes a socket whose call this error keeps from opening."""
-        await self.close(POLICY_VIOLATION if error.status == 400 else TRY_LATER, error.code or "")
+
+async def refuse(socket: Transport, error: WireError) -> None:
+    """Closes a socket whose call this error keeps from opening."""
+    await socket.close(POLICY_VIOLATION if error.status == 400 else TRY_LATER, error.code or "")
 
 
 async def pump(

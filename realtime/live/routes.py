@@ -15,7 +15,7 @@ from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.errors import not_served
 from antiphon.realtime.http.journal import serialized
-from antiphon.realtime.http.socket import Socket, accept
+from antiphon.realtime.http.socket import Socket, accept, refuse
 from antiphon.realtime.live import client_events
 from antiphon.realtime.live.inbound import Inbound
 from antiphon.realtime.live.peer import LivePeer, error_event
@@ -65,7 +65,7 @@ async def _serve_socket(lobby: _Lobby, websocket: WebSocket) -> None:
             call = await switchboard.admit(peer.state.session_id, peer, peer.state.config())
         except WireError as error:
             await socket.write(serialized(with_id(error_event(error, event_id_of(first)))))
-            await socket.refuse(error)
+            await refuse(socket, error)
         else:
             await _serve_call(socket, call, peer, event_id_of(first))
 

@@ -47,8 +47,9 @@ class _BetaSessionRequest(BaseModel, extra="allow"):
 class ClientSecrets:
     """Owns the signing key: the API key, or a random one if the server has none."""
 
-    def __init__(self, api_key: SecretStr | None) -> None:
-        self._key = api_key.get_secret_value().encode() if api_key else secrets.token_bytes(32)
+    def __init__(self, api_key: SecretStr | None, random_key: str | None = None) -> None:
+        key = api_key.get_secret_value() if api_key else random_key or secrets.token_urlsafe(32)
+        self._key = key.encode()
 
     def mint(self, expires_at: int, session: dict[str, Any]) -> str:
         claims = zlib.compress(json.dumps([expires_at, secrets.token_hex(8), session]).encode())

@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.errors import WireError
-from antiphon.realtime.http.socket import Socket
+from antiphon.realtime.http.socket import Transport
 from antiphon.realtime.openai.dialect import Dialect
 from antiphon.realtime.openai.media_peer import MOST_CLIENTS, MediaPeer
 from antiphon.realtime.telemetry import logs
@@ -13,7 +13,9 @@ from antiphon.realtime.telemetry import logs
 _NOT_FOUND = "this server has no telephone or WebRTC call in progress with that id"
 
 
-async def attach(socket: Socket, switchboard: Switchboard, call_id: str, dialect: Dialect) -> None:
+async def attach(
+    socket: Transport, switchboard: Switchboard, call_id: str, dialect: Dialect
+) -> None:
     """Serves a sideband until it or the call ends. The call goes on without it."""
     call = switchboard.find(call_id)
     if not (call and isinstance(call.peer, MediaPeer)):
@@ -25,9 +27,22 @@ async def attach(socket: Socket, switchboard: Switchboard, call_id: str, dialect
 
 
 async def hang_up(request: Request) -> Response:
-    call = request.app.state.switchboard.find(request.path_params["call_id"])
-    if not (call and isinstance(call.peer, MediaPeer)):
+    switchboard: Switchboard = request.app.state.switchboard
+    call_id = request.path_params["call_id"]
+    if owner := await switchboard.find_elsewhere(call_id):
+        found = await switchboard.siblings.ask(owner, "hang_up", call_id)
+    else:
+        found = await hang_up_here(switchboard, call_id)
+    if not found:
         raise WireError("call_not_found", _NOT_FOUND, status=404)
+    return Response()
+
+
+async def hang_up_here(switchboard: Switchboard, call_id: str) -> bool:
+    """Returns whether this process had such a call."""
+    call = switchboard.find(call_id)
+    if not (call and isinstance(call.peer, MediaPeer)):
+        return False
     with call.handling_input():
         await call.hang_up("client_close")
-    return Response()
+    return True

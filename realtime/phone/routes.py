@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from antiphon.realtime.cluster.siblings import Siblings
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.bodies import LARGEST_PLAIN_FORM, read_text_form
 from antiphon.realtime.http.socket import accept
@@ -24,8 +25,8 @@ def carrier_paths(settings: ServerSettings) -> set[str]:
     return {carrier.path for carrier in CARRIERS if carrier.secret(settings)}
 
 
-def phone_routes() -> list[BaseRoute]:
-    agents = Agents()
+def phone_routes(siblings: Siblings) -> list[BaseRoute]:
+    agents = Agents(siblings)
     routes: list[BaseRoute] = [WebSocketRoute("/v1/phone/calls", agents.serve)]
     for carrier in CARRIERS:
         routes.append(Route(carrier.path, partial(_webhook, carrier), methods=["GET", "POST"]))

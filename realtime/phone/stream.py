@@ -1,7 +1,9 @@
 """One media stream, from the carrier's `start` message to the hang-up."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from starlette.websockets import WebSocketDisconnect
@@ -13,7 +15,7 @@ from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.switchboard import PLAY_OUT_S, Switchboard
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.journal import Journal
-from antiphon.realtime.http.socket import Socket
+from antiphon.realtime.http.socket import Socket, refuse
 from antiphon.realtime.openai.media_peer import Clients, MediaPeer
 from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.phone.agents import Agents
@@ -42,7 +44,7 @@ async def serve_stream(
                 await _serve_call(socket, carrier, start, switchboard, agents)
         except WireError as error:
             log.warning("a %s stream was refused: %r", carrier, str(error))
-            await socket.refuse(error)
+            await refuse(socket, error)
 
 
 async def _read_start(socket: Socket) -> Start:
@@ -77,7 +79,7 @@ async def _serve_call(
     inbound = Inbound(call, playout, peer.clients, start.encoding)
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_greet, call, peer, agents.announce(call.id, carrier, start))
+            tasks.start_soon(_greet, call, peer, partial(agents.announce, call.id, carrier, start))
             tasks.start_soon(close_when_ended)
             await journal.exchange(socket, inbound.receive)
             tasks.cancel_scope.cancel()
@@ -85,9 +87,9 @@ async def _serve_call(
         call.end("disconnected")
 
 
-async def _greet(call: Call, peer: MediaPeer, agent_was_told: bool) -> None:
+async def _greet(call: Call, peer: MediaPeer, tell_agent: Callable[[], Awaitable[bool]]) -> None:
     """An agent that attaches greets the caller itself, unless it fails before anyone speaks."""
-    if agent_was_told:
+    if await tell_agent():
         with anyio.move_on_after(_AGENT_TIMEOUT_S) as absent:
             await peer.clients.one_has_attached.wait()
         if absent.cancelled_caught:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 
 from antiphon.engine.errors import SetupError
+from antiphon.engine.loading import MOST_THREADS
 from antiphon.realtime.settings import ServerSettings, is_loopback
 
 _KEYS = [
@@ -18,10 +19,10 @@ _SET_ELSEWHERE = {
     "port": "set http_options.port",
     "tls_cert": "set http_options.ssl_certfile",
     "tls_key": "set http_options.ssl_keyfile",
+    "workers": "each replica is one process, so run more replicas",
     "duplex_gpus": "Ray deals out the GPUs, so run one replica for each",
     **{name: f"Ray displays args, so set ANTIPHON_{name.upper()} on every node" for name in _KEYS},
 }
-_MOST_THREADS = 4
 
 
 def settings_from(args: Mapping[str, Any]) -> ServerSettings:
@@ -44,7 +45,7 @@ def replica_settings(
         )
     # Left alone, each replica would take all of the node's cores for its own.
     cores = max(1, int(cpus))
-    threads = common.threads or min(cores, _MOST_THREADS)
+    threads = common.threads or min(cores, MOST_THREADS)
     lanes = common.lanes or max(1, cores // threads)
     return _validated(values | {"host": proxy_host, "threads": threads, "lanes": lanes})
 

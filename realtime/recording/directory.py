@@ -43,5 +43,7 @@ def delete_expired(directory: Path, days: float) -> None:
                 record.unlink()
                 if not any(folder.iterdir()):
                     folder.rmdir()
+        except FileNotFoundError:
+            pass  # Another worker has deleted it.
         except OSError as error:
             log.warning("cannot delete the expired recording %s: %s", folder, error.strerror)

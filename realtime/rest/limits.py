@@ -29,13 +29,16 @@ class LimitedRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope["app"].state
         settings: RestSettings = state.settings
-        if getattr(state, "rest_requests", 0) >= settings.max_rest_requests:
+        with state.board.changing() as others:
+            in_progress = state.rest_requests + sum(each.rest_requests for each in others)
+            admitted = in_progress < settings.max_rest_requests
+            state.rest_requests += admitted
+        if not admitted:
             message = f"the server is busy with its limit of {settings.max_rest_requests} requests"
             busy = ErrorResponse(WireError("server_busy", message, status=429))
             busy.headers["Retry-After"] = "1"
             await busy(scope, receive, send)
             return
-        state.rest_requests = getattr(state, "rest_requests", 0) + 1
         try:
             client = _Client(receive, send, settings)
             async with anyio.create_task_group() as tasks:
@@ -44,6 +47,7 @@ class LimitedRoute:
                 tasks.cancel_scope.cancel()
         finally:
             state.rest_requests -= 1
+            state.board.post()
 
     async def _answer(self, request: Request, client: "_Client") -> None:
         try:

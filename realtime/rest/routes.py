@@ -1,4 +1,4 @@
-"""The REST routes. They read `app.state.stages` and `app.state.settings`."""
+"""The REST routes. They read the stages, the settings and the board from `app.state`."""
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse

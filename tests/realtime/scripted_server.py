@@ -4,9 +4,9 @@ import functools
 import sys
 
 from antiphon.cli.main import main
-from antiphon.realtime import server
+from antiphon.realtime import supervisor
 from tests.doubles.stages import replying
 
 if __name__ == "__main__":
-    server.serve = functools.partial(server.serve, load=replying("Swordfish is ready.").load)
+    supervisor.run = functools.partial(supervisor.run, load=replying("Swordfish is ready.").load)
     main(["serve", *sys.argv[1:]])

@@ -17,6 +17,7 @@ import yaml
 
 ROOT = Path(__file__).parents[3]
 KEY, RAY_TOKEN, SLOTS = "the-cluster-key", secrets.token_hex(32), 2
+TELNYX_TOKEN = "the-carriers-token"
 
 
 @dataclass
@@ -94,12 +95,16 @@ def _environment(folder):
     # With this file in the home folder, Ray does not probe metadata servers to name its cloud.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     (folder / "refused").touch()
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
     return {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
-        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "offline"), str(ROOT)]),
+        "PYTHONPATH": os.pathsep.join(
+            [str(Path(__file__).parent / "offline"), str(ROOT), *inherited]
+        ),
         "REFUSED_ADDRESSES": str(folder / "refused"),
         "ANTIPHON_API_KEY": KEY,
+        "ANTIPHON_TELNYX_TOKEN": TELNYX_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
         # On Linux too, this has Ray take loopback as its address and not seek a route to 8.8.8.8.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

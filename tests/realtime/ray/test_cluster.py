@@ -11,7 +11,8 @@ from websockets.exceptions import InvalidStatus
 
 from antiphon.clients import DuplexClient, ServerError
 from tests.doubles.stages import tones
-from tests.realtime.ray.local_cluster import KEY, SLOTS, local_cluster
+from tests.realtime.phone.sockets import agent_on, telephone, until_audio
+from tests.realtime.ray.local_cluster import KEY, SLOTS, TELNYX_TOKEN, local_cluster
 
 pytestmark = [
     pytest.mark.anyio,
@@ -124,20 +125,30 @@ async def test_a_client_secret_opens_calls_on_every_replica(cluster, dial):
     assert [place["instructions"] for place in places] == ["Be a pirate."] * 2
 
 
-async def test_a_resume_works_on_its_own_replica_and_is_refused_on_another(cluster, dial):
+async def test_a_resume_works_through_another_replica(cluster, dial):
     async with open_socket(cluster) as first:
         created = await exchange(first, "session.update", session={})
         resume = {name: created[name] for name in ("session_id", "resume_token")}
         # While the first socket is open, the other replica is the less busy one.
         async with open_socket(cluster) as elsewhere:
-            refusal = await exchange(elsewhere, "session.resume", **resume)
-        assert refusal["error"]["code"] == "session_resume_expired"
-        await asyncio.sleep(1)
-        await dial()
-        first.transport.abort()
-    await asyncio.sleep(1)
-    async with open_socket(cluster) as second:
-        assert (await exchange(second, "session.resume", **resume))["type"] == "session.resumed"
+            resumed = await exchange(elsewhere, "session.resume", **resume)
+            assert resumed["type"] == "session.resumed"
+            assert "session.replaced" in [json.loads(frame)["type"] async for frame in first]
+
+
+async def test_an_agent_on_one_replica_answers_a_telephone_call_on_the_other(cluster, dial):
+    # Each socket goes to the less busy replica, so the agent's feed and the call are apart. One
+    # of the two sidebands is apart from the call too.
+    async with agent_on(cluster.url, KEY) as feed, telephone(cluster.url, TELNYX_TOKEN) as phone:
+        call_id = json.loads(await asyncio.wait_for(feed.recv(), 10))["call_id"]
+        first = await dial(call_id=call_id)
+        second = await dial(call_id=call_id)
+        await first.ask("Hello?")
+        await until_audio(phone)
+        assert first.session["id"] == second.session["id"] == call_id
+        assert cluster.request("POST", f"/v1/realtime/calls/{call_id}/hangup").status_code == 200
+        await asyncio.wait_for(phone.wait_closed(), 10)
+    assert f"relaying a client to its call session_id={call_id}" in cluster.log
 
 
 async def test_ray_exports_the_metrics_of_each_replica(cluster, dial):

@@ -11,6 +11,7 @@ import uvicorn
 from starlette.applications import Starlette
 
 from antiphon.engine.audio.vad import SileroVad
+from antiphon.realtime.cluster.board import Board
 from antiphon.realtime.rest.routes import ROUTES
 from antiphon.realtime.settings import RestSettings
 from tests.engine import real
@@ -20,6 +21,7 @@ from tests.engine import real
 def running(speaker=None, recognizer=None, **limits):
     app = Starlette(routes=ROUTES)
     app.state.settings = RestSettings(**limits)
+    app.state.board, app.state.rest_requests = Board(), 0
     app.state.stages = SimpleNamespace(
         speaker=speaker,
         recognizer=recognizer,
