@@ -1,4 +1,4 @@
-"""How calls share a server: a call's tenth turn, several callers, and greedy neighbours.
+"""How calls share a server: a call's tenth turn, several callers, a burst, and greedy neighbours.
 
 python -m benchmarks.sharing --requests FOLDER
 python -m benchmarks.sharing callers --callers 2 --callers 4 --url URL    # any running server
@@ -25,11 +25,12 @@ from benchmarks.soak.harness import print_table
 from benchmarks.turn_latency import SESSION
 from tests.server_process import server_process
 
-PARTS = ("tenth", "callers", "neighbours")
+PARTS = ("tenth", "callers", "burst", "neighbours")
 CLIPS = 6
 CALLERS = (1, 2, 4, 8)
 _TURNS = 10
 _TURNS_FOR_EACH_CALLER = 3
+_BURST, _BURSTS = 12, 2
 _HEAD_START_S = 3
 _FACT = "Room {0} is on floor {0}, and its key is kept at the desk. "
 
@@ -162,6 +163,17 @@ async def several_callers(line: Line, clips: list[Clip], counts: tuple[int, ...]
     print_table(("Callers", *_HEADS), rows)
 
 
+async def burst(line: Line, clips: list[Clip]) -> None:
+    """All dial in the same instant and speak at once. The second burst follows the first."""
+    rows = []
+    for number in range(_BURSTS):
+        calls = (run_scenario("turns", line, [clips[i % len(clips)]]) for i in range(_BURST))
+        trials = [trial for (trial,) in await asyncio.gather(*calls)]
+        times = [ms for trial in trials if (ms := trial.measures.get("reply_ms"))]
+        rows.append([*_row(number + 1, trials), round(np.percentile(times, 90)), max(times)])
+    print_table((f"Burst of {_BURST}", *_HEADS, "p90, ms", "Slowest, ms"), rows)
+
+
 async def neighbours(line: Line, clips: list[Clip]) -> None:
     rows = [_row("None", await run_scenario("turns", line, clips))]
     for name, habit in HABITS.items():
@@ -183,6 +195,8 @@ async def run(
         await tenth_turn(line, clips)
     if "callers" in parts:
         await several_callers(line, clips, counts)
+    if "burst" in parts:
+        await burst(line, clips)
     if "neighbours" in parts:
         await neighbours(line, clips)
 

@@ -131,7 +131,7 @@ class Siblings:
         if (directory := self._directory) is None:
             yield
             return
-        options = _OPTIONS | {"process_request": self._check_token}
+        options: dict[str, Any] = _OPTIONS | {"process_request": self._check_token}
         if isinstance(place := directory.place, Path):
             path = str(place / f"{os.getpid()}.socket")
             server = await unix_serve(self._serve, path, **options)
@@ -157,7 +157,7 @@ class Siblings:
 
     async def _open(self, address: Address, name: str, arguments: object) -> ClientConnection:
         assert self._directory
-        options = _OPTIONS | {
+        options: dict[str, Any] = _OPTIONS | {
             "additional_headers": {"Authorization": address.token},
             "open_timeout": _ANSWER_S / 2,
         }
@@ -165,8 +165,8 @@ class Siblings:
             if address.port is None:
                 connection = await unix_connect(address.place, **options)
             else:
-                where = {"host": address.place, "port": address.port}
-                connection = await connect("ws://sibling", proxy=None, **where, **options)
+                options |= {"host": address.place, "port": address.port, "proxy": None}
+                connection = await connect("ws://sibling", **options)
         except (OSError, WebSocketException) as error:
             # One that is only slow stays listed, unless its whole node may have gone.
             if address.port is not None or not isinstance(error, TimeoutError):

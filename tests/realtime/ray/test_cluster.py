@@ -148,7 +148,7 @@ async def test_an_agent_on_one_replica_answers_a_telephone_call_on_the_other(clu
         assert first.session["id"] == second.session["id"] == call_id
         assert cluster.request("POST", f"/v1/realtime/calls/{call_id}/hangup").status_code == 200
         await asyncio.wait_for(phone.wait_closed(), 10)
-    assert f"relaying a client to its call session_id={call_id}" in cluster.log
+    cluster.wait_until(lambda: f'its call", "session_id": "{call_id}"' in cluster.log, within_s=10)
 
 
 async def test_ray_exports_the_metrics_of_each_replica(cluster, dial):
