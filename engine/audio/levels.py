@@ -14,6 +14,9 @@ _SILENT_WITHIN = 5.0
 _SILENT_UNDER_PEAK = 25.0
 _DRIFT_PER_FRAME = 1.0 * FRAME_S
 """How fast the loudest and the quietest frame are forgotten."""
+# Ratios of power.
+_GATE_OPENS_AT = 2.5
+_GATE_DRIFT_PER_S = 0.25
 
 
 def decibels(frames: Samples) -> Samples:
@@ -53,6 +56,20 @@ class Leveller:
     def silence_level(self) -> float:
         """A frame under this holds only the steady noise of the room."""
         return min(self._floor + _SILENT_WITHIN, self._peak - _SILENT_UNDER_PEAK)
+
+
+class NoiseGate:
+    """Tells a chunk that holds only a line's steady noise, at almost no cost."""
+
+    def __init__(self) -> None:
+        self._floor = np.inf
+
+    def is_quiet(self, chunk: Samples, seconds: float) -> bool:
+        if not len(chunk):
+            return True
+        power = float(chunk @ chunk) / len(chunk) - (float(chunk.sum()) / len(chunk)) ** 2
+        self._floor = min(self._floor * (1 + _GATE_DRIFT_PER_S * seconds), max(power, 1e-12))
+        return power < self._floor * _GATE_OPENS_AT
 
 
 class OffsetRemover:

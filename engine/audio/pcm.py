@@ -47,6 +47,13 @@ def _g711_levels(encoding: Encoding) -> Samples:
 
 
 _G711: dict[Encoding, Samples] = {"ulaw": _g711_levels("ulaw"), "alaw": _g711_levels("alaw")}
+_G711_CODES = {name: np.argsort(levels).astype(np.uint8) for name, levels in _G711.items()}
+"""The codes in order of their level."""
+_G711_BOUNDS = {
+    name: np.convolve(np.sort(each), [0.5, 0.5], "valid").astype(np.float32)
+    for name, each in _G711.items()
+}
+"""The levels half-way between neighbouring codes."""
 
 
 def encode(samples: Samples, encoding: Encoding = "pcm16") -> bytes:
@@ -54,10 +61,7 @@ def encode(samples: Samples, encoding: Encoding = "pcm16") -> bytes:
         return samples.astype("<f4").tobytes()
     if encoding == "pcm16":
         return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
-    codes = np.argsort(_G711[encoding])
-    levels = _G711[encoding][codes]
-    nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, samples)
-    return codes[nearest].astype(np.uint8).tobytes()
+    return _G711_CODES[encoding][_G711_BOUNDS[encoding].searchsorted(samples)].tobytes()
 
 
 class PcmDecoder:

@@ -14,6 +14,8 @@ from enum import IntEnum
 _GREEDY_ABOVE = 0.6
 _FAIR_BELOW = 0.3
 _SHARE_MEMORY_S = 8.0
+_LONG_ANSWER_S = 1.0
+_ANSWER_MEMORY_S = 4.0
 _MOST_AHEAD_S = 10.0
 """Audio this far ahead of the clock comes from no microphone, even after a stall of the network."""
 _ACTIVE_FOR_S = 15.0
@@ -24,6 +26,9 @@ _LOAD_MEMORY_S = 60.0
 _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
 _ALWAYS_ADMITTED = 2
+_NEW_FOR_S = 1.5
+_NEW_CALL_WEIGHT = 1.4
+"""Callers who dial together also finish their first sentences together, so they count for more."""
 
 
 class Shedding(IntEnum):
@@ -78,10 +83,12 @@ class Load:
     @property
     def shedding(self) -> Shedding:
         cost = self.call_cost
-        calls = sum(share.active for share in self._shares) if cost else 0
-        if calls < _ALWAYS_ADMITTED:
+        active = [share for share in self._shares if share.active] if cost else []
+        if len(active) < _ALWAYS_ADMITTED:
             return Shedding.NOTHING
-        needed = (calls + 1) * cost / self._lanes
+        newest = self.now() - _NEW_FOR_S
+        weights = [_NEW_CALL_WEIGHT if share.joined_at > newest else 1 for share in active]
+        needed = (sum(weights) + max(weights)) * cost / self._lanes
         return next((level for limit, level in _SHED_ABOVE if needed > limit), Shedding.NOTHING)
 
     def join(self) -> "Share":
@@ -90,7 +97,10 @@ class Load:
         return share
 
     def leave(self, share: "Share") -> None:
-        self._shares.discard(share)
+        if share in self._shares:
+            self._shares.remove(share)
+            # The time for which its last reply played is part of what the call cost.
+            share.used(0, spare=True)
 
     def learn(self, lane_s: float, call_s: float) -> None:
         """Records that `call_s` seconds of a call took `lane_s` seconds of a lane."""
@@ -103,7 +113,9 @@ class Share:
 
     def __init__(self, load: Load) -> None:
         self.load = load
+        self.joined_at = load.now()
         self._needed_s = _FadingSum(_SHARE_MEMORY_S, load.now())
+        self._answer_s = _FadingSum(_ANSWER_MEMORY_S, load.now())
         self._used_at = load.now()
         self._expected_until = load.now() + _EXPECTED_FOR_S
         self.attached = True
@@ -130,6 +142,11 @@ class Share:
         return self._greedy or self.outruns_clock
 
     @property
+    def long_answer(self) -> bool:
+        """Whether this call's answer has had its turn. Time spent in the queue does not count."""
+        return self._answer_s.value(self.load.now()) > _LONG_ANSWER_S
+
+    @property
     def outruns_clock(self) -> bool:
         return self._audio_until > self.load.now() + _MOST_AHEAD_S
 
@@ -139,13 +156,16 @@ class Share:
         # Capped, so that a client which once sent a long recording is soon a live caller again.
         self._audio_until = min(max(self._audio_until, now) + seconds, now + 2 * _MOST_AHEAD_S)
 
-    def used(self, lane_s: float, spare: bool) -> None:
+    def used(self, lane_s: float, spare: bool, answer: bool = False) -> None:
         now = self.load.now()
         needed_s = 0.0 if spare else lane_s
         # A greedy call only gets what the others leave, so it must not make the server look full.
+        # Nor must the rest of a long answer, which gives way to others and is seldom repeated.
         if not self.greedy:
-            self.load.learn(needed_s, min(now - self._used_at, _ACTIVE_FOR_S))
+            usual_s = 0.0 if answer and self.long_answer else needed_s
+            self.load.learn(usual_s, min(now - self._used_at, _ACTIVE_FOR_S))
         self._needed_s.add(needed_s, now)
+        self._answer_s.add(lane_s if answer else 0.0, now)
         self._used_at = now
         if not spare:
             self._expected_until = now + _ACTIVE_FOR_S

@@ -18,7 +18,14 @@ import anyio.to_thread
 from antiphon.engine.compute.base import Compute
 from antiphon.engine.compute.interruption import Interrupted, Interruption, current_interruption
 from antiphon.engine.compute.load import current_share
-from antiphon.engine.compute.priority import Due, Priority, RankedDue, Urgency, urgency_of
+from antiphon.engine.compute.priority import (
+    Due,
+    Priority,
+    RankedDue,
+    Urgency,
+    stepped_back,
+    urgency_of,
+)
 
 T = TypeVar("T")
 Step = TypeVar("Step", contravariant=True)
@@ -58,6 +65,8 @@ class _Job:
     due: Due
     urgency: Urgency
     greedy: bool
+    instead_of_answer: Urgency | None
+    """Takes the place of an answer's urgency, if the call's answer has already taken long."""
     result: Future[Any] = field(default_factory=Future)
     abandoned: bool = False
     began_at: float | None = None
@@ -67,7 +76,10 @@ class _Job:
     @property
     def rank(self) -> Urgency:
         """The job's place in the queue. A greedy call's jobs queue as bulk work does."""
-        return self.urgency.as_bulk() if self.greedy else self.urgency
+        if self.greedy:
+            return self.urgency.as_bulk()
+        is_answer = self.urgency.priority is Priority.ANSWER
+        return self.instead_of_answer if is_answer and self.instead_of_answer else self.urgency
 
     @property
     def tier(self) -> tuple[bool, Priority]:
@@ -116,7 +128,8 @@ class ComputePool:
         """Runs a job, a second time if it is pre-empted, and charges it to the current call."""
         share = current_share.get()
         while True:
-            job = _Job(model, step, due, urgency_of(due), greedy=bool(share and share.greedy))
+            instead = stepped_back(time.monotonic()) if share and share.long_answer else None
+            job = _Job(model, step, due, urgency_of(due), bool(share and share.greedy), instead)
             self._enqueue(job)
             try:
                 if (result := await asyncio.wrap_future(job.result)) is not _INTERRUPTED:
@@ -127,7 +140,8 @@ class ComputePool:
             finally:
                 if share and job.began_at is not None:
                     lane_s = (time.monotonic() - job.began_at) * job.part
-                    share.used(lane_s, spare=job.urgency.priority >= Priority.SPARE)
+                    priority = job.urgency.priority
+                    share.used(lane_s, priority >= Priority.SPARE, priority is Priority.ANSWER)
 
     def close(self) -> None:
         """Waits for running jobs, since a runtime torn down in mid-call aborts the process."""

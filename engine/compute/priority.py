@@ -10,7 +10,6 @@ Due = Callable[[], float]
 """Tells the monotonic time by which a stage's next result is needed. Pass on the one you get."""
 
 _ANSWER_WITHIN_S = 0.1
-_LONG_WAIT_S = 1.5
 _PLAYBACK_MARGIN_S = 0.9
 """The next clause is due this long before the audio runs out, since making it takes many jobs."""
 SPARE_AFTER_S = 5.0
@@ -64,19 +63,17 @@ def urgency_of(due: Due) -> Urgency:
 
 
 def caller_waits(now: Callable[[], float]) -> RankedDue:
-    """Gives all the jobs of one answer the same deadline, so that callers are served in turn.
+    """Gives all the jobs of one answer the same deadline, so that callers are served in turn."""
+    urgency = Urgency(Priority.ANSWER, now() + _ANSWER_WITHIN_S)
+    return RankedDue(lambda: urgency)
 
-    An answer that runs far past it, as the prefill of a long prompt does, steps back. It would
-    otherwise hold up every other caller until it was finished.
+
+def stepped_back(now: float) -> Urgency:
+    """For an answer that takes much work, as the prefill of a long prompt does.
+
+    It would otherwise hold up every other caller until it was finished.
     """
-    deadline = now() + _ANSWER_WITHIN_S
-
-    def urgency() -> Urgency:
-        if now() < deadline + _LONG_WAIT_S:
-            return Urgency(Priority.ANSWER, deadline)
-        return Urgency(Priority.ONGOING, now() + _ANSWER_WITHIN_S + _PLAYBACK_MARGIN_S)
-
-    return RankedDue(urgency)
+    return Urgency(Priority.ONGOING, now + _ANSWER_WITHIN_S + _PLAYBACK_MARGIN_S)
 
 
 def ahead_of_playback(now: float, left_s: float) -> Urgency:

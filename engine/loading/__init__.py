@@ -31,7 +31,7 @@ from antiphon.engine.tts.voice import Voice
 
 MOST_THREADS = 4
 """One job gains little from more, so further cores become further lanes."""
-_CALL_COST_PER_ASR_S = 1.0
+_CALL_COST_PER_ASR_S = 1.25
 """Measured with the default models, against the lane's time to transcribe a second of silence."""
 
 
@@ -59,11 +59,17 @@ async def open_stages(settings: EngineSettings) -> AsyncIterator[Stages]:
 
 async def _estimate_call_cost(recognizer: Recognizer) -> float:
     """The share of a lane that a call will need on this machine, until real calls have shown it."""
-    share = Load().join()
-    token = current_share.set(share)
-    await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions("en"), at_once)
-    current_share.reset(token)
-    return share.needed_s * _CALL_COST_PER_ASR_S
+    times = []
+    # The quickest of a few counts, since other work on the machine can only slow one down.
+    for _ in range(3):
+        share = Load().join()
+        token = current_share.set(share)
+        await recognize(recognizer, silence(INPUT_RATE), TranscribeOptions("en"), at_once)
+        current_share.reset(token)
+        times.append(share.needed_s)
+        if not share.needed_s:
+            break  # The recognizer is elsewhere, and may charge for each request.
+    return min(times) * _CALL_COST_PER_ASR_S
 
 
 def usable_cores() -> int:

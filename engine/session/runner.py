@@ -120,7 +120,9 @@ class Runner:
             elif chunk_s > _LONGEST_LIVE_CHUNK_S:
                 frames = await stages.compute.run_light(push)
             else:
-                frames = await parts.front_end.push_live(data, command.format, arrived)
+                frames = await parts.front_end.push_live(
+                    data, command.format, arrived, self._awaits_sound()
+                )
             if self._scope.cancel_called:
                 raise anyio.ClosedResourceError
             if self._hear(frames, chunk_s, arrived):
@@ -130,6 +132,12 @@ class Runner:
             if self._next_wake() < self._wakes_at:
                 # The session's task has only to set its timer anew.
                 await parts.jobs.post(lambda: None)
+
+    def _awaits_sound(self) -> bool:
+        """Whether quiet audio can change nothing. A native model keeps its time by every frame."""
+        parts = self._parts
+        native = parts.context.stages.duplex.capabilities.own_audio
+        return not (native or parts.listener.utterance or parts.model.wants_silence)
 
     async def _in_session(self, action: Callable[[], None]) -> None:
         done = anyio.Event()

@@ -9,6 +9,8 @@ _PIECE = 2**18
 
 async def read_base64(text: str) -> bytes:
     """Decodes in pieces, between which other calls get their turn. Raises ValueError."""
+    if len(text) <= _PIECE:
+        return base64.b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
     decoded = []
     rest = ""
     for start in range(0, len(text), _PIECE):
@@ -19,8 +21,7 @@ async def read_base64(text: str) -> bytes:
                 raise ValueError("there is data after the padding")
             decoded.append(base64.b64decode(rest[:whole], validate=True))
             rest = rest[whole:]
-        if len(text) > _PIECE:
-            await anyio.lowlevel.checkpoint()
+        await anyio.lowlevel.checkpoint()
         # Encoders made for mail wrap their lines.
         rest += text[start : start + _PIECE].replace("\n", "").replace("\r", "")
     return b"".join([*decoded, base64.b64decode(rest, validate=True)])

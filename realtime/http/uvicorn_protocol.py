@@ -30,6 +30,16 @@ class CallProtocol(WebSocketsSansIOProtocol):
         self._last_input_at = self.loop.time()
         super().data_received(data)
 
+    def send_receive_event_to_app(self) -> None:
+        # uvicorn stops reading after every message, which takes two system calls each time. It
+        # is enough to stop when an earlier message is still waiting.
+        if self.read_paused or not self.queue.empty():
+            return super().send_receive_event_to_app()
+        self.read_paused = True
+        super().send_receive_event_to_app()
+        self.read_paused = False
+        return None
+
     async def receive(self) -> "ASGIReceiveEvent":
         message = await super().receive()
         self._last_input_at = self.loop.time()

@@ -74,7 +74,8 @@ class Inbound:
     async def _hear(self, media: messages.Media) -> None:
         data = await from_base64(media.payload, "media.payload")
         lost = self._loss.lost_before(round(media.timestamp * messages.RATE / 1000), len(data))
-        gap = silence(0 if self._last_chunk == media.chunk - 1 else lost)
+        if lost and self._last_chunk != media.chunk - 1:
+            data = encode(silence(lost), self._format.encoding) + data
         self._last_chunk = media.chunk
-        if audio := encode(gap, self._format.encoding) + data:
-            await self._call.submit(commands.AppendAudio(audio, self._format))
+        if data:
+            await self._call.submit(commands.AppendAudio(data, self._format))

@@ -8,12 +8,14 @@ import numpy as np
 from pywebrtc_audio import NoiseSuppressor
 
 from antiphon.engine.audio.echo import EchoCanceller
-from antiphon.engine.audio.levels import Leveller, OffsetRemover, decibels
+from antiphon.engine.audio.levels import Leveller, NoiseGate, OffsetRemover, decibels
 from antiphon.engine.audio.pcm import INPUT_RATE, AudioFormat, PcmDecoder, Samples, silence
 from antiphon.engine.audio.resample import Resampler
 from antiphon.engine.audio.vad import FRAME, Vad
 
 _SUPPRESSION_12_DB = 1
+_QUIET_WAITS_S = 0.15
+_NO_VOICE = 0.1
 _RESAMPLING_SLACK = 4
 """The resampler may give out this many samples more than the length of its input suggests."""
 _COMFORT_NOISE = 10
@@ -64,54 +66,69 @@ class FrontEnd:
         self._offset = OffsetRemover()
         self._leveller = Leveller()
         self._restart(AudioFormat())
-        self._gathered = b""
+        self._gate = NoiseGate()
+        self._stirred = True
+        """There may be a sound in what is gathered, or at the end of what came before."""
+        self._gathered: list[Samples] = []
+        self._flushed = silence()
+        """The end of the audio in an earlier format, already resampled."""
         self._rest = np.stack([silence()] * 3)
         """The start of the next frame: suppressed, subtracted and denoised."""
 
     async def push_live(
-        self, data: bytes, audio_format: AudioFormat, arrived: float
+        self, data: bytes, audio_format: AudioFormat, arrived: float, only_sound: bool = False
     ) -> list[ScoredFrame]:
         """Takes a short chunk on the event loop, since going to a thread would cost as much again.
 
         The filters cost about the same for any short length, so they wait until a frame is whole.
+        If `only_sound` can matter just now, the line's steady noise waits longer. The first chunk
+        with anything else in it ends that wait, so no sound is heard later for it.
         """
-        self._echo.captured(len(data) / audio_format.bytes_per_second, arrived)
-        if audio_format == self._format and not self._completes_frame(len(data)):
-            self._gathered += data
+        chunk = self._gather(data, audio_format, arrived)
+        self._stirred |= not self._gate.is_quiet(chunk, len(chunk) / audio_format.rate)
+        seconds = sum(map(len, self._gathered)) / audio_format.rate
+        if only_sound and not self._stirred and seconds < _QUIET_WAITS_S:
             return []
-        filtered = self._filter(data, audio_format)
-        return filtered.scored(await self._vad.score(self._stream, filtered.for_detector))
+        most = self._echo.most_from(int(seconds * INPUT_RATE) + _RESAMPLING_SLACK)
+        if len(self._rest[0]) + most < FRAME and not len(self._flushed):
+            return []
+        filtered = self._filter()
+        frames = filtered.scored(await self._vad.score(self._stream, filtered.for_detector))
+        self._stirred = not frames or frames[-1].voice >= _NO_VOICE
+        return frames
 
     def push(self, data: bytes, audio_format: AudioFormat, arrived: float) -> list[ScoredFrame]:
         """Takes a long chunk. It blocks, so it runs in a thread."""
-        self._echo.captured(len(data) / audio_format.bytes_per_second, arrived)
-        filtered = self._filter(data, audio_format)
+        self._gather(data, audio_format, arrived)
+        self._stirred = True
+        filtered = self._filter()
         return filtered.scored(self._stream.score(filtered.for_detector))
 
     def drain(self) -> Samples:
         """Returns the little that the filters still hold, for the turn that is ending."""
-        _, last = self._echo.clean(self._offset.push(self._resampled(b"", last=True)), last=True)
+        _, last = self._echo.clean(self._offset.push(self._resampled(last=True)), last=True)
         rest = np.concatenate([self._rest[2], last])
         self._rest = self._rest[:, :0]
         self._restart(self._format)
         return rest
 
-    def _completes_frame(self, size: int) -> bool:
-        seconds = (len(self._gathered) + size) / self._format.bytes_per_second
-        count = int(seconds * INPUT_RATE) + _RESAMPLING_SLACK
-        return len(self._rest[0]) + self._echo.most_from(count) >= FRAME
-
-    def _resampled(self, data: bytes, last: bool = False) -> Samples:
-        data, self._gathered = self._gathered + data, b""
-        return self._resampler.push(self._decoder.decode(data), last)
-
-    def _filter(self, data: bytes, audio_format: AudioFormat) -> _Filtered:
-        audio = silence()
+    def _gather(self, data: bytes, audio_format: AudioFormat, arrived: float) -> Samples:
         if audio_format != self._format:
-            audio = self._resampled(b"", last=True)
+            self._flushed = self._resampled(last=True)
             self._restart(audio_format)
-        audio = self._offset.push(np.concatenate([audio, self._resampled(data)]))
-        cleaned = self._echo.clean(audio)
+        chunk = self._decoder.decode(data)
+        self._gathered += [chunk] if len(chunk) else []
+        self._echo.captured(len(chunk) / audio_format.rate, arrived)
+        return chunk
+
+    def _resampled(self, last: bool = False) -> Samples:
+        gathered = np.concatenate([silence(), *self._gathered])
+        audio = np.concatenate([self._flushed, self._resampler.push(gathered, last)])
+        self._gathered, self._flushed = [], silence()
+        return audio
+
+    def _filter(self) -> _Filtered:
+        cleaned = self._echo.clean(self._offset.push(self._resampled()))
         rows = np.concatenate([self._rest, [*cleaned, self._denoised(cleaned[1])]], axis=1)
         whole = rows.shape[1] - rows.shape[1] % FRAME
         suppressed, subtracted, denoised = rows[:, :whole].reshape(3, -1, FRAME)

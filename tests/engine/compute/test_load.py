@@ -1,5 +1,10 @@
 from antiphon.engine.compute.load import Load, Shedding
-from antiphon.engine.compute.priority import ahead_of_playback, caller_waits, when_idle
+from antiphon.engine.compute.priority import (
+    ahead_of_playback,
+    caller_waits,
+    stepped_back,
+    when_idle,
+)
 
 
 class Clock:
@@ -84,8 +89,42 @@ def test_callers_who_wait_keep_their_order_behind_speech_that_is_running_dry():
     clock.at += 0.9
     running_dry = ahead_of_playback(clock.at, 0.3)
     assert running_dry < first.urgency() < second.urgency() < when_idle.urgency()
-    clock.at += 0.3
-    assert first.urgency() > caller_waits(clock.now).urgency()
+    clock.at += 5
+    assert first.urgency() < caller_waits(clock.now).urgency() < stepped_back(clock.at)
+
+
+def test_an_answer_is_long_by_its_work_and_does_not_make_the_server_look_full():
+    load = Load(call_cost=0.1, now=(clock := Clock()).now)
+    queued, prefilling = load.join(), load.join()
+    for _ in range(40):
+        clock.at += 0.1
+        prefilling.used(0.1, spare=False, answer=True)
+    queued.used(0.1, spare=False, answer=True)
+    assert prefilling.long_answer and not queued.long_answer
+    assert load.call_cost < 0.13
+
+
+def test_fewer_calls_are_admitted_in_a_burst_than_one_after_another():
+    def admitted(apart_s):
+        load = Load(call_cost=0.09, now=(clock := Clock()).now)
+        for count in range(12):
+            if load.shedding is Shedding.CALLS:
+                return count
+            load.join().sent_audio(14)
+            clock.at += apart_s
+        return 12
+
+    assert (admitted(0), admitted(1.6)) == (6, 8)
+
+
+def test_a_short_call_costs_its_work_over_its_whole_length():
+    load = Load(now=(clock := Clock()).now)
+    for _ in range(100):
+        share = load.join()
+        work(clock, [share], 0.5, seconds=1)
+        clock.at += 4
+        load.leave(share)
+    assert 0.06 < load.call_cost < 0.1
 
 
 def test_calls_that_are_mute_or_dropped_keep_no_caller_out():

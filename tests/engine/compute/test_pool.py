@@ -156,3 +156,20 @@ async def test_a_job_that_grows_urgent_while_it_waits_moves_up(pool):
     dues = {"taken": RankedDue(lambda: Urgency(priorities[-1], 0)), "later": at_once}
     ran = await order_of(pool, dues, lambda: priorities.append(Priority.ANSWER))
     assert ran == ["taken", "later"]
+
+
+async def test_an_answer_that_has_taken_long_gives_way_to_a_later_one(pool):
+    gate, ran = threading.Event(), []
+    long, fresh = (load := Load()).join(), load.join()
+    long.used(2, spare=False, answer=True)
+
+    async def answer(share):
+        current_share.set(share)
+        await pool.run(lambda: ran.append(share), at_once)
+
+    blocker = asyncio.create_task(pool.run(gate.wait, lambda: 0))
+    answers = [asyncio.create_task(answer(share)) for share in (long, fresh)]
+    await asyncio.sleep(0)
+    gate.set()
+    await asyncio.wait([blocker, *answers])
+    assert ran == [fresh, long]

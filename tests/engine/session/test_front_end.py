@@ -23,6 +23,23 @@ async def test_gathering_gives_each_frame_as_soon_as_filtering_every_chunk_does(
     assert len(gathering.drain()) == len(eager.drain())
 
 
+@pytest.mark.parametrize("begins", range(50, 58))
+@on_virtual_time
+async def test_steady_noise_is_filtered_seldom_and_a_sound_is_heard_no_later_for_it(begins):
+    audio = np.random.default_rng(0).normal(0, 0.001, (70, 160))
+    audio[begins:] *= 100
+
+    async def voices(only_sound):
+        front_end = FrontEnd(LoudnessVad(), EchoCanceller())
+        chunks = [(encode(each), AudioFormat("pcm16", 8000), 0, only_sound) for each in audio]
+        return [[frame.voice for frame in await front_end.push_live(*each)] for each in chunks]
+
+    patient, eager = await voices(True), await voices(False)
+    assert [sum(each) for each in patient] == [sum(each) for each in eager]
+    assert sum(map(len, patient)) == sum(map(len, eager))
+    assert sum(map(bool, patient[:50])) < 10 < 25 < sum(map(bool, eager[:50]))
+
+
 @on_virtual_time
 async def test_calls_share_a_batch_of_voice_detection_and_score_as_they_do_alone(monkeypatch):
     vad = SileroVad()
