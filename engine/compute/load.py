@@ -26,8 +26,8 @@ _LOAD_MEMORY_S = 60.0
 _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
 _ALWAYS_ADMITTED = 2
-_NEW_FOR_S = 1.5
-_NEW_CALL_WEIGHT = 1.4
+_NEW_FOR_S = 0.75
+_EXTRA_FOR_NEW_CALL = 0.4
 """Callers who dial together also finish their first sentences together, so they count for more."""
 
 
@@ -86,9 +86,8 @@ class Load:
         active = [share for share in self._shares if share.active] if cost else []
         if len(active) < _ALWAYS_ADMITTED:
             return Shedding.NOTHING
-        newest = self.now() - _NEW_FOR_S
-        weights = [_NEW_CALL_WEIGHT if share.joined_at > newest else 1 for share in active]
-        needed = (sum(weights) + max(weights)) * cost / self._lanes
+        new = sum(share.joined_at > self.now() - _NEW_FOR_S for share in active)
+        needed = (len(active) + 1 + new * _EXTRA_FOR_NEW_CALL) * cost / self._lanes
         return next((level for limit, level in _SHED_ABOVE if needed > limit), Shedding.NOTHING)
 
     def join(self) -> "Share":
@@ -160,7 +159,7 @@ class Share:
         now = self.load.now()
         needed_s = 0.0 if spare else lane_s
         # A greedy call only gets what the others leave, so it must not make the server look full.
-        # Nor must the rest of a long answer, which gives way to others and is seldom repeated.
+        # Nor must the rest of a long answer, which gives way to others.
         if not self.greedy:
             usual_s = 0.0 if answer and self.long_answer else needed_s
             self.load.learn(usual_s, min(now - self._used_at, _ACTIVE_FOR_S))

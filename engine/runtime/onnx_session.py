@@ -1,18 +1,16 @@
 """ONNX Runtime sessions that keep to the shared CPU budget."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
-from filelock import FileLock
 
 from antiphon.engine.compute.interruption import interruptible
 from antiphon.engine.errors import SetupError
+from antiphon.engine.runtime.onnx_packing import packed_copy
 
-_CPU = ["CPUExecutionProvider"]
 _shared_folder: Path | None = None
 
 
@@ -36,33 +34,13 @@ def open_session(path: Path, threads: int, keep_memory: bool = True) -> Any:
     try:
         source = path
         if _shared_folder:
-            source = _packed_copy(path, _shared_folder)
+            source = packed_copy(path, _shared_folder)
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return onnxruntime.InferenceSession(str(source), options, providers=_CPU)
+        return onnxruntime.InferenceSession(
+            str(source), options, providers=["CPUExecutionProvider"]
+        )
     except Exception as error:  # Its errors share no narrower base.
         raise SetupError(f"cannot load {path}: {error}") from error
-
-
-def _packed_copy(path: Path, folder: Path) -> Path:
-    """The model as the runtime lays it out for this processor. The first process to ask makes it.
-
-    The runtime repacks weights as it loads them, into memory of the process's own. Those that it
-    finds already packed are only mapped.
-    """
-    copy = folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.onnx"
-    with FileLock(copy.with_suffix(".lock")):
-        if not copy.exists():
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1
-            options.log_severity_level = 3
-            options.optimized_model_filepath = str(copy.with_suffix(".partial.onnx"))
-            set_option = options.add_session_config_entry
-            weights = f"{copy.stem}.data"
-            set_option("session.optimized_model_external_initializers_file_name", weights)
-            set_option("session.save_external_prepacked_constant_initializers", "1")
-            onnxruntime.InferenceSession(str(path), options, providers=_CPU)
-            copy.with_suffix(".partial.onnx").rename(copy)
-    return copy
 
 
 @contextmanager

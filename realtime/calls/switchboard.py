@@ -42,6 +42,7 @@ class Switchboard:
         self.siblings = siblings
         self.draining = False
         self._board = board
+        self._admitting = anyio.Lock(fast_acquire=True)
         self._tasks = tasks
         self._observers = observers
         self._calls: dict[str, Call] = {}
@@ -92,6 +93,12 @@ class Switchboard:
 
     async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
         """Starts a call, or raises WireError."""
+        # A call counts toward the models' load only once its session is open. Callers who dial
+        # together would otherwise all be judged by the load from before the first of them.
+        async with self._admitting:
+            return await self._admit(call_id, peer, config)
+
+    async def _admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
         if self._must_evict_elsewhere() and (found := await self.siblings.find("waiting")):
             await self.siblings.ask(found[0], "evict")
         with self._board.changing() as others:
@@ -103,6 +110,7 @@ class Switchboard:
         # From here on the call's own task frees the slot, whatever becomes of the connection.
         with anyio.CancelScope(shield=True):
             await self._tasks.start(self._run, call, config)
+        self._board.post()
         return call
 
     def find(self, call_id: str) -> Call | None:

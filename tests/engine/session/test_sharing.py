@@ -1,6 +1,6 @@
 """What one call may take from the others, and what a busy server gives up."""
 
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -40,6 +40,18 @@ async def test_a_server_that_cannot_keep_up_refuses_a_call_and_says_so():
     (error,) = [event["error"] for event in extra.events]
     assert error["code"] == "resource_exhausted" and "keep up" in error["message"]
     assert server.metric("refusals_total", reason="busy") == 1
+
+
+@on_virtual_time
+async def test_callers_who_dial_in_the_same_instant_each_count_those_before_them():
+    async with (
+        serving(Costly(call_cost=0.09), max_sessions=12) as server,
+        AsyncExitStack() as stack,
+    ):
+        callers = [await stack.enter_async_context(server.connect()) for _ in range(12)]
+        await anyio.sleep(0.1)
+        assert sum(bool(caller.seen("session.created")) for caller in callers) == 6
+        assert server.metric("refusals_total", reason="busy") == 6
 
 
 @pytest.mark.anyio
