@@ -31,7 +31,7 @@ from antiphon.engine.tts.voice import Voice
 
 MOST_THREADS = 4
 """One job gains little from more, so further cores become further lanes."""
-_CALL_COST_PER_ASR_S = 1.1
+_CALL_COST_PER_ASR_S = 1.2
 """Measured with the default models, against the lane's time to transcribe a second of silence."""
 
 

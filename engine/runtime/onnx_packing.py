@@ -1,7 +1,7 @@
 """Saves a model as ONNX Runtime lays it out for this processor, so that processes can share it.
 
-The runtime repacks weights as it loads them, into memory of the process's own. Weights that it finds
-already packed are only mapped from their file.
+The runtime repacks weights as it loads them, into memory of the process's own. Weights that it
+finds already packed are only mapped from their file.
 """
 
 import hashlib
