@@ -15,6 +15,7 @@ _GREEDY_ABOVE = 0.6
 _FAIR_BELOW = 0.3
 _SHARE_MEMORY_S = 8.0
 _LONG_ANSWER_S = 1.0
+"""An answer that has lately taken this much of a lane gives way to other callers."""
 _ANSWER_MEMORY_S = 4.0
 _MOST_AHEAD_S = 10.0
 """Audio this far ahead of the clock comes from no microphone, even after a stall of the network."""
@@ -96,10 +97,10 @@ class Load:
         return share
 
     def leave(self, share: "Share") -> None:
-        if share in self._shares:
-            self._shares.remove(share)
+        if share in self._shares and share.active:
             # The time for which its last reply played is part of what the call cost.
             share.used(0, spare=True)
+        self._shares.discard(share)
 
     def learn(self, lane_s: float, call_s: float) -> None:
         """Records that `call_s` seconds of a call took `lane_s` seconds of a lane."""
@@ -156,6 +157,7 @@ class Share:
         self._audio_until = min(max(self._audio_until, now) + seconds, now + 2 * _MOST_AHEAD_S)
 
     def used(self, lane_s: float, spare: bool, answer: bool = False) -> None:
+        """`spare` work is needed by nobody yet. For an `answer`, the caller waits in silence."""
         now = self.load.now()
         needed_s = 0.0 if spare else lane_s
         # A greedy call only gets what the others leave, so it must not make the server look full.
