@@ -91,7 +91,11 @@ def _parse_session(_context: click.Context, _option: click.Parameter, text: str)
     metavar="FILE",
     help="Run this scripted call in place of the scenarios, and fail on a miss.",
 )
-@click.option("--agent", metavar="FILE.py:FUNCTION", help="The agent that the scripts call.")
+@click.option(
+    "--agent",
+    metavar="FILE",
+    help="The agent to call: FILE.toml, which gets a server of its own, or FILE.py:FUNCTION.",
+)
 @errors_as_messages()
 def evaluate(
     scenarios: tuple[str, ...],

@@ -4,15 +4,15 @@ import asyncio
 import json
 import pkgutil
 import runpy
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
 from antiphon.clients.evaluation import Line, draw_timeline
 from antiphon.clients.evaluation.call import Agent
-from antiphon.clients.evaluation.script import parse_script
+from antiphon.clients.evaluation.script import Script, parse_script
 from antiphon.clients.evaluation.scripted_call import TurnResult, run_script
 from antiphon.clients.terminal import printable
 from antiphon.engine.runtime.text_files import read_text
@@ -25,12 +25,28 @@ def evaluate_scripts(
     json_path: Path | None,
     timelines: Path | None,
 ) -> None:
-    agent = _load_agent(agent_name) if agent_name else None
+    scripts = {path: parse_script(read_text(path), str(path)) for path in paths}
+    if agent_name and any(script.tools or script.greeting for script in scripts.values()):
+        raise click.UsageError("with --agent, the tools and the greeting are the agent's own")
+    if agent_name and agent_name.lower().endswith(".toml"):
+        from antiphon.cli.own_server import own_server
+
+        with own_server(Path(agent_name)) as url:
+            _run_all(scripts, None, replace(line, url=url), json_path, timelines)
+    else:
+        agent = _load_agent(agent_name) if agent_name else None
+        _run_all(scripts, agent, line, json_path, timelines)
+
+
+def _run_all(
+    scripts: Mapping[Path, Script],
+    agent: Agent | None,
+    line: Line,
+    json_path: Path | None,
+    timelines: Path | None,
+) -> None:
     results: dict[str, list[TurnResult]] = {}
     to_stderr = json_path == Path("-")
-    scripts = {path: parse_script(read_text(path), str(path)) for path in paths}
-    if agent and any(script.tools or script.greeting for script in scripts.values()):
-        raise click.UsageError("with --agent, the tools and the greeting are the agent's own")
     for number, (path, script) in enumerate(scripts.items(), 1):
         turns, record = asyncio.run(run_script(script, path.parent, line, agent))
         results[str(path)] = turns
@@ -55,7 +71,9 @@ def _load_agent(name: str) -> Agent:
         is_file = source.endswith(".py")
         agent: Agent = runpy.run_path(source)[function] if is_file else pkgutil.resolve_name(name)
     except (ImportError, OSError, AttributeError, KeyError, ValueError) as error:
-        message = f"cannot load {name} ({error!r}); give file.py:function or module:function"
+        message = (
+            f"cannot load {name} ({error!r}); give file.toml, file.py:function or module:function"
+        )
         raise click.BadParameter(message, param_hint="--agent") from error
     if not callable(agent):
         raise click.BadParameter(f"{name} is not a function", param_hint="--agent")

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import click
 
+from antiphon.cli.call_list import list_calls
 from antiphon.clients import ClientError
 from antiphon.clients.audio import audible_times, join
 from antiphon.clients.evaluation.timeline import Mark, Track, draw_tracks, peaks_of
 from antiphon.clients.terminal import printable
 from antiphon.realtime.recording.format import (
     RATE,
+    RECORD_FILE,
     Entry,
     Recording,
     UnreadableRecording,
@@ -34,11 +36,17 @@ class _Line:
 @click.argument("call", type=click.Path(exists=True, path_type=Path))
 @click.option("--decisions", is_flag=True, help="Also list each turn-taking decision.")
 @click.option("--picture", type=Path, metavar="FILE", help="Also draw it as .png, .svg or .pdf.")
-def inspect(call: Path, decisions: bool, picture: Path | None) -> None:
+@click.option("--search", metavar="TEXT", help="List only the calls with these words or numbers.")
+def inspect(call: Path, decisions: bool, picture: Path | None, search: str | None) -> None:
     """Print the transcript and the timeline of a call that --record-dir kept.
 
-    CALL is the call's folder.
+    CALL is the call's folder. Given the folder of all the calls, this lists them.
     """
+    if call.is_dir() and not (call / RECORD_FILE).exists():
+        list_calls(call, search)
+        return
+    if search is not None:
+        raise click.UsageError("--search takes the folder of all the calls, and not one call")
     try:
         recording = read_recording(call)
         lines = sorted(_transcript(recording.entries), key=lambda line: line.at_s)
@@ -75,6 +83,13 @@ def _transcript(entries: list[Entry]) -> Iterator[_Line]:
                 yield _Line(at_s, "tool", f"{entry['name']}({entry['arguments']})")
             case "tool_result":
                 yield _Line(at_s, "result", entry["output"])
+            case "caller":
+                ids = f"{entry['carrier']} {entry['carrier_call_id'] or ''}".strip()
+                yield _Line(
+                    at_s, "phone", f"{entry['from'] or '?'} to {entry['to'] or '?'} ({ids})"
+                )
+            case "agent":
+                yield _Line(at_s, "agent", entry["name"])
             case "timing":
                 stages = entry["stages"]
                 parts = ", ".join(f"{name.removesuffix('_ms')} {ms}" for name, ms in stages.items())

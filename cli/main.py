@@ -7,6 +7,7 @@ import click
 from antiphon.engine.errors import InvalidInput, SetupError, StageError
 
 _SUBCOMMANDS = {
+    "init": "antiphon.cli.init:init",
     "serve": "antiphon.cli.serve:serve",
     "talk": "antiphon.demos.realtime_duplex_demo:talk",
     "say": "antiphon.cli.say:say",

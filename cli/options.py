@@ -73,7 +73,8 @@ def load_settings(model: type[Model], flags: Mapping[str, Any]) -> Model:
         if value is None:
             value = os.environ.get(PREFIX + name.upper()) or values.get(name)
         if isinstance(value, str) and get_origin(field.annotation) is tuple:
-            value = [part.strip() for part in value.split(",") if part.strip()]
+            separator = "\n" if field.json_schema_extra == {"lines": True} else ","
+            value = [part.strip() for part in value.split(separator) if part.strip()]
         if value is not None:
             values[name] = value
     try:

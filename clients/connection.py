@@ -87,12 +87,13 @@ class Connection:
             await self._settled.wait()
 
     async def events(self) -> AsyncIterator[Event]:
-        """Ends after `leave`. Raises `ClientError` if the call ends in any other way."""
+        """Ends after a hang-up. Raises `ClientError` if the call ends in any other way."""
         while socket := self._newest_socket:
             async for event in self._read(socket):
                 yield event
                 # Either side may end a call that the client has only attached to.
-                if event["type"] in _ENDINGS and (self._leaving or self._is_sideband):
+                expected = self._leaving or self._is_sideband or is_hang_up(event)
+                if event["type"] in _ENDINGS and expected:
                     return
                 if _outlives_session(event):
                     self._token = None
@@ -237,6 +238,11 @@ async def dial(url: str, headers: dict[str, str], timeout_s: float) -> ClientCon
         raise ConnectionFailed(f"cannot reach {where}: is `antiphon serve` running?") from error
     except (OSError, WebSocketException) as error:
         raise ConnectionFailed(f"cannot reach {where}: {error}") from error
+
+
+def is_hang_up(event: Event) -> bool:
+    """An agent that the server runs may end the call too."""
+    return bool(event["type"] == "session.closed" and event.get("reason") == "client_close")
 
 
 def _outlives_session(event: Event) -> bool:

@@ -13,7 +13,7 @@ from weakref import WeakSet
 import numpy as np
 
 from antiphon.clients.audio import INPUT_RATE, OUTPUT_RATE, Samples, to_base64
-from antiphon.clients.connection import Connection
+from antiphon.clients.connection import Connection, is_hang_up
 from antiphon.clients.errors import AudioError, ClientError, ConnectionFailed, ServerError
 from antiphon.clients.events import RECONNECTED, Event, new_id, server_error, stops_playback
 from antiphon.clients.history import History, Item, message
@@ -295,6 +295,8 @@ class DuplexClient:
             if kind == "session.updated":
                 for warning in self.session.get("warnings") or ():
                     log.warning("%s", printable(warning))
+        elif is_hang_up(event):
+            self._hanging_up = True
         elif kind == RECONNECTED:
             self._reconnected(event["resumed"])
         elif kind == "response.created":

@@ -7,7 +7,7 @@ from typing import Literal
 from antiphon.engine.asr.base import TranscribeOptions
 from antiphon.engine.asr.hints import terms_of_agent
 from antiphon.engine.language.lexicon import lexicon_for
-from antiphon.engine.llm.base import ChatRequest, Message, Tool
+from antiphon.engine.llm.base import ChatRequest, Knowledge, Message, Tool
 from antiphon.engine.settings import DEFAULT_INSTRUCTIONS as DEFAULT_INSTRUCTIONS
 from antiphon.engine.tts.speech import SpeechOptions
 
@@ -49,6 +49,8 @@ class ReplySettings:
     temperature: float | None = None
     max_tokens: int | None = None
     reasoning_effort: str | None = None
+    knowledge: Knowledge | None = None
+    thinker: str | None = None
 
     def request(
         self,
@@ -68,6 +70,8 @@ class ReplySettings:
             self.reasoning_effort,
             language,
             aside,
+            self.knowledge,
+            self.thinker,
         )
 
 

@@ -21,6 +21,8 @@ from antiphon.engine.errors import InvalidInput, SetupError
 from antiphon.engine.llm.base import ChatRequest, PromptLimit
 from antiphon.engine.loading import open_stages
 from antiphon.engine.stages import Stages
+from antiphon.realtime.agents.file import read_agent_files
+from antiphon.realtime.agents.opening import open_agents
 from antiphon.realtime.calls.switchboard import Switchboard
 from antiphon.realtime.cluster.board import STATES, Board, SharedBoard, Status
 from antiphon.realtime.cluster.siblings import Directory, Siblings
@@ -118,17 +120,22 @@ def create_app(
 async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[None]) -> None:
     """Loads the models, reports that it has, and then holds them and the calls until cancelled."""
     state = app.state
+    # Read first, so that a mistake in one does not wait for the models.
+    agent_files = read_agent_files(state.settings.agent)
     async with (
         open_observers(state.settings, state.metrics) as observers,
         load(state.settings) as stages,
+        open_agents(agent_files, stages, state.settings) as (agents, reporters),
         anyio.create_task_group() as calls,
     ):
         _require_instructions_fit(stages, state.settings)
         _require_known_language(stages, state.settings)
         state.stages = stages
+        observers += reporters
         switchboard = Switchboard(
             stages, state.settings, state.metrics, calls, observers, state.siblings, state.board
         )
+        switchboard.agents = agents
         state.siblings.answers["hang_up"] = partial(hang_up_here, switchboard)
         state.siblings.relays["realtime"] = partial(serve_relayed, switchboard)
         async with state.siblings.listening():

@@ -29,7 +29,8 @@ async def open_observers(
         if settings.record_dir:
             folder = settings.record_dir.expanduser()
             directory.prepare(folder)
-            observers.append(partial(Recorder, folder, metrics.errors.labels("recording").inc))
+            failed = metrics.errors.labels("recording").inc
+            observers.append(partial(Recorder, folder, failed, mask_cards=settings.mask_cards))
             if settings.record_keep_days:
                 tasks = await stack.enter_async_context(anyio.create_task_group())
                 stack.callback(tasks.cancel_scope.cancel)

@@ -78,6 +78,25 @@ class PhoneSettings(BaseModel):
     )
 
 
+class AgentSettings(BaseModel):
+    agent: tuple[Path, ...] = Field(
+        (),
+        description="An agent's TOML file. Repeat the flag to serve several: the first answers, "
+        "unless a client's model or the number called names another.",
+        json_schema_extra={"lines": True},
+    )
+    report_secret: SecretStr | None = Field(
+        None, min_length=1, description="The key that signs the reports for on_call_end."
+    )
+    report_dir: Path | None = Field(
+        None, description="Where reports wait until delivered. Unset: the user's state folder."
+    )
+    send_reports: bool = Field(True, description="Make the reports that on_call_end asks for.")
+    mask_cards: bool = Field(
+        True, description="Keep only a card number's last four digits in records and reports."
+    )
+
+
 class WebRtcSettings(BaseModel):
     webrtc_public_ip: IPvAnyAddress | None = Field(
         None, description="The address that WebRTC clients are given, behind one-to-one NAT."
@@ -104,7 +123,7 @@ class WebRtcSettings(BaseModel):
         return self
 
 
-class ServerSettings(WebRtcSettings, PhoneSettings, RestSettings, EngineSettings):
+class ServerSettings(AgentSettings, WebRtcSettings, PhoneSettings, RestSettings, EngineSettings):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
     api_key: SecretStr | None = Field(

@@ -20,7 +20,7 @@ from antiphon.clients.evaluation.script import Script, StubTool, Turn
 from antiphon.clients.events import CALLER_TRANSCRIPT, Event, declined_because
 from antiphon.clients.tools import Tool, ToolCall
 
-_CALLED = "response.function_call_arguments.done"
+_CALLED = ("response.function_call_arguments.done", "server_tool.called")
 # An agent that has been quiet for this long, with no work in hand, has finished its turn.
 _SETTLED_S = 0.6
 _NO_REPLY_S = 3.0
@@ -150,7 +150,8 @@ def _is_working(call: SimulatedCall) -> bool:
             in_turn = True
         elif kind in ("speech_stopped", "response.created") or declined_because(event):
             in_turn = False
-    tool_pending = any(event["call_id"] not in answered for event in call.seen(_CALLED))
+    answered |= {event["call_id"] for event in call.seen("server_tool.done")}
+    tool_pending = any(e["type"] in _CALLED and e["call_id"] not in answered for e in call.events)
     return in_turn or tool_pending or call.has_open_response
 
 
@@ -171,8 +172,8 @@ def _observe(record: CallRecord, played: _Played, until_s: float) -> Observed:
         said=" ".join(filter(None, (_heard(record, reply) for reply in replies))),
         calls=tuple(
             ToolCallMade(event["name"], event["arguments"])
-            for event in record.of(_CALLED)
-            if event["response_id"] in replies
+            for event in record.events
+            if event["type"] in _CALLED and event["response_id"] in replies
         ),
         failures=tuple(error["message"] for error in errors if error),
         interrupted=any(event["action"] == "barge_in" for event in during("overlap.decision")),

@@ -33,6 +33,7 @@ const PROBLEMS = {
     "The server's UDP ports may be out of reach. Choose WebSocket in the settings.",
   ],
   lost: ["The connection was lost", "Check your network and the server, then start a new call."],
+  hungUp: ["The agent ended the call", "Start a new call when you like."],
   expired: ["The server ended the call", "It was idle or ran too long. Start a new call."],
   refused: ["The server refused a request", ""],
   replyFailed: ["The reply failed", "Ask again. If it keeps happening, see the server's log."],
@@ -61,6 +62,7 @@ export function endingOf({ type, reason }) {
   switch (type) {
     case "session.closed":
       if (reason === "server_shutdown") return new Problem("draining");
+      if (reason === "client_close") return new Problem("hungUp");
       return new Problem(["disconnected", "internal_error"].includes(reason) ? "lost" : "expired");
     case "session.expired":
       return new Problem("expired");

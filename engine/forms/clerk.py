@@ -19,7 +19,7 @@ from datetime import datetime, tzinfo
 from typing import Protocol, runtime_checkable
 
 from antiphon.engine.compute import Due
-from antiphon.engine.forms import answers, checking, filling, planning, requests, wording
+from antiphon.engine.forms import answers, checking, filling, informing, planning, requests, wording
 from antiphon.engine.forms.claims import Standing
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.reader.reading import Reader
@@ -66,6 +66,11 @@ class Clerk:
     def supports_tools(self) -> bool:
         return self.model.supports_tools
 
+    @property
+    def leads(self) -> bool:
+        """Whether the forms choose the tool calls, and not the model."""
+        return isinstance(self.model, Embedded) and not self.model.has_tool_format
+
     def check_fits(self, request: ChatRequest) -> None:
         forms_of(request.tools)
         if isinstance(self.model, PromptLimit):
@@ -82,8 +87,9 @@ class ClerkChat:
         self._chat = chat
         self._zone = clerk.zone
         self._embedded = isinstance(clerk.model, Embedded)
-        self._leads = isinstance(clerk.model, Embedded) and not clerk.model.has_tool_format
+        self._leads = clerk.leads
         self._notes = Notes(clerk.reader)
+        self._informer = informing.Informer()
         self._tools: tuple[Tool, ...] = ()
         self._forms: dict[str, Form] = {}
         self._proposals: dict[str, ToolCall] = {}
@@ -96,7 +102,7 @@ class ClerkChat:
                 await call.needs_consent(form)
                 await filling.fill(call, form)
             await requests.open_request(call)
-        return await self._chat.prepare(self._for_model(call), due)
+        return await self._chat.prepare(await self._with_passages(call), due)
 
     async def completeness(self, request: ChatRequest, due: Due) -> float | None:
         return await self._chat.completeness(self._for_model(self._transcript(request, due)), due)
@@ -105,10 +111,10 @@ class ClerkChat:
         call = self._transcript(request, due)
         if request.aside:
             parts = self._aside(call)
-        elif self._embedded or any(tool.confirm for tool in request.tools):
+        elif self._embedded or request.thinker or any(tool.confirm for tool in request.tools):
             parts = self._reply(call)
         else:
-            parts = self._chat.generate(request, due)
+            parts = self._chat.generate(await informing.with_passages(request, due), due)
         async with aclosing(parts):
             async for part in parts:
                 yield part
@@ -155,21 +161,39 @@ class ClerkChat:
         choice = "auto" if request.must_call else request.tool_choice
         return replace(request, messages=tuple(messages), tool_choice=choice)
 
+    def _reads_passages_aloud(self, call: Transcript) -> bool:
+        return self._leads and call.language == "en"
+
+    async def _with_passages(self, call: Transcript) -> ChatRequest:
+        request = self._for_model(call)
+        if self._reads_passages_aloud(call):
+            return request
+        return await informing.with_passages(request, call.due)
+
     async def _first_move(self, call: Transcript) -> Move:
         if call.request.opening:
             return planning.TALK
+        if answer := await informing.thinkers_answer(call):
+            return answer
         if self._leads:
-            move = await planning.plan(call, self._proposals)
-            if isinstance(self._chat, Suggester) and await checking.wants_suggestion(call, move):
-                suggested = await self._chat.suggest(self._for_model(call), call.due)
-                return await checking.taken_up(call, suggested) or move
-            return move
+            return await self._lead(call)
         if agreed := await planning.on_remembered_consent(call, self._proposals):
             return agreed
         if not self._embedded or call.speaker_at(call.latest) != "caller":
             return planning.TALK
         number = await answers.repeated(call, call.lines[call.latest], None, {})
         return Move(say=number) if number else planning.TALK
+
+    async def _lead(self, whole: Transcript) -> Move:
+        informs = self._reads_passages_aloud(whole)
+        call = self._informer.for_forms(whole) if informs else whole
+        move = await planning.plan(call, self._proposals)
+        if informs and (answer := await self._informer.answer(call, move)):
+            return answer
+        if isinstance(self._chat, Suggester) and await checking.wants_suggestion(call, move):
+            suggested = await self._chat.suggest(self._for_model(whole), call.due)
+            return await checking.taken_up(call, suggested) or move
+        return move
 
     async def _reply(self, call: Transcript) -> Parts:
         move = await self._first_move(call)
@@ -199,7 +223,7 @@ class ClerkChat:
         yield usage
 
     async def _from_model(self, call: Transcript, move: Move) -> Parts:
-        request = self._for_model(call)
+        request = await self._with_passages(call)
         if move.write:
             request = replace(request, tool_choice=move.write.name)
         speech = None

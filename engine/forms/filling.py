@@ -21,6 +21,7 @@ from antiphon.engine.forms.candidates import (
     date_format,
     plain,
 )
+from antiphon.engine.forms.phrasing import asks_for_a_value
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape, Slot
@@ -111,7 +112,9 @@ async def given(call: Transcript, form: Form, at: int, entries: Entries) -> Entr
         return {}
     # What the agent says counts if it is a read-back, or if the caller then says yes to it.
     trusted = from_caller or await call.seeks_consent(line) or await call.is_affirmed(line)
-    if not trusted and line.text.endswith("?") and call.speaker_at(at + 1) == "caller":
+    # A greeting such as "Rose Garden, how can I help?" is no offer of that name.
+    is_offer = line.text.endswith("?") and not asks_for_a_value(line.text)
+    if not trusted and is_offer and call.speaker_at(at + 1) == "caller":
         trusted = await call.holds(call.lines[at + 1], questions.AGREES)
     if not (trusted or any(each.call for each in call.lines[:at])):
         return {}

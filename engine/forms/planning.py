@@ -150,7 +150,7 @@ async def _advance(call: Transcript, form: Form) -> Move:
     return await moves.advance(call, form, await _filled(call, form))
 
 
-async def _changed(call: Transcript, form: Form) -> set[str]:
+async def changed_slots(call: Transcript, form: Form) -> set[str]:
     """The keys of the slots to which the caller's last words gave a new value."""
     history = [{}, *await filling.history_of(call, form)]
     old, new = history[call.latest], history[call.latest + 1]
@@ -175,9 +175,9 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
     entries = await filling.fill(call, form) if form else {}
     wanted = asked[0].form if asked else None
     # "Anything on Friday?" is a new search, and no question about the last one's date.
-    changed = await _changed(call, form) if form else set()
+    changed = await changed_slots(call, form) if form else set()
     searched = answers.wants_another(line.text) and requests.last_search(call, line)
-    if searched and await _changed(call, searched):
+    if searched and await changed_slots(call, searched):
         return None
     news = [slot for slot in form.slots if slot.key in changed] if form else []
     # "Is there wifi?" only sounds like a wish for wifi.
@@ -196,7 +196,7 @@ async def _answer(call: Transcript, line: Line, asked: list[requests.Request]) -
     said = await answers.repeated(call, line, form, entries, bool(said or wanted)) or said
     if not said:
         return None
-    follow = await _follow_up(call)
+    follow = await follow_up(call)
     return replace(follow, talk=False, say=f"{said} {follow.say}".strip())
 
 
@@ -205,7 +205,7 @@ async def _several(call: Transcript, asked: list[requests.Request]) -> Move | No
     calls: dict[tuple[str, str], ToolCall] = {}
     if len(asked) > 1 and len({form for form, _ in asked}) == 1:
         # "From Leeds and going to York" is one request, since its parts give different values.
-        given = [await _changed(call.with_last_words(words), form) for form, words in asked]
+        given = [await changed_slots(call.with_last_words(words), form) for form, words in asked]
         if all(given) and not set.intersection(*given):
             return None
     for form, words in asked if len(asked) > 1 else ():
@@ -217,7 +217,7 @@ async def _several(call: Transcript, asked: list[requests.Request]) -> Move | No
 async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
     form = wanted or await requests.open_request(call)
     acting = form if form and await call.acts(form) else None
-    changed = await _changed(call, form) if form else set()
+    changed = await changed_slots(call, form) if form else set()
     if not wanted and not changed and await requests.gives_up(call, line):
         if await requests.leaves(call, line):
             if hang_up := next((each for each in call.allowed if each.hangs_up), None):
@@ -234,7 +234,7 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
         return await _advance(call, await requests.fullest(call, form))
     if acting and (refusal := await _on_refusal(call, line, acting)):
         return refusal
-    follow = await _follow_up(call)
+    follow = await follow_up(call)
     is_first_miss = line.before.endswith(follow.say) and wording.NOT_UNDERSTOOD not in line.before
     if follow.say and is_first_miss and not answers.asks_something(line):
         # The words were probably a misheard answer. If it happens again, the chat model replies.
@@ -253,7 +253,7 @@ async def _lookup_due(
 ) -> Move | None:
     """A look-up that these words complete, such as a search for free times before a booking."""
     acting = form if form and await call.acts(form) else None
-    if form and not acting and (wanted or await _changed(call, form)):
+    if form and not acting and (wanted or await changed_slots(call, form)):
         return None
     gap = missing(acting, await filling.fill(call, acting)) if acting else None
     for lookup in call.allowed:
@@ -269,7 +269,7 @@ async def _lookup_due(
         related = serves if form else line.before.endswith("?")
         if not (is_asked or related):
             continue
-        changed = await _changed(call, lookup)
+        changed = await changed_slots(call, lookup)
         # What the action lacks, such as the name of a film, is what a search can offer.
         finds_gap = gap and gap.shape is Shape.TEXT and gap.key not in keys and lookup.searches
         is_refined = needed & changed or (changed and is_asked)
@@ -293,7 +293,7 @@ async def _on_refusal(call: Transcript, line: Line, form: Form) -> Move | None:
     return Move(say=wording.WHAT_TO_CHANGE) if refused else None
 
 
-async def _follow_up(call: Transcript) -> Move:
+async def follow_up(call: Transcript) -> Move:
     """The chat model talks, and then the open form gets its next question or its read-back."""
     form = await requests.open_request(call)
     if form is None:
@@ -325,7 +325,7 @@ async def _after_result(call: Transcript) -> Move:
             call.lines[call.latest - 1] if call.speaker_at(call.latest - 1) == "caller" else None
         )
         fact = await answers.from_result(call, asked) if asked else ""
-        follow = await _follow_up(call)
+        follow = await follow_up(call)
         if codes := answers.new_codes(call, result):
             # The chat model would garble a reference number, and the caller must have it exactly.
             parts = (wording.OUTCOMES[Outcome.DONE], codes, fact * (fact not in codes), follow.say)

@@ -58,6 +58,34 @@ def with_user_turn(history: tuple[Message, ...], text: str, key: str = "") -> tu
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    """A passage of an agent's documents."""
+
+    title: str
+    text: str
+
+    @property
+    def quoted(self) -> str:
+        return (
+            f"{self.title} {self.text}" if self.title[-1:] in "?" else f"{self.title}: {self.text}"
+        )
+
+
+@dataclass(frozen=True)
+class Found:
+    passages: tuple[Excerpt, ...] = ()
+    """Those that may answer the question, best first."""
+    is_sure: bool = False
+    is_for_documents: bool = True
+    """False for small talk, and for what the instructions answer better."""
+
+
+class Knowledge(Protocol):
+    async def search(self, question: str, due: Due, rivals: tuple[str, ...] = ()) -> Found:
+        """`rivals` describe what else the caller may be asking for, such as a tool's work."""
+
+
+@dataclass(frozen=True)
 class ChatRequest:
     instructions: str
     messages: tuple[Message, ...] = ()
@@ -74,6 +102,10 @@ class ChatRequest:
     """The call's language, if it is known."""
     aside: bool = False
     """The reply stays out of the conversation. A summary for the client is an example."""
+    knowledge: Knowledge | None = None
+    """The agent's documents. The clerk searches them, so a back end need not."""
+    thinker: str | None = None
+    """The tool that asks a larger model, and whose answer is said word for word."""
 
     @property
     def allowed_tools(self) -> tuple[Tool, ...]:

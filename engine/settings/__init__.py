@@ -103,6 +103,10 @@ class EngineSettings(TtsSettings):
         description="The base of the small model that reads a call for its tools' values: this "
         "hub id, or a folder with a copy of it.",
     )
+    embedder: str = Field(
+        "Xenova/all-MiniLM-L6-v2",
+        description="The model that searches an agent's knowledge: a hub id or a folder.",
+    )
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
         None,
         description='Where "today" is, such as Europe/Paris, unless the instructions give the '

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import anyio
 from anyio.abc import TaskStatus
@@ -13,6 +13,7 @@ from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import ClearOutput, Command, Configure, HangUp, SetAttached
 from antiphon.engine.session.handle import Session, open_session
 from antiphon.engine.stages import Stages
+from antiphon.realtime.calls.attendant import Attendant
 from antiphon.realtime.calls.observer import Observer
 from antiphon.realtime.calls.pace import Pace
 from antiphon.realtime.calls.peer import EndReason, Peer
@@ -41,6 +42,7 @@ class Call:
         settings: ServerSettings,
         metrics: Metrics,
         observers: Sequence[Observer] = (),
+        attendant: Attendant | None = None,
     ) -> None:
         self.id = call_id
         self.peer = peer
@@ -51,6 +53,7 @@ class Call:
         self.detached_at: float | None = None
         """When the client's connection broke, while the call waits for it to come back."""
         self._observers = observers
+        self._attendant = attendant
         self._idle_limit_s = settings.idle_timeout_s
         self._last_input_at = anyio.current_time()
         self._inputs_in_progress = 0
@@ -66,6 +69,11 @@ class Call:
         """Whether either side is in the middle of a turn."""
         return self._session.busy
 
+    @property
+    def takes_secret(self) -> bool:
+        """The caller is entering something that no client may learn."""
+        return self._attendant is not None and self._attendant.takes_secret
+
     async def run(self, config: SessionConfig, task_status: TaskStatus[None]) -> None:
         """Reports that it has started once it takes commands, or has failed to start."""
         logs.session_id.set(self.id)
@@ -74,7 +82,10 @@ class Call:
         for observer in self._observers:
             observer.on_command(Configure(config))
         try:
-            async with open_session(self.stages, config, self._emit) as self._session:
+            async with (
+                self._attendant.attending(self) if self._attendant else nullcontext(),
+                open_session(self.stages, config, self._emit) as self._session,
+            ):
                 task_status.started()
                 started = True
                 await self._watch_deadlines()
@@ -89,9 +100,19 @@ class Call:
 
     async def submit(self, command: Command) -> None:
         """Returns once the command has taken effect, or raises Refused."""
+        if screened := await self._attendant.screen(command) if self._attendant else command:
+            await self.submit_own(screened)
+
+    async def submit_own(self, command: Command) -> None:
+        """The same, for a command of the server's own agent."""
         for observer in self._observers if not self.end_reason else ():
             observer.on_command(command)
         await self._session.submit(command)
+
+    def note(self, note: outputs.Report) -> None:
+        """Tells the observers of something that the session does not report."""
+        for observer in self._observers:
+            observer.on_output(note)
 
     @contextmanager
     def handling_input(self) -> Iterator[None]:
@@ -208,6 +229,7 @@ class Call:
         logs.log_output(output)
         for observer in self._observers:
             observer.on_output(output)
-        self.peer.on_output(output)
+        if shown := self._attendant.on_output(output) if self._attendant else output:
+            self.peer.on_output(shown)
         if isinstance(output, outputs.HungUp):
             self.end(self._reason_after_playback or "client_close")

@@ -10,9 +10,11 @@ from anyio.abc import TaskGroup, TaskStatus
 from antiphon.engine.compute.load import Shedding
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.stages import Stages
+from antiphon.realtime.calls.attendant import Attendant
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.observer import Observe
 from antiphon.realtime.calls.peer import Peer
+from antiphon.realtime.calls.served import Roster
 from antiphon.realtime.cluster.board import Board, Status
 from antiphon.realtime.cluster.siblings import Address, Siblings
 from antiphon.realtime.errors import WireError
@@ -41,6 +43,7 @@ class Switchboard:
         self.metrics = metrics
         self.siblings = siblings
         self.draining = False
+        self.agents = Roster()
         self._board = board
         self._admitting = anyio.Lock(fast_acquire=True)
         self._tasks = tasks
@@ -91,20 +94,26 @@ class Switchboard:
         finally:
             self._playing_out -= 1
 
-    async def admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
+    async def admit(
+        self, call_id: str, peer: Peer, config: SessionConfig, attendant: Attendant | None
+    ) -> Call:
         """Starts a call, or raises WireError."""
         # A call counts toward the models' load only once its session is open. Callers who dial
         # together would otherwise all be judged by the load from before the first of them.
         async with self._admitting:
-            return await self._admit(call_id, peer, config)
+            return await self._admit(call_id, peer, config, attendant)
 
-    async def _admit(self, call_id: str, peer: Peer, config: SessionConfig) -> Call:
+    async def _admit(
+        self, call_id: str, peer: Peer, config: SessionConfig, attendant: Attendant | None
+    ) -> Call:
         if self._must_evict_elsewhere() and (found := await self.siblings.find("waiting")):
             await self.siblings.ask(found[0], "evict")
         with self._board.changing() as others:
             self._require_room(call_id, sum(each.calls for each in others))
             observers = [observe(call_id) for observe in self._observers]
-            call = Call(call_id, peer, self.stages, self.settings, self.metrics, observers)
+            call = Call(
+                call_id, peer, self.stages, self.settings, self.metrics, observers, attendant
+            )
             self._calls[call_id] = call
         self.metrics.sessions_total.inc()
         # From here on the call's own task frees the slot, whatever becomes of the connection.

@@ -159,7 +159,7 @@ class Inbound:
     async def _configure(self, session: LiveSession, appended_instructions: list[str]) -> None:
         state = self._peer.state
         can_delegate = state.supports_tools and self._has_application is not False
-        await state.adopt(session.agent(self._call.settings, can_delegate, appended_instructions))
+        await session.apply_to(state, self._call.settings, can_delegate, appended_instructions)
         await self._call.submit(commands.Configure(state.config()))
         self._peer.session = session
         self._appended_instructions = appended_instructions

@@ -62,7 +62,10 @@ async def _serve_socket(lobby: _Lobby, websocket: WebSocket) -> None:
         try:
             first = await lobby.first_event(socket, switchboard.settings)
             peer = await _make_peer(first, switchboard)
-            call = await switchboard.admit(peer.state.session_id, peer, peer.state.config())
+            state = peer.state
+            call = await switchboard.admit(
+                state.session_id, peer, state.config(), state.attendant()
+            )
         except WireError as error:
             await socket.write(serialized(with_id(error_event(error, event_id_of(first)))))
             await refuse(socket, error)
@@ -76,8 +79,11 @@ async def _make_peer(first: Event, switchboard: Switchboard) -> LivePeer:
         message = f"a Live session opens with session.start, not {event.type}"
         raise WireError("session_not_started", message, "type")
     session = LiveSession.parse(event.session)
-    state = SessionState(new_id("live"), switchboard.stages, switchboard.settings)
-    await state.adopt(session.agent(switchboard.settings, state.supports_tools))
+    state = SessionState(
+        new_id("live"), switchboard.stages, switchboard.settings, switchboard.agents
+    )
+    state.choose(switchboard.agents.named(session.model))
+    await session.apply_to(state, switchboard.settings, state.supports_tools)
     state.warn_once(ignored_in(event.session))
     return LivePeer(session, state, switchboard.settings.max_call_s)
 

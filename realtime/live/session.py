@@ -11,6 +11,7 @@ from antiphon.realtime.live.delegations import DELEGATE_TOOL
 from antiphon.realtime.openai.client_events import MAY_BE_TEXT
 from antiphon.realtime.openai.errors import validated
 from antiphon.realtime.openai.session.misspellings import ignored_fields
+from antiphon.realtime.openai.session.state import SessionState
 from antiphon.realtime.settings import ServerSettings
 
 _CAN_CHANGE = {"delegation", "triggers"}
@@ -138,6 +139,23 @@ class LiveSession(BaseModel):
         if self.delegation.type == "client":
             del fields["delegation"]["responses"]
         return fields
+
+    async def apply_to(
+        self,
+        state: SessionState,
+        settings: ServerSettings,
+        can_delegate: bool,
+        appended: Sequence[str] = (),
+    ) -> None:
+        if state.served is None:
+            await state.adopt(self.agent(settings, can_delegate, appended))
+            return
+        # A served agent has tools of its own, and changes only in what the client has given.
+        own = settings.model_copy(update={"instructions": state.served.settings["instructions"]})
+        given = {"instructions", "tools", "voice"}
+        given |= {"turn_detection"} if self.speech_eagerness else set()
+        agent = self.agent(own, False, appended)
+        await state.update(agent.model_dump(mode="json", include=given, exclude_unset=True))
 
     def agent(
         self, settings: ServerSettings, can_delegate: bool, appended: Sequence[str] = ()

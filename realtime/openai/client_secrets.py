@@ -91,7 +91,7 @@ async def _issue(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The secret with its expiry, and the session that it would open."""
     app = request.app.state
-    state = SessionState(new_id("sess"), app.stages, app.settings)
+    state = SessionState(new_id("sess"), app.stages, app.settings, app.switchboard.agents)
     await state.update(fields)
     expires_at = int(time.time()) + expiry.seconds
     secret = app.client_secrets.mint(expires_at, fields)

@@ -184,7 +184,7 @@ class Inbound:
         spec = self._state.for_response(wanted.model_extra or {})
         context = map(_context_entry, wanted.input or ())
         return commands.Respond(
-            spec.reply_settings(self._state.ref_audio),
+            self._state.reply_settings(spec),
             wanted.say,
             wanted.interruptible,
             None if wanted.input is None else tuple(context),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from antiphon.engine.session import outputs
+from antiphon.realtime.calls import notes
 from antiphon.realtime.openai.dialect import Dialect, Event
 from antiphon.realtime.openai.items import render_item
 from antiphon.realtime.openai.response_events import ResponseEvents, ResponseTag
@@ -131,6 +132,11 @@ class Outbound:
                     "type": "playback.acknowledged",
                     "event": {"item_id": item.id} | played | kept,
                 }
+            case notes.ServerToolCalled(call, response_id):
+                made = {"call_id": call.call_id, "name": call.name, "arguments": call.text}
+                yield {"type": "server_tool.called", "response_id": response_id, **made}
+            case notes.ServerToolAnswered(call_id):
+                yield {"type": "server_tool.done", "call_id": call_id}
             case outputs.TurnTiming(response_id, stages):
                 times = {f"{stage}_ms": _ms(seconds) for stage, seconds in stages.items()}
                 total = {"total_ms": sum(times.values()), "stages": times}

@@ -126,12 +126,16 @@ class _NewSocket:
         patch = update.session if update else {}
         session_id = await self._session_id(query.get("session_id") or patch.get("session_id"))
         state = SessionState(
-            session_id, switchboard.stages, switchboard.settings, **self._dialect.session_defaults
+            session_id,
+            switchboard.stages,
+            switchboard.settings,
+            switchboard.agents,
+            **self._dialect.session_defaults,
         )
         await state.update({"model": query.get("model"), **preset})
         await state.update(patch)
         peer = RealtimePeer(state, self._dialect)
-        call = await switchboard.admit(session_id, peer, state.config())
+        call = await switchboard.admit(session_id, peer, state.config(), state.attendant())
         call.limit_idle_time(state.spec.idle_timeout_s)
         if update:
             peer.send(state.event("updated", self._dialect))

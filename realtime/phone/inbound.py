@@ -62,9 +62,10 @@ class Inbound:
                     await self._hear(media)
             case messages.Dtmf(digit=digit):
                 fields = {"event": digit, "received_at": int(time.time())}
-                self._clients.broadcast(
-                    {"type": "input_audio_buffer.dtmf_event_received", **fields}
-                )
+                if not self._call.takes_secret:
+                    self._clients.broadcast(
+                        {"type": "input_audio_buffer.dtmf_event_received", **fields}
+                    )
                 await self._call.submit(commands.PressKey(digit))
             case messages.Stop():
                 self._call.end("client_close")

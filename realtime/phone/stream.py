@@ -12,6 +12,7 @@ from antiphon.engine.session.commands import Configure, Refused, Respond
 from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.calls.agent import AgentSpec, TurnTaking
 from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.notes import Dialled
 from antiphon.realtime.calls.switchboard import PLAY_OUT_S, Switchboard
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.journal import Journal
@@ -59,14 +60,23 @@ async def _serve_call(
     socket: Socket, carrier: str, start: Start, switchboard: Switchboard, agents: Agents
 ) -> None:
     settings = switchboard.settings
-    state = SessionState(new_id("call"), switchboard.stages, settings)
-    own = settings.phone_instructions
-    instructions = settings.instructions if own is None else own
-    await state.adopt(AgentSpec(instructions=instructions, turn_taking=_TURN_TAKING))
+    parameters = start.parameters or {}
+    caller, called = start.caller or parameters.get("from"), start.called or parameters.get("to")
+    # Without agents from files, a null from a client restores the same defaults as on any call.
+    defaults = {"turn_taking": _TURN_TAKING.model_dump()} if switchboard.agents.offered else {}
+    state = SessionState(
+        new_id("call"), switchboard.stages, settings, switchboard.agents, **defaults
+    )
+    state.choose(switchboard.agents.at_number(called))
+    if not state.served:
+        own = settings.phone_instructions
+        instructions = settings.instructions if own is None else own
+        await state.adopt(AgentSpec(instructions=instructions, turn_taking=_TURN_TAKING))
     journal = Journal()
     playout = PhonePlayout(journal, start.stream_sid)
     peer = MediaPeer(state, playout, Clients())
-    call = await switchboard.admit(state.session_id, peer, state.config())
+    call = await switchboard.admit(state.session_id, peer, state.config(), state.attendant())
+    call.note(Dialled(carrier, start.carrier_call_id, caller, called))
     logs.session_id.set(call.id)
 
     async def close_when_ended() -> None:
@@ -89,7 +99,8 @@ async def _serve_call(
 
 async def _greet(call: Call, peer: MediaPeer, tell_agent: Callable[[], Awaitable[bool]]) -> None:
     """An agent that attaches greets the caller itself, unless it fails before anyone speaks."""
-    if await tell_agent():
+    served = peer.state.served
+    if await tell_agent() and not served:
         with anyio.move_on_after(_AGENT_TIMEOUT_S) as absent:
             await peer.clients.one_has_attached.wait()
         if absent.cancelled_caught:
@@ -101,6 +112,8 @@ async def _greet(call: Call, peer: MediaPeer, tell_agent: Callable[[], Awaitable
                 log.warning("the agent left, or had an event refused, before it greeted the caller")
     if not peer.clients.peers:
         await _end_when_nobody_is_there(call, peer.state)
+    if served and served.greeting:
+        return
     # A sound on the line may prove to be words, which get an answer in place of the greeting.
     while call.busy:
         await anyio.sleep(_POLL_S)
@@ -118,7 +131,8 @@ async def _end_when_nobody_is_there(call: Call, state: SessionState) -> None:
     await state.update(
         {
             "turn_detection": detection.model_dump() | {"idle_timeout_ms": max(500, idle_ms)},
-            "turn_taking": state.spec.turn_taking.model_dump() | {"hang_up_after_prompts": 1},
+            "turn_taking": {"hang_up_after_prompts": 1}
+            | state.spec.turn_taking.model_dump(exclude_none=True),
         }
     )
     with call.handling_input():

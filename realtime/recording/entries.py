@@ -1,8 +1,10 @@
 """What the record says about each of a session's outputs."""
 
 from antiphon.engine.jobs import Failure
+from antiphon.engine.language.cards import mask_cards
 from antiphon.engine.session import outputs
 from antiphon.engine.session.history.items import Item
+from antiphon.realtime.calls import notes
 from antiphon.realtime.recording.format import Entry
 
 
@@ -26,7 +28,17 @@ def entry_for(output: outputs.Output) -> Entry | None:
             return {"type": "response_done", "response_id": response_id, "outcome": outcome}
         case Failure(stage, message):
             return {"type": "failure", "stage": stage, "message": message}
+        case notes.Dialled(carrier, carrier_call_id, caller, called):
+            ids = {"carrier": carrier, "carrier_call_id": carrier_call_id}
+            return {"type": "caller", "from": caller, "to": called} | ids
+        case notes.AgentTookCall(name=name):
+            return {"type": "agent", "name": name}
     return None
+
+
+def without_cards(entry: Entry) -> Entry:
+    texts = ("text", "arguments", "output", "instructions")
+    return entry | {name: mask_cards(entry[name]) for name in texts if name in entry}
 
 
 def _of_item(item: Item) -> Entry:

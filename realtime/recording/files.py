@@ -10,7 +10,7 @@ from typing import IO
 from antiphon.engine.audio.pcm import encode
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import AppendAudio, Configure
-from antiphon.realtime.recording.entries import entry_for
+from antiphon.realtime.recording.entries import entry_for, without_cards
 from antiphon.realtime.recording.format import AUDIO_FILE, RATE, RECORD_FILE, Entry
 from antiphon.realtime.recording.mixer import Mixer
 
@@ -20,7 +20,7 @@ _WRITE_EVERY_S = 0.5
 
 
 @contextmanager
-def open_call_files(folder: Path) -> Iterator["CallFiles"]:
+def open_call_files(folder: Path, mask_cards: bool = True) -> Iterator["CallFiles"]:
     folder.mkdir(mode=0o700, parents=True)
     with (
         (folder / RECORD_FILE).open("w", encoding="utf-8", errors="replace", buffering=1) as record,
@@ -29,13 +29,14 @@ def open_call_files(folder: Path) -> Iterator["CallFiles"]:
     ):
         audio.setparams((2, 2, RATE, 0, "NONE", ""))
         audio.writeframes(b"")
-        yield CallFiles(record, audio)
+        yield CallFiles(record, audio, mask_cards)
 
 
 class CallFiles:
     """Owns the open files. Both are valid after every write, in case the server is killed."""
 
-    def __init__(self, record: IO[str], audio: wave.Wave_write) -> None:
+    def __init__(self, record: IO[str], audio: wave.Wave_write, mask_cards: bool) -> None:
+        self._mask_cards = mask_cards
         self._record = record
         self._audio = audio
         self._mixer = Mixer()
@@ -66,6 +67,7 @@ class CallFiles:
             self.write(entry, elapsed_s)
 
     def write(self, entry: Entry, elapsed_s: float) -> None:
+        entry = without_cards(entry) if self._mask_cards else entry
         timed = {"at_s": round(self._mixer.position_s(elapsed_s), 3)} | entry
         self._record.write(json.dumps(timed, ensure_ascii=False) + "\n")
 

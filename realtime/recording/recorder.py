@@ -26,7 +26,10 @@ _FINISH_S = 3.0
 class Recorder:
     """Owns one call's queue and writing thread. Trouble with the disk ends only the recording."""
 
-    def __init__(self, directory: Path, on_failure: Callable[[], None], call_id: str) -> None:
+    def __init__(
+        self, directory: Path, on_failure: Callable[[], None], call_id: str, mask_cards: bool = True
+    ) -> None:
+        self._mask_cards = mask_cards
         started = datetime.now(UTC)
         # A client may choose its call's id, and may use it again within the second.
         self._folder = directory / (folder_stem(call_id, started) + secrets.token_hex(2))
@@ -81,7 +84,7 @@ class Recorder:
 
     def _write(self) -> None:
         try:
-            with open_call_files(self._folder) as files:
+            with open_call_files(self._folder, self._mask_cards) as files:
                 files.write(self._header, 0.0)
                 self._write_until_end(files)
         except Exception as error:

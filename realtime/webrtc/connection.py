@@ -33,7 +33,8 @@ async def open_call(
     connection = _Connection(state, dialect, switchboard.settings)
     try:
         answer = await connection.answer(offer)
-        call = await switchboard.admit(state.session_id, connection.peer, state.config())
+        attendant = state.attendant(connected=False)
+        call = await switchboard.admit(state.session_id, connection.peer, state.config(), attendant)
     except BaseException:
         # An offer that aiortc has only half understood can leave it unable to close.
         with suppress(Exception):

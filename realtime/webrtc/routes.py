@@ -35,7 +35,9 @@ async def _describe(request: Request) -> Response:
 
 async def _create_call(request: Request) -> Response:
     switchboard: Switchboard = request.app.state.switchboard
-    state = SessionState(new_id("rtc"), switchboard.stages, switchboard.settings)
+    state = SessionState(
+        new_id("rtc"), switchboard.stages, switchboard.settings, switchboard.agents
+    )
     await _load_webrtc()
     from antiphon.realtime.webrtc.connection import open_call
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,11 @@ def merged(checkpoint: Path) -> dict[str, Any]:
     return weights | trained
 
 
-def convert(checkpoint: Path, target: Path) -> None:
-    """The graph is BERT, on one sequence. It gives the answer's scores, and each token's as the
-    first and as the last of a value."""
-    weights = merged(checkpoint)
+def bert(
+    net: Graph, weights: dict[str, Any], checkpoint: Path
+) -> tuple[Value, Callable[[Value, str], Value]]:
+    """Adds BERT, on one sequence. Returns each token's state, and a function that adds a head."""
     config = json.loads((checkpoint / "config.json").read_bytes())
-    net = Graph()
 
     def linear(x: Value, name: str) -> Value:
         weight = weights[f"{name}.weight"].T
@@ -55,6 +55,14 @@ def convert(checkpoint: Path, target: Path) -> None:
         x = add_and_norm(attention, x, linear(mixed, f"{attention}.dense"))
         wide = net.op("Gelu", linear(x, f"{layer}.intermediate.dense"))
         x = add_and_norm(f"{layer}.output", x, linear(wide, f"{layer}.output.dense"))
+    return x, linear
+
+
+def convert(checkpoint: Path, target: Path) -> None:
+    """The graph gives the answer's scores, and each token's as the first and as the last of a
+    value."""
+    net = Graph()
+    x, linear = bert(net, merged(checkpoint), checkpoint)
     first = net.op("Gather", x, np.int64(0), axis=1)
     net.save(target / "model.onnx", [linear(first, "answer"), linear(x, "span")])
     shutil.copyfile(checkpoint / "tokenizer.json", target / "tokenizer.json")

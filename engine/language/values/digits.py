@@ -35,6 +35,11 @@ def _figures(piece: re.Match[str]) -> str:
     return str(value_of(piece[0])) * times
 
 
+def spoken_digits(text: str) -> str:
+    """Every digit of an answer that is known to be a number, however it is grouped."""
+    return re.sub(r"[^0-9]", "", "".join(map(_figures, _PIECE.finditer(text.lower()))))
+
+
 def _pieces(text: str, original: str) -> Iterator[re.Match[str]]:
     for piece in _PIECE.finditer(text):
         start, end = piece.span()

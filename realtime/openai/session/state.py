@@ -3,13 +3,14 @@
 import io
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import anyio
 
 from antiphon.engine.audio.files import read_audio
 from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples
-from antiphon.engine.config import SessionConfig
+from antiphon.engine.config import ReplySettings, SessionConfig
 from antiphon.engine.errors import InvalidInput
 from antiphon.engine.llm.base import PromptLimit
 from antiphon.engine.stages import Stages
@@ -17,6 +18,8 @@ from antiphon.engine.tts.casting import is_known_voice
 from antiphon.engine.tts.speaker import Speaker
 from antiphon.engine.tts.speech import SpeechOptions
 from antiphon.realtime.calls.agent import AgentSpec
+from antiphon.realtime.calls.attendant import Attendant
+from antiphon.realtime.calls.served import PERSONA, Roster, ServedAgent, overlaid
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.audio_formats import from_base64
 from antiphon.realtime.openai.dialect import Dialect, Event
@@ -36,25 +39,71 @@ class SessionState:
     """The agent that is in force on one call, in the shape in which Realtime clients see it."""
 
     def __init__(
-        self, session_id: str, stages: Stages, settings: ServerSettings, **defaults: Any
+        self,
+        session_id: str,
+        stages: Stages,
+        settings: ServerSettings,
+        agents: Roster,
+        **defaults: Any,
     ) -> None:
         self.session_id = session_id
         self._stages = stages
-        self._languages = settings.language
-        self._defaults = SessionSpec(instructions=settings.instructions, **defaults)
+        self._agents = agents
+        self.served: ServedAgent | None = None
+        """The agent from a file, if the server has any. It supplies the defaults."""
+        self._may_choose = True
+        self._server_languages = settings.language
+        self._server_defaults = {"instructions": settings.instructions, **defaults}
+        self._defaults = SessionSpec(**self._server_defaults)
         self.spec = self._defaults
         self.ref_audio: Samples | None = None
         self._warnings: list[str] = []
         """About the latest update. They are no error events, which some clients take as fatal."""
         self._logged: set[str] = set()
         self._updating = anyio.Lock(fast_acquire=True)
+        self.choose(next(iter(agents.offered), None))
+
+    @property
+    def _languages(self) -> tuple[str, ...]:
+        return (self.served.languages if self.served else ()) or self._server_languages
 
     @property
     def supports_tools(self) -> bool:
         return self._stages.duplex.capabilities.tools
 
     def config(self) -> SessionConfig:
-        return self.spec.session_config(self.ref_audio, self._languages)
+        config = self.spec.session_config(self.ref_audio, self._languages)
+        return replace(config, reply=self.reply_settings(self.spec))
+
+    def reply_settings(self, spec: SessionSpec) -> ReplySettings:
+        reply = spec.reply_settings(self.ref_audio)
+        if self.served is None:
+            return reply
+        return replace(reply, knowledge=self.served.knowledge, thinker=self.served.thinker)
+
+    def choose(self, agent: ServedAgent | None) -> None:
+        """Has this agent answer, unless the call has begun."""
+        if agent and agent is not self.served and self._may_choose:
+            self._serve(agent, self._server_defaults)
+
+    def attendant(self, connected: bool = True) -> Attendant | None:
+        """For the call that is about to begin. From then on only a hand-off changes the agent."""
+        self._may_choose = False
+        return Attendant(self.served, self, connected) if self.served else None
+
+    async def hand_to(self, key: str) -> ServedAgent:
+        agent = self._agents.by_key[key]
+        async with self._updating:
+            self._serve(agent, self.spec.model_dump(exclude={*PERSONA}))
+        return agent
+
+    def _serve(self, agent: ServedAgent, kept: dict[str, Any]) -> None:
+        tools = [tool.declaration for tool in agent.tools.values()]
+        own = {**agent.settings, "model": agent.name, "tools": tools}
+        self.served = agent
+        self.ref_audio = None
+        self._defaults = SessionSpec(**overlaid(self._server_defaults, own))
+        self.spec = SessionSpec(**overlaid(kept, own))
 
     def for_response(self, fields: dict[str, Any]) -> SessionSpec:
         """Null in a response stands for the session's value."""
@@ -66,6 +115,7 @@ class SessionState:
     async def update(self, fields: dict[str, Any]) -> None:
         """Several clients may steer one call. Each update builds on the result of the last."""
         async with self._updating:
+            self.choose(self._agents.named(fields.get("model")))
             await self._apply(self._merged(fields, self._defaults, "session"), fields)
 
     async def adopt(self, agent: AgentSpec) -> None:
@@ -88,14 +138,14 @@ class SessionState:
             raise WireError("bad_event", str(error), "session.transcription.language") from None
         self._check_confirmations(spec, "session.tools")
         await self._check_prompt_fits(spec)
-        if "ref_audio" in fields:
+        if "ref_audio" in fields and not (self.served and self.served.locked):
             ref_audio = await self._reference(fields["ref_audio"])
         if spec.tools and not self.spec.tools and not self.supports_tools:
             log.warning(
                 "this session's tools will not be called, as this server's model cannot call "
                 "tools; the cascade's built-in chat models and --llm-url can"
             )
-        self._warnings = misspellings(fields) + hosted_tools(fields)
+        self._warnings = misspellings(fields) + hosted_tools(fields) + self._locked_out(fields)
         self.spec = self._with_loaded_voice(spec)
         self.ref_audio = ref_audio
         self.warn_once([*self._warnings, *ignored_fields(fields)])
@@ -149,7 +199,20 @@ class SessionState:
 
     def _merged(self, fields: dict[str, Any], defaults: SessionSpec, within: str) -> SessionSpec:
         patch, spellings = flat_patch(fields)
-        return validated(SessionSpec, self.spec.merged(patch, defaults), within, spellings)
+        if self.served and self.served.locked:
+            patch = {name: value for name, value in patch.items() if name not in PERSONA}
+        spec = validated(SessionSpec, self.spec.merged(patch, defaults), within, spellings)
+        if self.served is None:
+            return spec
+        # A client's tools join the agent's. One of the same name could drop a tool's confirmation.
+        added = (tool for tool in spec.tools if not self._agents.has_tool(tool.name))
+        return spec.model_copy(update={"tools": (*self._defaults.tools, *added)})
+
+    def _locked_out(self, fields: dict[str, Any]) -> list[str]:
+        """A warning, and no error, since stock clients always send some of these."""
+        patch = flat_patch(fields)[0] if self.served and self.served.locked else {}
+        ignored = [name for name, value in patch.items() if name in PERSONA and value is not None]
+        return [f"this agent is locked, so it keeps its {', '.join(ignored)}"] if ignored else []
 
     async def _reference(self, value: object) -> Samples | None:
         if value is None:

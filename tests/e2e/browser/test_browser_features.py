@@ -16,6 +16,7 @@ from antiphon.engine.llm.base import ToolCall
 from tests.doubles.receptionist import INTERRUPTION, receptionist
 from tests.doubles.stages import replying, tones
 from tests.e2e.browser.actions import press, save, type_message, until, until_audible, until_status
+from tests.realtime.agents.helpers import call_of, results, written
 from tests.realtime.sockets import serving
 
 RECORDED = Path(__file__).parents[2] / "realtime" / "recording" / "version_1"
@@ -128,3 +129,24 @@ def test_browser_replays_a_recorded_call_and_names_a_wrong_file(scripted, open_p
     other.write_text(record[:-20].replace("hello", "again"), "utf-8-sig", newline="\r\n")
     choose(other)
     expect(page.locator(".turn .words")).to_have_text(["again", *lines[1:]])
+
+
+@pytest.mark.parametrize("transport", ["WebSocket", "WebRTC"])
+def test_browser_is_greeted_and_hung_up_on_by_an_agent_from_a_file(open_page, tmp_path, transport):
+    text = """
+        instructions = "A hotel."
+        greeting = "Harbour Hotel."
+        goodbye = "Bye."
+        tool = [{ name = "rooms", description = "Count.", python = "tools:rooms" }]
+    """
+    agent = written(tmp_path, text, tools="def rooms(): return 'Three.'")
+    script = replying(call_of("rooms"), "We have three.", call_of("end_call", "c2"))
+    with running(script, agent=[agent]) as server:
+        page = open_page(server.page_url)
+        page.get_by_label("Connect by").select_option(label=transport)
+        press(page, "Start call")
+        expect(page.get_by_role("log")).to_contain_text("Harbour Hotel.")
+        ask(page, "Any rooms?", "We have three.")
+        type_message(page, "Goodbye.")
+        expect(page.get_by_text("The agent ended the call")).to_be_visible()
+    assert script.llm.requests[0].instructions == "A hotel." and results(script) == ["Three."]

@@ -1,0 +1,1 @@
+"""Agents that are written as files: reads them, and opens their tools, knowledge and reports."""
