@@ -46,13 +46,15 @@ def cues_of(evidence: Evidence, vocabulary: Vocabulary) -> dict[str, float]:
     asked_openly = mentions(asked, lexicon.question_words + lexicon.asked_for)
     is_short = len(vocabulary.without_start(words, lexicon.openers)) <= _SHORT_ANSWER_WORDS
     short_answer = bool(asked) and is_short and not only_opens
-    completeness = evidence.completeness
-    completeness = _USUAL_COMPLETENESS if completeness is None else completeness
+    chance = _USUAL_COMPLETENESS if evidence.completeness is None else evidence.completeness
+    completeness = math.log10(chance + 1e-5)
     cues = {
         "bias": 1,
         # The chat model scores the words alone, and a good short answer looks unfinished to it.
-        "completeness": 0 if only_opens or short_answer else math.log10(completeness + 1e-5),
+        "completeness": 0 if only_opens or short_answer else completeness,
         "question": asks,
+        # A recognizer also puts its question mark after a question that has only begun.
+        "question_completeness": completeness if asks and not only_opens else 0,
         # In a language without these lists, anything may or may not be a request.
         "request": requests if lexicon.wishes or asks else 0.5,
         "statement": states,

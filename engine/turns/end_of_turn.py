@@ -16,6 +16,8 @@ from antiphon.engine.turns.intent import Intent, Vocabulary, intent_of, mentions
 from antiphon.engine.turns.signals import Heard
 from antiphon.engine.turns.tuning import TUNING
 
+_AWAITING_REPLY = ("question", "request", "short_answer", "yes_or_no")
+
 
 class Pause(Enum):
     """What the caller's present silence amounts to."""
@@ -45,7 +47,7 @@ def semantic_wait(
         return wait_s
     cues = cues_of(evidence, vocabulary)
     odds = log_odds(weights, cues)
-    odds += TUNING.awaits_reply * max(cues["request"], cues["short_answer"], cues["yes_or_no"])
+    odds += TUNING.awaits_reply * max(cues[name] for name in _AWAITING_REPLY)
     if evidence.turn_model is not None:
         agrees = evidence.turn_model > 0.5
         odds += TUNING.turn_model_agrees if agrees else TUNING.turn_model_objects
@@ -72,7 +74,7 @@ def ruled_wait(evidence: Evidence, vocabulary: Vocabulary) -> float | None:
         return TUNING.doubtful_s if closed and complete else TUNING.unfinished_s
     if intent_of(text, vocabulary) is Intent.STOP:
         return TUNING.after_stop_s
-    if trails_off or (last in lexicon.often_dangling and not (complete or is_question(text))):
+    if trails_off or (last in lexicon.often_dangling and not complete):
         return TUNING.unfinished_s
     whole_turns = lexicon.short_turns + lexicon.clear_answers + vocabulary.phrases.continue_phrases
     if mentions(words, whole_turns) and not vocabulary.content(words, whole_turns):

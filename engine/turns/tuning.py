@@ -34,7 +34,7 @@ class Tuning:
     """From these odds on, the wait is the shortest."""
     wait_per_odds_s: float = 1.5
     awaits_reply: float = 0.9
-    """Added to the odds after a request or a short answer, where a wait is felt the most."""
+    """Added to the odds after a question, a request or a short answer. The caller is waiting."""
     closed_completeness: float = 0.1
     """If the LLM's completeness is over this, a last word such as "with" may be meant."""
 

@@ -38,6 +38,7 @@ def read_cases(data: Path) -> list[Case]:
         *pauses.star(data / "STAR", talks=150),
         *pauses.snips(data / "nlu-benchmark", count=500),
     ]
+    found += pauses.cut_questions(found, count=400)
     cache = data / "completeness.json"
     scores = json.loads(cache.read_text()) if cache.exists() else {}
     if unscored := [pause.text for pause in found if pause.text not in scores]:
@@ -66,7 +67,9 @@ def _with_evidence(found: list[Pause], scores: dict[str, float]) -> Iterator[Cas
             pause,
             Evidence(pause.text, score, question=pause.question, hesitancy=habits.hesitancy),
         )
-        (habits.went_on if pause.went_on else habits.ended)()
+        # A cut that was made here tells nothing of the speaker.
+        if pause.source != "question":
+            (habits.went_on if pause.went_on else habits.ended)()
 
 
 def fit(cases: list[Case]) -> dict[str, float]:

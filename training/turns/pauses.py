@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from random import Random
@@ -92,6 +92,18 @@ def star(folder: Path, talks: int) -> Iterator[Pause]:
                 for end in re.finditer(r"(?<!\b[DM]r)(?<!\.[a-z])[.?!] (?=[A-Z])|$", text):
                     said = _as_recognized(text[: end.end()].strip())
                     yield Pause("booking", talk, said, question, end.end() < len(text))
+
+
+def cut_questions(found: list[Pause], count: int) -> Iterator[Pause]:
+    """Some of these questions, whole and also cut after some word, as a recognizer writes that."""
+    random = Random(0)
+    questions = [each for each in found if is_question(each.text) and not each.went_on]
+    for whole in random.sample([q for q in questions if 4 < len(q.text.split()) < 16], count):
+        words = whole.text.split()
+        yield replace(whole, source="question")
+        if random.random() < 0.5:
+            start = " ".join(words[: random.randrange(2, len(words) - 1)]).rstrip(".,?!")
+            yield replace(whole, source="question", text=f"{start}?", went_on=True)
 
 
 def snips(folder: Path, count: int) -> Iterator[Pause]:

@@ -18,7 +18,6 @@ _CLEAR_VOICE = 0.8
 _USUAL_THRESHOLD = TurnDetection().threshold
 _SHORTEST_WORD = frames_in(0.2)
 _SEVERAL_WORDS = frames_in(0.8)
-_A_PHRASE = frames_in(1.5)
 # Whisper gives no confidence at all to a transcript that ran into a loop.
 _LEAST_CONFIDENCE = 0.1
 # Some recognizers report no confidence, and so claim 1 for anything.
@@ -45,13 +44,13 @@ def is_speech(
     if confidence < _LEAST_CONFIDENCE:
         return False
     # The weights were fitted on short sounds, and long speech in a noisy room may waver too.
-    is_long = _frames_over(_CLEAR_VOICE, voice, threshold) >= _SEVERAL_WORDS
-    return is_long or log_odds(SPEECH, cues_of(confidence, voice, threshold)) >= 0
+    cues = cues_of(confidence, voice, threshold)
+    return is_surely_speech(voice, threshold) or log_odds(SPEECH, cues) >= 0
 
 
 def is_surely_speech(voice: Sequence[float], threshold: float = _USUAL_THRESHOLD) -> bool:
-    """Whether there is so much clear voice that a transcript without words must be a mistake."""
-    return _frames_over(_CLEAR_VOICE, voice, threshold) >= _A_PHRASE
+    """Whether there is so much clear voice that the recognizer need not be asked."""
+    return _frames_over(_CLEAR_VOICE, voice, threshold) >= _SEVERAL_WORDS
 
 
 def _frames_over(limit: float, voice: Sequence[float], threshold: float) -> int:
