@@ -90,6 +90,8 @@ def read_agent_file(path: Path) -> AgentFile:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not valid TOML: {error}") from None
+    if not values:
+        raise SetupError(f'{path} is empty; begin with instructions = "...", or run antiphon init')
     problems: list[tuple[Place, str]] = [
         ((key,), _unknown((key,))) for key in values if key in NOT_KEYS
     ]

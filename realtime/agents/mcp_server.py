@@ -24,6 +24,7 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 _START_S = 60
 _CHECK_EVERY_S = 5
+_RESTART_WAIT_S = 15
 _FIRST_RETRY_S = 0.5
 _LAST_RETRY_S = 30
 
@@ -79,8 +80,10 @@ class McpServer:
 
     async def call(self, name: str, arguments: dict[str, Any], said: Sequence[Message]) -> str:
         """A call that fails is not repeated, since the server may have acted on it."""
-        while (client := self._client) is None:
+        with anyio.move_on_after(_RESTART_WAIT_S):
             await self._connected.wait()
+        if (client := self._client) is None:
+            raise ToolFailure("the tool's server is down")
         try:
             result = await client.call_tool(name, arguments)
         except MCPError as error:

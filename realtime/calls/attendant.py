@@ -221,9 +221,12 @@ class Attendant:
         if made.name == self._agent.thinker:
             self._thinking.cancel()
             scope = self._thinking = anyio.CancelScope()
-        timeout_s = self._seat.config().tool_timeout_s or call.stages.settings.tool_timeout_s
+        # The limit is the operator's. A client's own only says how long its session waits.
+        usual_s = call.stages.settings.tool_timeout_s
+        timeout_s = tool.timeout_s or self._agent.settings.get("tool_timeout_s") or usual_s
+        extend_every_s = max(_POLL_S, (self._seat.config().tool_timeout_s or usual_s) / 2)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_keep_waiting, call, made.call_id, timeout_s / 2)
+            tasks.start_soon(_keep_waiting, call, made.call_id, extend_every_s)
             try:
                 arguments = _arguments(made, tool)
                 secret = ""
@@ -231,7 +234,7 @@ class Attendant:
                     secret = await self._take_secret(call, tool.secret)
                     arguments[tool.secret.argument] = secret
                     tasks.start_soon(self._restore, call, self._seat.config().holding_after_s)
-                with scope, anyio.fail_after(tool.timeout_s or timeout_s):
+                with scope, anyio.fail_after(timeout_s):
                     result = await tool.run(arguments, tuple(self._said.values()))
                 if secret and isinstance(result, str):
                     result = without_secret(result, secret)

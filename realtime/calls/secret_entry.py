@@ -21,6 +21,7 @@ from antiphon.engine.session.handle import Session, open_session
 from antiphon.engine.stages import Stages
 from antiphon.realtime.calls.served import Secret
 
+_HIDDEN = "****"
 _TRIES = 2
 _FIRST_DIGIT_S = 15
 _NEXT_GROUP_S = 4
@@ -85,7 +86,8 @@ class SecretEntry:
                 return muted
             case commands.AddItem(item) if item.kind == "user":
                 await self._submit(replace(command, after=None, respond=False))
-                return None
+                # The client waits to hear that its item was added.
+                return commands.AddItem(replace(item, text=_HIDDEN, spoken=False), command.after)
             case commands.PressKey():
                 await self._submit(command)
                 return None
@@ -104,4 +106,4 @@ class SecretEntry:
 
 def without_secret(result: str, secret: str) -> str:
     """A tool may repeat what it was given, in groups or not."""
-    return re.sub(rf"(?<!\d){'[ -]?'.join(secret)}(?!\d)", "****", result)
+    return re.sub(rf"(?<!\d){'[ -]?'.join(secret)}(?!\d)", _HIDDEN, result)

@@ -7,7 +7,7 @@ import pytest
 import soxr
 
 from antiphon.engine.forms.clerk import Clerk
-from tests.doubles.caller import CALLED, DONE, DUPLEX, GA, calling, serving, tool_result
+from tests.doubles.caller import CALLED, DONE, DUPLEX, GA, calling, serving, tool_result, user_text
 from tests.doubles.stages import Script, replying, words_in
 from tests.doubles.virtual_time import on_virtual_time
 from tests.engine.forms.test_spoken_consent import LiteralReader
@@ -260,3 +260,18 @@ async def test_a_caller_who_gives_no_secret_is_asked_twice_and_then_heard_again(
         await caller.say("hello")
         await caller.until(DONE, 5)
     assert caller.transcripts() == ["hello"]
+
+
+@on_virtual_time
+async def test_a_typed_secret_is_acknowledged_without_its_digits(tmp_path):
+    script = replying(call_of("unlock", room=7), "It is open.")
+    settings = {"agent": [written(tmp_path, SAFE, tools=TOOLS)]}
+    async with calling(script, settings=settings) as caller:
+        await caller.ask()
+        await caller.until(DONE, 2)
+        await caller.send("conversation.item.create", item=user_text("41 23", id="typed"))
+        await caller.until(DONE, 3)
+    assert results(script) == ['{"opened":true,"echo":"****"}']
+    items = {e["item"]["id"]: e["item"] for e in caller.seen("conversation.item.done")}
+    assert items["typed"]["content"][0]["text"] == "****"
+    assert "41 23" not in json.dumps(caller.events) + str(script.llm.prompt())

@@ -38,6 +38,7 @@ URL = 'url = "http://127.0.0.1/"\n'
         ('on_call_end = "http://127.0.0.1/"', "line 1: on_call_end: reports are signed; set ANTI"),
         ('[[handoff]]\nto = "x.toml"\ndescription = "X."', "line 2: handoff.to: there is no file"),
         ('[[mcp]]\ncommand = ["./no-such-program"]', "line 2: mcp.command: the server did not"),
+        ("# Nothing yet.", "is empty; begin with instructions"),
         ("greeting = Hello", "is not valid TOML: Invalid value (at line 1"),
     ],
 )
