@@ -27,7 +27,9 @@ _STAND_IN = "May I ask something?"
 _RECENT_LINES = 3
 _QUESTION = re.compile(
     r"\?|^(do|does|can|could|is|are|what|where|when|who|which|why|how)\b"
-    r"|\b(tell me|help me|wondering|explain|recommend)\b",
+    r"|\b(tell me|help me|wondering|explain|recommend)\b"
+    # A transcript often lacks the question mark, and may spell "there" wrongly.
+    r"|\b((is|are) the(re|ir)|(do|can|could) (you|i|we))\b",
     re.I,
 )
 

@@ -110,6 +110,12 @@ async def test_a_booking_goes_on_after_a_question_and_takes_no_value_from_it(rep
         assert history[-1] == f"{answer} {asked}"
 
 
+async def test_a_question_needs_no_question_mark(reply):
+    asked = await reply("I'd like to book a room.")
+    said = await reply("I'd like to book a room.", asked, "Before that is their breakfast.")
+    assert said == f"From seven until ten. {asked}"
+
+
 async def test_a_question_that_sounds_like_a_booking_leaves_none_open(reply):
     same_call = {}
     assert await reply("Can I book a private party?", chats=same_call) == PARTIES
