@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
-from antiphon.engine.compute.priority import urgency_of
+from antiphon.engine.compute.load import current_share
+from antiphon.engine.compute.priority import Priority, stepped_back, urgency_of
 from antiphon.engine.errors import InvalidInput
 from tests.doubles.caller import AUDIO, DONE, calling, serving
 from tests.doubles.stages import COUNT, LevelVoice, Script, ScriptedLlm
@@ -16,13 +17,17 @@ SPEECH = f"{COUNT} {COUNT}"
 
 
 class Lane:
-    """The compute pool's rule on virtual time: the most urgent job goes next."""
+    """The compute pool's rule on virtual time: the most urgent job goes next, and an answer that
+    has taken much work steps back."""
 
     def __init__(self):
         self._waiting, self._busy = [], False
 
     async def work(self, seconds, due):
-        self._waiting.append(job := (urgency_of(due), anyio.current_time(), id(due)))
+        share, urgency, now = current_share.get(), urgency_of(due), anyio.current_time()
+        is_answer = urgency.priority is Priority.ANSWER
+        rank = stepped_back(now) if is_answer and share.long_answer else urgency
+        self._waiting.append(job := (rank, now, id(due)))
         try:
             # The wait comes first, as in the pool, so that a chain's next job can arrive.
             await anyio.sleep(0.004)
@@ -35,6 +40,7 @@ class Lane:
             await anyio.sleep(seconds)
         finally:
             self._busy = False
+            share.used(seconds, urgency.priority >= Priority.SPARE, is_answer)
 
 
 @dataclass
