@@ -58,7 +58,8 @@ class ParakeetWithWhisper:
         options = replace(options, language=language_code(language))
         if options.language in self.parakeet.languages:
             heard = await self.parakeet.recognize(audio, options, due)
-            if heard.text:
+            # Parakeet may reduce a short phrase to "Oh", which a call would dismiss as a noise.
+            if not all(map(lexicon_for(language).sounds.fullmatch, words_of(heard.text))):
                 return heard
         return quick or await recognize(self.whisper, audio, options, due)
 

@@ -131,9 +131,10 @@ async def test_who_transcribes(seconds, options, whisper, expected):
 
 
 @pytest.mark.anyio
-async def test_whisper_is_asked_when_parakeet_hears_nothing_and_checks_other_languages():
+@pytest.mark.parametrize("text", ["", "Oh.", "Mm, hmm"])
+async def test_whisper_is_asked_when_parakeet_hears_no_words_and_checks_other_languages(text):
     pair = ParakeetWithWhisper(FakeParakeet(), FakeWhisper("whisper", "en"), saves_cpu=False)
-    pair.parakeet.text = ""
+    pair.parakeet.text = text
     heard = await recognize(pair, np.zeros(48_000, "f"), TranscribeOptions(), at_once)
     assert heard.text == "whisper"
     with pytest.raises(InvalidInput):
