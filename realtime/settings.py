@@ -98,8 +98,13 @@ class AgentSettings(BaseModel):
 
 
 class WebRtcSettings(BaseModel):
+    webrtc_host: IPvAnyAddress | None = Field(
+        None,
+        description="The address of WebRTC's UDP ports, or 0.0.0.0 for every interface. "
+        "Unset: --host.",
+    )
     webrtc_public_ip: IPvAnyAddress | None = Field(
-        None, description="The address that WebRTC clients are given, behind one-to-one NAT."
+        None, description="An address that WebRTC clients are also given, behind one-to-one NAT."
     )
     webrtc_stun_url: str | None = Field(
         None,
@@ -114,12 +119,24 @@ class WebRtcSettings(BaseModel):
     webrtc_turn_login: SecretStr | None = Field(
         None, description="USER:PASSWORD for that TURN server. Clients are given it."
     )
+    webrtc_send_first: bool = Field(
+        False,
+        description="For a server that takes no inbound UDP: send first to the client, and use "
+        "the TURN server too.",
+    )
+
+    @property
+    def turn_login(self) -> tuple[str, str]:
+        login = self.webrtc_turn_login.get_secret_value() if self.webrtc_turn_login else ""
+        username, _, password = login.rpartition(":")
+        return username, password
 
     @model_validator(mode="after")
-    def _turn_has_a_login(self) -> Self:
-        login = self.webrtc_turn_login.get_secret_value() if self.webrtc_turn_login else ""
-        if self.webrtc_turn_url and not all(login.rpartition(":")):
+    def _servers_are_named(self) -> Self:
+        if self.webrtc_turn_url and not all(self.turn_login):
             raise ValueError("--webrtc-turn-url needs --webrtc-turn-login USER:PASSWORD")
+        if self.webrtc_send_first and not (self.webrtc_turn_url or self.webrtc_stun_url):
+            raise ValueError("--webrtc-send-first needs --webrtc-turn-url or --webrtc-stun-url")
         return self
 
 
@@ -180,6 +197,20 @@ class ServerSettings(AgentSettings, WebRtcSettings, PhoneSettings, RestSettings,
     @property
     def max_event_bytes(self) -> int:
         return int(self.max_event_mb * 2**20)
+
+    @property
+    def media_host(self) -> str:
+        return str(self.webrtc_host or self.host)
+
+    @model_validator(mode="after")
+    def _public_ip_leads_to_the_media(self) -> Self:
+        public = self.webrtc_public_ip
+        if public and not public.is_loopback and is_loopback(self.media_host):
+            raise ValueError(
+                f"nothing sent to --webrtc-public-ip can reach ports on {self.media_host}; "
+                "set --webrtc-host to this machine's own address, or to 0.0.0.0"
+            )
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -203,14 +203,14 @@ class WebRtcCaller(Caller):
     It shares the server's cores, so it uses the server's light codecs in place of aiortc's.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, label: str = "oai-events") -> None:
         super().__init__(opus.RTP_RATE)
         self.events: list[Event] = []
         self.connection: RTCPeerConnection = negotiation.new_connection()
         self.sender = self.connection.addTrack(_Microphone(self))
         self._decoder = opus.Decoder()
         negotiation.divert(self.connection.getReceivers()[0], self._hear)
-        self.channel = self.connection.createDataChannel("oai-events")
+        self.channel = self.connection.createDataChannel(label)
         self.channel.on("message", lambda text: self.events.append(json.loads(text)))
 
     async def offer(self) -> str:
@@ -228,10 +228,10 @@ class WebRtcCaller(Caller):
         await asyncio.shield(self.connection.close())
 
     def _hear(self, packet: RtpPacket) -> None:
-        audio = PcmDecoder("pcm16").decode(self._decoder.decode(packet.payload))
+        audio = PcmDecoder("pcm16").decode(self._decoder.decode(packet.payload, packet.timestamp))
         # A WebRTC receiver that has fallen behind catches up during silence.
         behind = self.played and self.played[-1].end > anyio.current_time() + CHUNK_S / 2
-        if not behind or np.abs(audio).max() > _LOUD / 10:
+        if len(audio) and (not behind or np.abs(audio).max() > _LOUD / 10):
             self.play(audio, self.rate)
 
 

@@ -1,4 +1,4 @@
-"""The `oai-events` data channel, made to behave like a socket."""
+"""The data channel of the events, made to behave like a socket."""
 
 from collections import deque
 
@@ -11,8 +11,6 @@ from antiphon.realtime.http.journal import serialized
 from antiphon.realtime.http.socket import BROKEN
 from antiphon.realtime.openai.dialect import with_id
 from antiphon.realtime.openai.errors import error_event
-
-LABEL = "oai-events"
 
 _MOST_UNREAD_BYTES = 8 * 2**20
 _MESSAGE_OVERHEAD = 100

@@ -27,12 +27,12 @@ _JITTER_BUFFER_S = 0.2
 
 
 async def open_call(
-    offer: str, state: SessionState, dialect: Dialect, switchboard: Switchboard
+    offer: str, sender: str | None, state: SessionState, dialect: Dialect, switchboard: Switchboard
 ) -> str:
     """Starts a call and returns the SDP answer. Raises WireError."""
     connection = _Connection(state, dialect, switchboard.settings)
     try:
-        answer = await connection.answer(offer)
+        answer = await connection.answer(offer, sender)
         attendant = state.attendant(connected=False)
         call = await switchboard.admit(state.session_id, connection.peer, state.config(), attendant)
     except BaseException:
@@ -59,14 +59,14 @@ class _Connection:
         self._channel_finished = anyio.Event()
         self._connected = anyio.Event()
         self._lost = anyio.Event()
-        self._rtc = negotiation.new_connection(settings.webrtc_stun_url)
+        self._rtc = negotiation.new_connection(settings)
         self._rtc.on("connectionstatechange", self._state_changed)
         self._rtc.on("datachannel", self._channel_arrived)
 
-    async def answer(self, offer: str) -> str:
+    async def answer(self, offer: str, sender: str | None) -> str:
         voice = VoiceTrack(self._playout)
         hear = self._microphone.take
-        return await negotiation.answer(self._rtc, offer, voice, hear, self._settings)
+        return await negotiation.answer(self._rtc, offer, sender, voice, hear, self._settings)
 
     async def serve(self, call: Call) -> None:
         logs.session_id.set(call.id)
@@ -101,7 +101,10 @@ class _Connection:
                 await call.submit(SetAttached(True))
             await self._lost.wait()
         elif not call.end_reason:
-            log.warning("no WebRTC connection came; can the client reach this server's UDP ports?")
+            log.warning(
+                "no WebRTC connection came; can the client reach UDP ports on %s (--webrtc-host)?",
+                self._settings.media_host,
+            )
         call.end("disconnected")
 
     async def _serve_channel(self, call: Call) -> None:
@@ -127,7 +130,8 @@ class _Connection:
             self._lost.set()
 
     def _channel_arrived(self, data_channel: RTCDataChannel) -> None:
-        if data_channel.label == channel.LABEL and self._channel is None:
+        """The first carries the events. OpenAI calls it `oai-events`, but clients differ."""
+        if self._channel is None:
             self._channel = channel.Channel(data_channel, self._settings.write_timeout_s)
             self._channel_opened.set()
         else:

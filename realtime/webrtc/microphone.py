@@ -8,7 +8,6 @@ from aiortc.rtp import RtpPacket
 from antiphon.engine.audio.pcm import AudioFormat
 from antiphon.engine.session.commands import AppendAudio
 from antiphon.realtime.calls.call import Call
-from antiphon.realtime.calls.resequencer import LossMeter
 from antiphon.realtime.webrtc.opus import RTP_RATE, Decoder
 
 _FORMAT = AudioFormat("pcm16", RTP_RATE)
@@ -16,13 +15,12 @@ _MOST_WAITING_PACKETS = 1_500
 
 
 class Microphone:
-    """Owns the packets that wait for the session, and the time up to which it has heard them."""
+    """Owns the packets that wait for the session."""
 
     def __init__(self) -> None:
         streams = anyio.create_memory_object_stream[RtpPacket](_MOST_WAITING_PACKETS)
         self._arriving, self._waiting = streams
         self._decoder = Decoder()
-        self._loss = LossMeter(RTP_RATE)
 
     def take(self, packet: RtpPacket) -> None:
         """RTP has no back-pressure, so packets are dropped if the session falls 30 s behind."""
@@ -32,9 +30,8 @@ class Microphone:
     async def feed(self, call: Call) -> None:
         async for packet in self._waiting:
             with call.handling_input():
-                if pcm := self._decoder.decode(packet.payload):
-                    lost = self._loss.lost_before(packet.timestamp, len(pcm) // 2)
-                    await call.submit(AppendAudio(bytes(2 * lost) + pcm, _FORMAT))
+                if pcm := self._decoder.decode(packet.payload, packet.timestamp):
+                    await call.submit(AppendAudio(pcm, _FORMAT))
 
     def close(self) -> None:
         self._arriving.close()

@@ -4,12 +4,13 @@ aiortc has no settings for two of these needs, so `bind_to` and `divert` reach i
 `webrtc` extra is pinned to the releases that the tests have seen them work with.
 """
 
+import logging
 import re
 from collections.abc import Callable
 from functools import partial
-from ipaddress import ip_address
 from typing import Any
 
+from aioice import Candidate
 from aiortc import (
     MediaStreamTrack,
     RTCConfiguration,
@@ -21,11 +22,15 @@ from aiortc import (
     RTCSessionDescription,
 )
 from aiortc.jitterbuffer import JitterFrame
+from aiortc.rtcicetransport import candidate_from_aioice
 from aiortc.rtp import RtpPacket
 
 from antiphon.realtime.calls.resequencer import Resequencer
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.webrtc import addresses
+
+log = logging.getLogger(__name__)
 
 _LONGEST_OFFER = 65_536
 _MOST_LINES = 1_000
@@ -34,20 +39,25 @@ _MOST_MEDIA = 4
 TakePacket = Callable[[RtpPacket], None]
 
 
-def new_connection(stun_url: str | None = None) -> RTCPeerConnection:
+def new_connection(settings: ServerSettings | None = None) -> RTCPeerConnection:
+    servers = []
+    if settings and settings.webrtc_stun_url:
+        servers.append(RTCIceServer(settings.webrtc_stun_url))
+    if settings and settings.webrtc_turn_url and settings.webrtc_send_first:
+        servers.append(RTCIceServer(settings.webrtc_turn_url, *settings.turn_login))
     # Given no list at all, aiortc would contact Google's STUN server.
-    servers = [RTCIceServer(stun_url)] if stun_url else []
     return RTCPeerConnection(RTCConfiguration(iceServers=servers))
 
 
 async def answer(
     connection: RTCPeerConnection,
     offer: str,
+    sender: str | None,
     voice: MediaStreamTrack,
     hear: TakePacket,
     settings: ServerSettings,
 ) -> str:
-    """The answer's SDP. Raises WireError."""
+    """The SDP answer to an offer that was posted from the address `sender`. Raises WireError."""
     lines = offer.splitlines()
     if len(offer) > _LONGEST_OFFER or len(lines) > _MOST_LINES:
         raise _bad_offer(f"it may have {_LONGEST_OFFER} characters in {_MOST_LINES} lines")
@@ -63,33 +73,57 @@ async def answer(
         for other in connection.getTransceivers():
             if other is not audio and not other.stopped:
                 other.direction = "inactive"
-        if addresses := _addresses(settings.host):
-            bind_to(connection, addresses)
+        bind_to(connection, addresses.to_bind(settings.media_host), guarded=True)
+        if settings.webrtc_send_first:
+            ice = audio.receiver.transport.transport
+            for candidate in addresses.of_client(offer, sender):
+                await ice.addRemoteCandidate(candidate_from_aioice(candidate))
         await connection.setLocalDescription()
     except Exception as error:  # aiortc's parser fails in many ways, and has no error of its own.
         raise _bad_offer(str(error)[:200] or "it is not valid SDP") from error
-    return _advertised(connection.localDescription.sdp, settings)
+    sdp = _asking_for_redundancy(connection.localDescription.sdp)
+    _check_addresses(sdp, settings)
+    public = settings.webrtc_public_ip
+    return addresses.with_public(sdp, public) if public else sdp
 
 
-def bind_to(connection: RTCPeerConnection, addresses: list[str]) -> None:
-    """Left alone, aiortc opens a port on every interface but loopback."""
+def bind_to(connection: RTCPeerConnection, hosts: list[str], guarded: bool = False) -> None:
+    """Left alone, or given no hosts, aiortc opens a port on every interface but loopback.
+
+    Ports that are `guarded` send first only to public addresses.
+    """
     transports = [each.receiver.transport for each in connection.getTransceivers()]
     if connection.sctp:
         transports.append(connection.sctp.transport)
     for transport in transports:
         ice: Any = transport.transport._connection
-        ice.get_component_candidates = partial(_gather, ice, addresses)
+        ice.get_component_candidates = partial(_gather, ice, hosts, guarded)
 
 
-async def _gather(ice: Any, ours: list[str], component: int, addresses: list[str]) -> Any:
-    return await type(ice).get_component_candidates(ice, component, ours)
+async def _gather(
+    ice: Any, hosts: list[str], guarded: bool, component: int, addresses: list[str]
+) -> Any:
+    candidates = await type(ice).get_component_candidates(ice, component, hosts or addresses)
+    for own in candidates:
+        # A client has the relay's login too, so it gains nothing by what the server sends there.
+        if guarded and own.type != "relay":
+            own.can_pair_with = partial(_may_send_first, own)
+    return candidates
 
 
-def _addresses(host: str) -> list[str]:
-    """Media is served where HTTP is. An empty list stands for every interface."""
-    if host.lower() == "localhost":
-        return ["127.0.0.1"]
-    return [] if host in ("", "0.0.0.0", "::") else [host]
+def _may_send_first(own: Candidate, offered: Candidate) -> bool:
+    """No offer can have the server probe its own network. A client that is there sends first."""
+    return addresses.is_public(offered.host) and Candidate.can_pair_with(own, offered)
+
+
+def _check_addresses(sdp: str, settings: ServerSettings) -> None:
+    """aioice passes over a port that it cannot open, and a relay that fails, without a word."""
+    kinds = {candidate.type for candidate in addresses.candidates_in(sdp)}
+    if settings.webrtc_send_first and settings.webrtc_turn_url and "relay" not in kinds:
+        log.warning("the TURN server gave no relay; check its address and --webrtc-turn-login")
+    if not kinds:
+        message = "the server cannot open a UDP port; --webrtc-host must be an address of its own"
+        raise WireError("webrtc_unavailable", message, status=503)
 
 
 def _pruned(lines: list[str]) -> str:
@@ -102,16 +136,9 @@ def _pruned(lines: list[str]) -> str:
     return "".join(f"{line}\r\n" for line in lines if line and not line.startswith(dropped))
 
 
-def _advertised(sdp: str, settings: ServerSettings) -> str:
-    """Behind one-to-one NAT, clients must be given the public address and not the private one."""
-    if (public := settings.webrtc_public_ip) is None:
-        return sdp
-
-    def rewritten(candidate: re.Match[str]) -> str:
-        same_family = ip_address(candidate[2]).version == public.version
-        return f"{candidate[1]}{public}" if same_family else candidate[0]
-
-    return re.sub(r"^(a=candidate:(?:\S+ ){4})(\S+)", rewritten, sdp, flags=re.MULTILINE)
+def _asking_for_redundancy(sdp: str) -> str:
+    """A browser adds forward error correction to its Opus only if the answer asks (RFC 7587)."""
+    return re.sub(r"a=rtpmap:(\d+) opus/.*\n", r"\g<0>a=fmtp:\1 useinbandfec=1\r\n", sdp)
 
 
 def _add_audio(connection: RTCPeerConnection, voice: MediaStreamTrack) -> RTCRtpTransceiver:

@@ -20,16 +20,18 @@ from antiphon.realtime.settings import ServerSettings
 
 PATH = "/v1/realtime/calls"
 
+_LIBRARIES = ("aiortc", "opuslib_next")
+
 
 async def _describe(request: Request) -> Response:
     """The servers are in the form that a browser's `RTCPeerConnection` takes."""
     settings: ServerSettings = request.app.state.settings
     servers = [{"urls": settings.webrtc_stun_url}] if settings.webrtc_stun_url else []
-    if settings.webrtc_turn_url and settings.webrtc_turn_login:
-        username, _, password = settings.webrtc_turn_login.get_secret_value().rpartition(":")
+    if settings.webrtc_turn_url:
+        username, password = settings.turn_login
         login = {"username": username, "credential": password}
         servers.append({"urls": settings.webrtc_turn_url, **login})
-    installed = importlib.util.find_spec("aiortc") is not None
+    installed = all(map(importlib.util.find_spec, _LIBRARIES))
     return JSONResponse({"installed": installed, "ice_servers": servers})
 
 
@@ -46,14 +48,16 @@ async def _create_call(request: Request) -> Response:
     await state.update({"model": request.query_params.get("model"), **preset})
     await state.update(session)
     dialect = Dialect.choose(PATH, request.query_params, {})
-    answer = await open_call(offer, state, dialect, switchboard)
+    sender = request.client.host if request.client else None
+    answer = await open_call(offer, sender, state, dialect, switchboard)
     return Response(answer, 201, {"Location": f"{PATH}/{state.session_id}"}, "application/sdp")
 
 
 async def _load_webrtc() -> None:
     try:
         # In a thread, since the first import would stall the audio of every call.
-        await anyio.to_thread.run_sync(importlib.import_module, "aiortc")
+        for library in _LIBRARIES:
+            await anyio.to_thread.run_sync(importlib.import_module, library)
     except ImportError as error:
         message = "this server has no WebRTC; install it with: pip install 'antiphon[webrtc]'"
         raise WireError("webrtc_not_installed", message, status=501) from error

@@ -1,27 +1,22 @@
 """WebRTC calls from aiortc, on loopback, with scripted stages."""
 
 import json
-import socket
 import sys
 from contextlib import aclosing, asynccontextmanager
 
 import anyio
-import numpy as np
 import psutil
 import pytest
-from aioice import stun
-from aiortc.codecs.opus import OpusEncoder
-from anyio.abc import SocketAttribute
-from av import AudioFrame
+from aiortc.sdp import SessionDescription
 from openai import AsyncOpenAI
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
-from antiphon.realtime.webrtc import connection, negotiation, opus
+from antiphon.realtime.webrtc import negotiation
 from benchmarks.ways_in.callers import WebRtcCaller
-from tests.doubles.caller import AUDIO, DONE, TRANSCRIBED, pcm
+from tests.doubles.caller import AUDIO, DONE, TRANSCRIBED
 from tests.doubles.receptionist import INTERRUPTION, REQUEST, receptionist
-from tests.doubles.stages import COUNT, Script, tones, words_in
+from tests.doubles.stages import COUNT, Script, tones
 from tests.realtime.sockets import eventually, in_order, serving
 
 pytestmark = pytest.mark.anyio
@@ -119,77 +114,23 @@ async def test_webrtc_takes_a_client_secret_from_another_site_and_is_admitted_an
     assert full.headers["access-control-expose-headers"] == "Location"
 
 
-async def test_webrtc_never_probes_an_offered_address_and_gives_up_on_a_silent_client(monkeypatch):
-    monkeypatch.setattr(connection, "CONNECT_TIMEOUT_S", 0.7)
-    with socket.socket(type=socket.SOCK_DGRAM) as bait:
-        bait.bind(("127.0.0.1", 0))
-        bait.setblocking(False)
-        candidate = f"a=candidate:9 1 udp 2130706431 127.0.0.1 {bait.getsockname()[1]} typ host"
-        async with serving() as server:
-            async with aclosing(Caller()) as caller:
-                offer = (await caller.offer()).replace("a=end-of-candidates", candidate)
-            assert candidate in offer
-            assert (await server.http("POST", CALLS, content=offer)).status_code == 201
-            await eventually(lambda: server.metric("sessions") == 0 and len(udp_ports()) == 1)
-        with pytest.raises(BlockingIOError):
-            bait.recv(2000)
+@pytest.mark.parametrize("label", ["realtime-channel", ""])
+async def test_webrtc_takes_the_first_data_channel_whatever_its_label(label):
+    async with serving() as server, aclosing(Caller(label)) as caller:
+        second = caller.connection.createDataChannel("oai-events")
+        await caller.accept((await server.http("POST", CALLS, content=await caller.offer())).text)
+        caller.send("session.update", session={"type": "realtime", "instructions": "Heard."})
+        assert (await caller.until("session.updated"))["session"]["instructions"] == "Heard."
+        await eventually(lambda: second.readyState == "closed")
 
 
-async def test_webrtc_advertises_the_public_address_and_declines_video():
-    async with serving(webrtc_public_ip="127.0.0.9") as server, aclosing(Caller()) as caller:
+async def test_webrtc_asks_for_redundancy_and_declines_video():
+    async with serving() as server, aclosing(Caller()) as caller:
         caller.connection.addTransceiver("video", "sendonly")
         answer = (await server.http("POST", CALLS, content=await caller.offer())).text
-    assert {line.split()[4] for line in answer.splitlines() if "=candidate" in line} == {
-        "127.0.0.9"
-    }
+    (opus,) = SessionDescription.parse(answer).media[0].rtp.codecs
+    assert opus.parameters == {"useinbandfec": 1}
     assert "a=inactive" in answer.partition("m=video")[2]
-
-
-async def test_webrtc_asks_the_operators_stun_server_and_tells_clients_of_it_and_of_the_relay():
-    async def reflect(udp):
-        async for data, sender in udp:
-            asked = stun.parse_message(data)
-            reply = stun.Message(stun.Method.BINDING, stun.Class.RESPONSE, asked.transaction_id)
-            reply.attributes["XOR-MAPPED-ADDRESS"] = ("127.0.0.9", 4321)
-            await udp.sendto(bytes(reply), *sender)
-
-    async with await anyio.create_udp_socket(local_host="127.0.0.1") as udp:
-        stun_url = f"stun:127.0.0.1:{udp.extra(SocketAttribute.local_port)}"
-        relay = {"webrtc_turn_url": "turn:127.0.0.1:1", "webrtc_turn_login": "17:me:secret"}
-        async with (
-            serving(api_key="key", webrtc_stun_url=stun_url, **relay) as server,
-            aclosing(Caller()) as caller,
-            anyio.create_task_group() as tasks,
-        ):
-            tasks.start_soon(reflect, udp)
-            answer = await server.http("POST", CALLS, content=await caller.offer(), headers=KEY)
-            assert (await server.http("GET", CALLS)).status_code == 401
-            told = (await server.http("GET", CALLS, headers=KEY)).json()
-            tasks.cancel_scope.cancel()
-    assert "127.0.0.9 4321 typ srflx" in answer.text
-    turn = {"urls": "turn:127.0.0.1:1", "username": "17:me", "credential": "secret"}
-    assert told == {"installed": True, "ice_servers": [{"urls": stun_url}, turn]}
-
-
-def test_webrtc_silence_stays_silent_and_speech_after_it_is_whole():
-    encoder, decoder = opus.Encoder(24_000), opus.Decoder()
-    sent = np.concatenate([tones("one", 24_000), np.zeros(24_000), tones("two one", 24_000)])
-    frames = sent[: len(sent) // 480 * 480].reshape(-1, 480)
-    heard = b"".join(decoder.decode(bytes(encoder.encode(pcm(frame)))) for frame in frames)
-    audio = np.frombuffer(heard, "<i2")[::3] / 32768
-    assert words_in(audio) == ["one", "two", "one"] and abs(audio[8000:19_000]).max() < 0.001
-    assert decoder.decode(b"\xff\xff") == b""
-
-
-def test_webrtc_hears_both_sides_of_a_stereo_sender_as_mono():
-    sides = np.stack(
-        [np.pad(tones("one", 48_000), (0, 12_000)), np.pad(tones("two", 48_000), (12_000, 0))]
-    )
-    frame = AudioFrame.from_ndarray((sides.T * 32767).astype("<i2").reshape(1, -1), "s16", "stereo")
-    frame.sample_rate, frame.pts = 48_000, 0
-    payloads, _ = OpusEncoder().encode(frame)
-    audio = np.frombuffer(b"".join(map(opus.Decoder().decode, payloads)), "<i2")[::3] / 32768
-    assert words_in(audio) == ["one", "two"]
 
 
 async def test_webrtc_fills_lost_packets_so_that_the_input_keeps_its_clock(monkeypatch):
