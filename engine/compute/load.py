@@ -28,8 +28,9 @@ _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
 _ALWAYS_ADMITTED = 2
 _NEW_FOR_S = 0.75
-_EXTRA_FOR_NEW_CALL = 0.4
-"""Callers who dial together also finish their first sentences together, so they count for more."""
+_EXTRA_FOR_NEW_CALL = 2.0
+"""Callers who dial together also finish their first sentences together, and the last waits for
+all the others' answers. So each counts for this many more calls, which keeps that under 1.5 s."""
 
 
 class Shedding(IntEnum):

@@ -50,8 +50,8 @@ async def test_callers_who_dial_in_the_same_instant_each_count_those_before_them
     ):
         callers = [await stack.enter_async_context(server.connect()) for _ in range(12)]
         await anyio.sleep(0.1)
-        assert sum(bool(caller.seen("session.created")) for caller in callers) == 6
-        assert server.metric("refusals_total", reason="busy") == 6
+        assert sum(bool(caller.seen("session.created")) for caller in callers) == 3
+        assert server.metric("refusals_total", reason="busy") == 9
 
 
 @pytest.mark.anyio
