@@ -15,6 +15,7 @@ from antiphon.engine.settings import EngineSettings
 
 CHECKPOINT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "model*.safetensors")
 _EMBEDDED_CONTEXT = 6144
+_WHOLE_TURNS_ON_A_CPU = 16
 _SCORING_CONTEXT = 2048
 _REMOTE_CONTEXT = 8192
 _REMOTE_TEMPERATURE = 0.7
@@ -41,6 +42,9 @@ async def open_chat_model(
             await load_in_thread(load, source, context) for source in embedded_models(settings)
         ]
         model.temperature = temperature
+        by_default = None if settings.device == "cuda" else _WHOLE_TURNS_ON_A_CPU
+        for each in (model, *for_tools):
+            each.whole_turns = settings.llm_whole_turns or by_default
         await model.warm_up(settings.instructions)
         report_speed(settings, await model.seconds_per_token())
         for calling in for_tools:

@@ -117,6 +117,12 @@ class EngineSettings(TtsSettings):
         ge=128,
         description="Tokens of conversation to keep. Unset: 6144 embedded, 8192 with --llm-url.",
     )
+    llm_whole_turns: int | None = Field(
+        None,
+        ge=1,
+        description="Latest turns that an embedded model always sees word for word. Older ones "
+        "are condensed. Unset: 16 on a CPU, all on a GPU.",
+    )
 
     tts: tuple[str, ...] = Field(
         (),

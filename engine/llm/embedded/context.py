@@ -7,6 +7,7 @@ from typing import NamedTuple
 from antiphon.engine.compute import Due
 from antiphon.engine.llm import window
 from antiphon.engine.llm.base import ChatRequest
+from antiphon.engine.llm.condensing import condensed
 from antiphon.engine.llm.embedded.framing import ToolStyle, framed
 from antiphon.engine.llm.embedded.kv_cache import KvCache
 from antiphon.engine.llm.embedded.prefix_cache import PrefixCache
@@ -74,69 +75,87 @@ class Prompt(NamedTuple):
     cache: KvCache
 
 
+class _Cut(NamedTuple):
+    """Which part of the history is in the prompt. Each field is a message's key."""
+
+    first: str | None = None
+    """Messages before this one are dropped."""
+    whole_from: str | None = None
+    """Those between the two are condensed."""
+
+    def of(self, request: ChatRequest) -> ChatRequest:
+        return condensed(window.starting_at(request, self.first), self.whole_from)
+
+
 class _Successor(NamedTuple):
     """A shorter history that is being prefilled, to take over when it is ready."""
 
-    first_key: str | None
+    cut: _Cut
     cache: KvCache
 
 
 class ContextWindow:
-    """Drops a conversation's oldest turns as it grows, without making a reply wait for a prefill.
+    """Condenses and drops a conversation's oldest turns, without making a reply wait for a prefill.
 
     Prompts are built in threads, but only the event loop changes the fields here.
     """
 
-    def __init__(self, prompts: Prompts, runner: ModelRunner, prefix_cache: PrefixCache) -> None:
+    def __init__(
+        self,
+        prompts: Prompts,
+        runner: ModelRunner,
+        prefix_cache: PrefixCache,
+        whole_turns: int | None,
+    ) -> None:
+        """Once the caller has had twice `whole_turns`, all but so many are condensed."""
         self._prompts = prompts
-        self._new_cache = partial(KvCache, runner, prefix_cache.default)
+        self._whole_turns = whole_turns
         self._prefix_cache = prefix_cache
         self._in_thread = runner.compute.run_light
         self._limit = int(prompts.context * _PROMPT_LIMIT)
-        self._cache = self._new_cache()
-        self._first_key: str | None = None
+        self._cache = KvCache(runner)
+        self._cut = _Cut()
         self._successor: _Successor | None = None
         self._prefix: ChatRequest | None = None
         self._prefix_tokens: list[int] = []
 
     async def fit(self, request: ChatRequest) -> Prompt:
-        kept = window.starting_at(request, self._first_key)
+        kept = await self._in_thread(partial(self._cut.of, request))
         size, tokens = await self._in_thread(partial(self._prompts.sized, kept))
         if size > self._limit:
             if self._successor:
                 self._adopt(self._successor)
                 return await self.fit(request)
-            self._first_key, kept, tokens = await self._in_thread(partial(self._shortened, kept))
+            first, kept, tokens = await self._in_thread(partial(self._shortened, kept))
+            self._cut = self._cut._replace(first=first)
         if (prefix := window.prefix(kept)) != self._prefix:
             encode = partial(self._prompts.for_open_turn, prefix)
             self._prefix, self._prefix_tokens = prefix, await self._in_thread(encode)
-        self._lend_prefix(self._cache)
+        lender = self._prefix_cache.find(self._prefix_tokens)
+        self._cache.prefix = lender or self._cache.prefix or self._prefix_cache.default
         return Prompt(kept, tokens, self._cache)
 
     async def prefill(self, prompt: Prompt, due: Due) -> None:
-        """Prefills the prompt, and then a shorter history if the context is filling up."""
+        """Prefills the prompt, and then a shorter history if the call has grown long."""
         request, _, cache = prompt
         prefix = self._prefix_tokens
         tokens = await self._in_thread(partial(self._prompts.for_open_turn, request))
         await cache.prefill(tokens, due)
         await self._prefix_cache.keep(prefix, cache, due)
         if self._successor is None:
-            key = await self._in_thread(partial(self._start_if_filling, request, len(tokens)))
-            if window.starting_at(request, key) != request:
-                self._successor = _Successor(key, self._new_cache())
-                self._lend_prefix(self._successor.cache)
+            cut = await self._in_thread(partial(self._next_cut, self._cut, request, len(tokens)))
+            if cut != self._cut:
+                # What was condensed earlier stays as it is, and needs no second prefill.
+                tokens = await self._in_thread(partial(self._open_turn, cut, request))
+                self._successor = _Successor(cut, await cache.snapshot(tokens, due))
         if successor := self._successor:
-            shorter = window.starting_at(request, successor.first_key)
-            tokens = await self._in_thread(partial(self._prompts.for_open_turn, shorter))
+            tokens = await self._in_thread(partial(self._open_turn, successor.cut, request))
             await successor.cache.prefill(tokens, due)
             if self._successor is successor:
                 self._adopt(successor)
 
-    def _lend_prefix(self, cache: KvCache) -> None:
-        cache.prefix = self._prefix_cache.find(self._prefix_tokens) or cache.prefix
-
     def _adopt(self, successor: _Successor) -> None:
-        self._first_key, self._cache = successor
+        self._cut, self._cache = successor
         self._successor = None
 
     # In a thread.
@@ -146,8 +165,19 @@ class ContextWindow:
         kept = window.squeezed(window.starting_at(request, key), self._limit, self._prompts.measure)
         return key, kept, self._prompts.for_reply(kept)
 
-    def _start_if_filling(self, request: ChatRequest, size: int) -> str | None:
-        return self._shorter_start(request) if size > self._size(request, _TIDY_ABOVE) else None
+    def _open_turn(self, cut: _Cut, request: ChatRequest) -> list[int]:
+        return self._prompts.for_open_turn(cut.of(request))
+
+    def _next_cut(self, cut: _Cut, request: ChatRequest, size: int) -> _Cut:
+        whole = window.starting_at(request, cut.whole_from).messages
+        turns = [message.key for message in whole if message.role == "user" and message.key]
+        if self._whole_turns and len(turns) > 2 * self._whole_turns:
+            return cut._replace(whole_from=turns[-self._whole_turns])
+        if size > self._size(request, _TIDY_ABOVE):
+            first = self._shorter_start(request)
+            if window.starting_at(request, first) != request:
+                return cut._replace(first=first)
+        return cut
 
     def _shorter_start(self, request: ChatRequest) -> str | None:
         return window.first_key_within(

@@ -43,6 +43,8 @@ class EmbeddedModel:
         self._template = template
         self.temperature: float | None = None
         """The temperature for requests that set none."""
+        self.whole_turns: int | None = None
+        """The fewest of a call's latest turns that are never condensed. None stands for all."""
         self._runtime = runtime
         self._runner = ModelRunner(runtime, compute, piece)
         self._writer = ToolCallWriter(template, compute)
@@ -89,7 +91,7 @@ class EmbeddedModel:
 
     def open(self) -> EmbeddedChat:
         prompts, scorer = self._new_prompts(), self.new_completeness()
-        context = ContextWindow(prompts, self._runner, self._prefix_cache)
+        context = ContextWindow(prompts, self._runner, self._prefix_cache, self.whole_turns)
         return EmbeddedChat(self._runner, prompts, context, scorer, self._writer, self.temperature)
 
     def _new_prompts(self) -> Prompts:
