@@ -88,6 +88,8 @@ def _transcript(entries: list[Entry]) -> Iterator[_Line]:
                 yield _Line(
                     at_s, "phone", f"{entry['from'] or '?'} to {entry['to'] or '?'} ({ids})"
                 )
+            case "transfer":
+                yield _Line(at_s, "transfer", f"to {entry['to']}: {entry['outcome']}")
             case "agent":
                 yield _Line(at_s, "agent", entry["name"])
             case "timing":

@@ -10,6 +10,7 @@ _SUBCOMMANDS = {
     "init": "antiphon.cli.init:init",
     "serve": "antiphon.cli.serve:serve",
     "talk": "antiphon.demos.realtime_duplex_demo:talk",
+    "call": "antiphon.cli.call:call",
     "say": "antiphon.cli.say:say",
     "transcribe": "antiphon.cli.transcribe:transcribe",
     "eval": "antiphon.cli.evaluate:evaluate",

@@ -240,9 +240,12 @@ async def dial(url: str, headers: dict[str, str], timeout_s: float) -> ClientCon
         raise ConnectionFailed(f"cannot reach {where}: {error}") from error
 
 
+_HANG_UPS = ("client_close", "transferred", "voicemail", "rejected")
+
+
 def is_hang_up(event: Event) -> bool:
     """An agent that the server runs may end the call too."""
-    return bool(event["type"] == "session.closed" and event.get("reason") == "client_close")
+    return bool(event["type"] == "session.closed" and event.get("reason") in _HANG_UPS)
 
 
 def _outlives_session(event: Event) -> bool:

@@ -6,8 +6,10 @@ import math
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from inspect import signature
 from typing import Any, Self
+from urllib.parse import quote
 from weakref import WeakSet
 
 import numpy as np
@@ -20,7 +22,7 @@ from antiphon.clients.history import History, Item, message
 from antiphon.clients.inbox import Inbox
 from antiphon.clients.requests import Requests
 from antiphon.clients.response import Response
-from antiphon.clients.server import DEFAULT_URL
+from antiphon.clients.server import DEFAULT_URL, post
 from antiphon.clients.speaker import Speaker
 from antiphon.clients.terminal import printable
 from antiphon.clients.tools import Tool, Toolbox, ToolCall
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _ACK_PERIOD_S = 0.2
 _GOODBYE_S = 3
+_LONGEST_TRANSFER_S = 400
 _RESPONSES_KEPT = 32
 _EVENTS_KEPT = 10_000
 _LONGEST_APPEND_S = 10
@@ -68,6 +71,8 @@ class DuplexClient:
         self._input_rate = input_rate
         self._speaker = speaker
         self._greeting = greeting
+        self._post = partial(post, url, api_key=api_key, timeout_s=_LONGEST_TRANSFER_S)
+        self._call_id = call_id
         self._hanging_up = False
         self._tool_response_id: str | None = None
         """The latest response, if it called a tool. Its speech may play on after it has ended."""
@@ -136,6 +141,22 @@ class DuplexClient:
         if self._connection.attached:
             await self._ended.wait()
         await self.close()
+
+    async def transfer(self, target: str) -> None:
+        """Lets the reply in progress finish, and puts a telephone caller through, ending the call.
+
+        If that fails, the caller is told and is still there, and this raises `ServerError`.
+        """
+        await self._steer("refer", target_uri=target)
+
+    async def press_keys(self, keys: str) -> None:
+        """Presses keys on a telephone call, as for a menu."""
+        await self._steer("keys", keys=keys)
+
+    async def _steer(self, verb: str, **body: str) -> None:
+        if self._call_id is None:
+            raise ClientError("only a client that has a telephone call's call_id can do that")
+        await self._post(f"realtime/calls/{quote(self._call_id, safe='')}/{verb}", body)
 
     async def wait_closed(self) -> None:
         """Returns when the call has been hung up. Raises `ClientError` if it was lost."""

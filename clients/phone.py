@@ -10,6 +10,8 @@ from antiphon.clients.connection import dial
 from antiphon.clients.errors import ConnectionFailed
 from antiphon.clients.server import DEFAULT_URL, address, authorization, duplex_url
 
+_FIELDS = ("call_id", "from", "to", "parameters", "carrier", "carrier_call_id")
+
 
 @dataclass(frozen=True)
 class IncomingCall:
@@ -19,6 +21,9 @@ class IncomingCall:
     called: str | None
     parameters: dict[str, str]
     """The `<Parameter>` values of the markup that connected the call."""
+    carrier: str | None = None
+    """`sip`, `twilio` or `telnyx`."""
+    carrier_call_id: str | None = None
 
 
 async def incoming_calls(
@@ -34,8 +39,6 @@ async def incoming_calls(
             while True:
                 event = json.loads(await socket.recv())
                 if event["type"] == "realtime.call.incoming":
-                    yield IncomingCall(
-                        event["call_id"], event["from"], event["to"], event["parameters"]
-                    )
+                    yield IncomingCall(*(event[name] for name in _FIELDS))
         except ConnectionClosed as error:
             raise ConnectionFailed(f"{address(calls_url)} closed the connection") from error

@@ -1,5 +1,6 @@
-"""A server's addresses, and the one HTTP request that a caller needs."""
+"""A server's addresses, and requests to it over HTTP."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -57,30 +58,41 @@ async def synthesize(
     seed: int | None = None,
 ) -> Samples:
     """Has the server speak `text`, which makes a caller out of it when there is no recording."""
-    parts = urlsplit(duplex_url(url))
-    endpoint = parts._replace(
-        scheme=parts.scheme.replace("ws", "http"),
-        path=parts.path.removesuffix("duplex") + "audio/speech",
-    ).geturl()
     body = {"model": "tts-1", "input": text, "voice": voice or "default", "response_format": "pcm"}
     seeded = {} if seed is None else {"seed": seed}
     try:
+        reply = await post(url, "audio/speech", {**body, **seeded}, api_key, timeout_s)
+    except ServerError as error:
+        if error.code == "invalid_api_key":
+            raise
+        raise ServerError(f"the server would not voice the text: {error}", error.code) from None
+    return resample(from_pcm16(reply.content), OUTPUT_RATE, rate)
+
+
+async def post(
+    url: str, route: str, body: dict[str, Any], api_key: str | None, timeout_s: float
+) -> httpx.Response:
+    """`route` is what follows /v1/. Raises `ClientError`."""
+    parts = urlsplit(duplex_url(url))
+    endpoint = parts._replace(
+        scheme=parts.scheme.replace("ws", "http"), path=parts.path.removesuffix("duplex") + route
+    ).geturl()
+    try:
         async with httpx.AsyncClient(timeout=timeout_s, trust_env=not is_local(url)) as http:
-            reply = await http.post(
-                endpoint, json={**body, **seeded}, headers=authorization(api_key)
-            )
+            reply = await http.post(endpoint, json=body, headers=authorization(api_key))
     except httpx.HTTPError as error:
         cause = "is `antiphon serve` running?" if type(error) is httpx.ConnectError else repr(error)
         raise ConnectionFailed(f"cannot reach {address(url)}: {cause}") from error
     if reply.status_code == 401:
         raise ServerError(KEY_REFUSED, "invalid_api_key")
     if not reply.is_success:
-        raise ServerError(f"the server would not voice the text: {_reason(reply)}")
-    return resample(from_pcm16(reply.content), OUTPUT_RATE, rate)
+        raise _refusal(reply)
+    return reply
 
 
-def _reason(reply: httpx.Response) -> str:
+def _refusal(reply: httpx.Response) -> ServerError:
     try:
-        return str(reply.json()["error"]["message"])
+        error = reply.json()["error"]
+        return ServerError(str(error["message"]), error.get("code"))
     except (ValueError, KeyError, TypeError):
-        return f"HTTP {reply.status_code}"
+        return ServerError(f"HTTP {reply.status_code}")

@@ -37,9 +37,10 @@ from antiphon.realtime.openai.client_secrets import (
     create_beta_session,
     create_client_secret,
 )
-from antiphon.realtime.openai.sideband import hang_up, hang_up_here
 from antiphon.realtime.openai.websocket import serve_relayed, serve_socket
-from antiphon.realtime.phone.routes import carrier_paths, phone_routes
+from antiphon.realtime.phone.carriers.routes import carrier_paths, carrier_routes
+from antiphon.realtime.phone.opening import open_telephones
+from antiphon.realtime.phone.routes import phone_routes
 from antiphon.realtime.rest import routes as rest
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -77,19 +78,14 @@ def create_app(
         WebSocketRoute("/v1/duplex", serve_socket),
         Route("/v1/realtime/sessions", create_beta_session, methods=["POST"]),
         Route("/v1/realtime/transcription_sessions", create_beta_session, methods=["POST"]),
-        Route("/v1/realtime/calls/{call_id}/hangup", hang_up, methods=["POST"]),
-        *not_served(
-            "this server has no SIP, so it cannot accept, reject or transfer a call; "
-            "telephone calls come from Twilio or Telnyx, at /v1/phone/",
-            *(f"/v1/realtime/calls/{{call_id}}/{verb}" for verb in ("accept", "reject", "refer")),
-        ),
         *not_served(
             "this server has no translation sessions; give a call instructions to translate",
             "/v1/realtime/translations",
             "/v1/realtime/translations/{rest:path}",
         ),
         *live_routes(),
-        *phone_routes(siblings),
+        *phone_routes(),
+        *carrier_routes(),
         *webrtc.ROUTES,
         *rest.ROUTES,
         *page_routes(),
@@ -136,9 +132,11 @@ async def run_models(app: Starlette, load: OpenStages, task_status: TaskStatus[N
             stages, state.settings, state.metrics, calls, observers, state.siblings, state.board
         )
         switchboard.agents = agents
-        state.siblings.answers["hang_up"] = partial(hang_up_here, switchboard)
         state.siblings.relays["realtime"] = partial(serve_relayed, switchboard)
-        async with state.siblings.listening():
+        async with (
+            open_telephones(switchboard) as (state.exchange, state.streams),
+            state.siblings.listening(),
+        ):
             state.switchboard = switchboard
             state.board.post()
             task_status.started()

@@ -4,13 +4,33 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, IPvAnyAddress, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    IPvAnyAddress,
+    IPvAnyNetwork,
+    SecretStr,
+    model_validator,
+)
 
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.settings.profiles import PROFILES
 
 _MOSHI_WINDOW_S = 240.0
 """Moshi and PersonaPlex remember 3,000 frames, and their speech is expected to decay after that."""
+
+_Url = Annotated[str, Field(pattern=r"^https?://[^/?#\s]+[^?#\s]*$")]
+_Sid = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_NEEDED_TO_DIAL = {
+    "sip": ("sip_port",),
+    "twilio": ("twilio_account_sid", "twilio_auth_token", "phone_number", "public_url"),
+    "telnyx": (
+        *("telnyx_api_key", "telnyx_account_sid", "telnyx_application_sid"),
+        *("phone_number", "public_url"),
+    ),
+}
 
 
 def is_loopback(host: str) -> bool:
@@ -24,6 +44,12 @@ def _count_or_auto(value: object) -> object:
     if value != "auto" and not (str(value).isdecimal() and int(str(value))):
         raise ValueError("give a number from 1 up, or auto")
     return value
+
+
+def _port_range(ports: tuple[int, ...]) -> tuple[int, ...]:
+    if len(ports) != 2 or not 0 < ports[0] < ports[1] <= 65535:
+        raise ValueError("give the first port and the last, such as 10000,20000")
+    return ports
 
 
 class LanguageSettings(BaseModel):
@@ -65,17 +91,76 @@ class PhoneSettings(BaseModel):
         max_length=65_536,
         description="The system prompt for telephone calls. Unset: --instructions.",
     )
-    public_url: str | None = Field(
-        None,
-        pattern=r"^https?://[^/?#\s]+[^?#\s]*$",
-        description="The server as carriers reach it. Unset: https:// and the request's Host.",
+    public_url: _Url | None = Field(
+        None, description="The server as carriers reach it. Unset: https:// and the request's Host."
     )
     twilio_auth_token: SecretStr | None = Field(
         None, min_length=1, description="The auth token with which Twilio signs its requests."
     )
+    twilio_shared_key: SecretStr | None = Field(
+        None, min_length=1, description="The shared key, if the account signs with one instead."
+    )
+    twilio_account_sid: _Sid | None = Field(
+        None, description="With the auth token, this lets the server dial and transfer on Twilio."
+    )
+    twilio_api_url: _Url = Field("https://api.twilio.com", description="Twilio's REST API.")
     telnyx_token: SecretStr | None = Field(
         None, min_length=1, description="A secret of your choice, which Telnyx must present."
     )
+    telnyx_api_key: SecretStr | None = Field(
+        None, min_length=1, description="Lets the server hang up, dial and transfer on Telnyx."
+    )
+    telnyx_account_sid: _Sid | None = Field(
+        None, description="The Telnyx account, to dial and to transfer with TeXML."
+    )
+    telnyx_application_sid: _Sid | None = Field(
+        None, description="The TeXML application that outbound calls belong to."
+    )
+    telnyx_api_url: _Url = Field("https://api.telnyx.com", description="Telnyx's REST API.")
+    phone_number: str | None = Field(
+        None, pattern=r"^\+?[0-9]{1,20}$", description="The number that outbound calls come from."
+    )
+    allow_numbers: tuple[str, ...] = Field(
+        (),
+        description="Where a client may place or transfer a call, such as +1555* or "
+        "sip:*@pbx.example. Unset: nowhere.",
+    )
+    max_dials_per_minute: int = Field(
+        10, ge=0, description="Outbound calls and transfers in any minute; more are refused."
+    )
+    ring_s: int = Field(
+        30, ge=1, le=300, description="How long an outbound call or a transfer may ring."
+    )
+
+
+class SipSettings(BaseModel):
+    sip_port: int | None = Field(
+        None, ge=0, le=65535, description="Take SIP calls on this UDP port, usually 5060."
+    )
+    sip_host: IPvAnyAddress | None = Field(
+        None, description="The address to listen on for SIP and its audio. Unset: --host."
+    )
+    sip_public_ip: IPvAnyAddress | None = Field(
+        None, description="The address that SIP peers are given, behind NAT."
+    )
+    sip_rtp_ports: Annotated[tuple[int, ...], AfterValidator(_port_range)] = Field(
+        (10_000, 20_000), description="The first and the last UDP port for the calls' audio."
+    )
+    sip_allow: tuple[IPvAnyNetwork, ...] = Field(
+        (), description="The addresses or networks that may call, besides --sip-server."
+    )
+    sip_server: str | None = Field(
+        None,
+        pattern=r"^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?$",
+        description="A PBX or a trunk, HOST or HOST:PORT. It may call, and takes outbound calls.",
+    )
+    sip_user: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9_.+~-]{1,64}$",
+        description="The account at --sip-server. With no server, the one that callers must give.",
+    )
+    sip_password: SecretStr | None = Field(None, min_length=1, description="Its password.")
+    sip_register: bool = Field(True, description="Register that account with --sip-server.")
 
 
 class AgentSettings(BaseModel):
@@ -140,7 +225,9 @@ class WebRtcSettings(BaseModel):
         return self
 
 
-class ServerSettings(AgentSettings, WebRtcSettings, PhoneSettings, RestSettings, EngineSettings):
+class ServerSettings(
+    AgentSettings, WebRtcSettings, SipSettings, PhoneSettings, RestSettings, EngineSettings
+):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
     api_key: SecretStr | None = Field(
@@ -210,6 +297,38 @@ class ServerSettings(AgentSettings, WebRtcSettings, PhoneSettings, RestSettings,
                 f"nothing sent to --webrtc-public-ip can reach ports on {self.media_host}; "
                 "set --webrtc-host to this machine's own address, or to 0.0.0.0"
             )
+        return self
+
+    @property
+    def sip_address(self) -> str:
+        return str(self.sip_host or ("127.0.0.1" if self.host == "localhost" else self.host))
+
+    def way_out(self, wanted: str | None = None) -> str:
+        """The wanted way to dial, or else the first that is set up. Raises ValueError."""
+        lacking = {}
+        for way in [wanted] if wanted else _NEEDED_TO_DIAL:
+            unset = [name for name in _NEEDED_TO_DIAL[way] if getattr(self, name) is None]
+            if not unset:
+                return way
+            lacking[way] = ", ".join("--" + name.replace("_", "-") for name in unset)
+        needs = "; ".join(f"{way} needs {flags}" for way, flags in lacking.items())
+        raise ValueError(f"this server is not set up to dial: {needs}")
+
+    @model_validator(mode="after")
+    def _sip_is_guarded(self) -> Self:
+        if self.sip_password and not self.sip_user:
+            raise ValueError("--sip-password needs --sip-user")
+        if self.sip_port is None:
+            if self.sip_server:
+                raise ValueError("--sip-server needs --sip-port, such as 5060")
+        elif not is_loopback(self.sip_address):
+            if not (self.sip_allow or self.sip_server or self.sip_password):
+                raise ValueError(
+                    f"on {self.sip_address} anyone could call by SIP; set --sip-allow, "
+                    "--sip-server, or --sip-user and --sip-password"
+                )
+        elif self.sip_public_ip:
+            raise ValueError("--sip-public-ip cannot lead to a loopback address; set --sip-host")
         return self
 
     @model_validator(mode="before")

@@ -18,7 +18,7 @@ from antiphon.engine.loading import open_stages
 from antiphon.engine.session import outputs
 from antiphon.engine.stages import Stages
 from antiphon.realtime import supervisor
-from antiphon.realtime.phone.inbound import Inbound
+from antiphon.realtime.phone.carriers.line import CarrierLine
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -46,14 +46,14 @@ class Probe:
 
     def tap_telephones(self) -> None:
         """The server cannot see how long a frame lay in its socket, so the caller dates each."""
-        receive = Inbound.receive
+        receive = CarrierLine.take_frame
 
-        async def receive_and_time(inbound: Inbound, frame: str) -> None:
-            await receive(inbound, frame)
+        async def receive_and_time(line: CarrierLine, frame: str) -> None:
+            await receive(line, frame)
             if due := frame.partition('"due":')[2].partition(",")[0]:
                 self._measured["heard"].append(time.monotonic() - float(due))
 
-        Inbound.receive = receive_and_time
+        CarrierLine.take_frame = receive_and_time
 
     def time_timers(self, due: float) -> None:
         now = time.monotonic()

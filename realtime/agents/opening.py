@@ -89,6 +89,7 @@ async def _open(
         table.locked,
         knowledge,
         THINKER_TOOL if table.thinker else None,
+        table.voicemail,
     )
     _require_servable(file, agent, stages)
     log.info("the agent %s has these tools: %s", agent.name, ", ".join(tools) or "none")

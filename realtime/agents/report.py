@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = "antiphon-report"
 VERSION = 1
-_KEPT = ("caller", "agent", "message", "cut", "tool_call", "tool_result", "failure")
+_KEPT = ("caller", "agent", "message", "cut", "tool_call", "tool_result", "transfer", "failure")
 _MOST_CHARACTERS = 4_000_000
 _CALLER_FIELDS = ("from", "to", "carrier", "carrier_call_id")
 
@@ -86,10 +86,11 @@ def summary(entries: list[Entry]) -> dict[str, Any]:
     def of(kind: str) -> list[Entry]:
         return [entry for entry in entries if entry["type"] == kind]
 
-    caller = next(iter(of("caller")), {})
+    caller = next(reversed(of("caller")), {})
     heard = {cut["item_id"]: cut["text"] for cut in of("cut")}
     results = {result["call_id"]: result["output"] for result in of("tool_result")}
     return {name: caller.get(name) for name in _CALLER_FIELDS} | {
+        "outbound": caller.get("outbound", False),
         "agents": [agent["name"] for agent in of("agent")],
         "transcript": [
             {"at_s": each["at_s"], "role": each["role"], "text": text}
@@ -101,5 +102,6 @@ def summary(entries: list[Entry]) -> dict[str, Any]:
             | {"output": results.get(each["call_id"])}
             for each in of("tool_call")
         ],
+        "transfers": [{name: each[name] for name in ("to", "outcome")} for each in of("transfer")],
         "failures": [each["stage"] for each in of("failure")],
     }

@@ -8,6 +8,8 @@ import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, model_validator
 
 from antiphon.realtime.calls.agent import AgentSpec, Name, Text, TurnDetection, TurnTaking
+from antiphon.realtime.calls.telephone import TRANSFER_APOLOGY
+from antiphon.realtime.phone.destinations import Target
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 VOICE_AND_TURNS = tuple(
@@ -125,6 +127,14 @@ class HandOffTable(BaseModel, extra="forbid"):
     description: Phrase
 
 
+class TransferTable(BaseModel, extra="forbid"):
+    to: Target
+    name: Identifier = "a_person"
+    description: Phrase = "Transfer the call to a person, when the caller asks for one."
+    say: Phrase = "I'll put you through."
+    apology: Phrase = TRANSFER_APOLOGY
+
+
 class _TurnDetection(TurnDetection, extra="forbid"):
     """A client's unknown keys are passed over, but in a file they are mistakes."""
 
@@ -133,6 +143,8 @@ class AgentTable(AgentSpec, extra="forbid"):
     name: Name | None = None
     greeting: Phrase | None = None
     goodbye: Phrase | None = None
+    voicemail: Phrase | None = None
+    press_keys: bool = False
     language: Several = ()
     numbers: Several = ()
     locked: bool = False
@@ -143,6 +155,7 @@ class AgentTable(AgentSpec, extra="forbid"):
     mcp: tuple[McpTable, ...] = ()
     thinker: ThinkerTable | None = None
     handoff: tuple[HandOffTable, ...] = ()
+    transfer: tuple[TransferTable, ...] = ()
 
     def session_settings(self) -> dict[str, Any]:
         return self.model_dump(include={*VOICE_AND_TURNS}, exclude_unset=True)
@@ -156,6 +169,7 @@ TABLES: dict[str, type[BaseModel]] = {
     "mcp": McpTable,
     "thinker": ThinkerTable,
     "handoff": HandOffTable,
+    "transfer": TransferTable,
     "turn_detection": TurnDetection,
     "turn_taking": TurnTaking,
 }

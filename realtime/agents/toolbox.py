@@ -20,7 +20,18 @@ from antiphon.realtime.agents.http_tool import http_tool, schema_of
 from antiphon.realtime.agents.python_tool import PythonTool
 from antiphon.realtime.agents.thinker import thinker_tool
 from antiphon.realtime.calls.agent import MAX_TEXT, FunctionTool
-from antiphon.realtime.calls.served import Goodbye, HandOff, RunTool, Secret, ServerTool, ToolResult
+from antiphon.realtime.calls.served import (
+    Goodbye,
+    HandOff,
+    Press,
+    RunTool,
+    Secret,
+    ServerTool,
+    ToolFailure,
+    ToolResult,
+    Transfer,
+)
+from antiphon.realtime.calls.telephone import KEYS
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,13 @@ async def open_tools(
         name = "transfer_to_" + re.sub(r"\W", "_", target.stem, flags=re.ASCII)[:50]
         result = HandOff(str(target.resolve()))
         add(("handoff", index), _fixed(name, handoff.description, result))
+    # The file fixes each number. The model chooses only among them, whatever a caller names.
+    for index, transfer in enumerate(table.transfer):
+        put_through = Transfer(transfer.to, transfer.say, transfer.apology)
+        tool = _fixed(f"transfer_to_{transfer.name}", transfer.description, put_through)
+        add(("transfer", index), tool)
+    if table.press_keys:
+        add(("press_keys",), _keypad())
     if table.goodbye:
         about = "Hang up, when the caller says goodbye."
         add(("goodbye",), _fixed("end_call", about, Goodbye(table.goodbye)))
@@ -77,6 +95,20 @@ def _fixed(name: str, description: str, result: ToolResult) -> ServerTool:
         return result
 
     return ServerTool(FunctionTool(name=name, description=description), run)
+
+
+def _keypad() -> ServerTool:
+    async def run(arguments: dict[str, Any], said: Sequence[Message]) -> ToolResult:
+        if not re.fullmatch(KEYS, arguments["keys"]):
+            raise ToolFailure("give only digits, * and #")
+        return Press(arguments["keys"])
+
+    about = "Press keys on the telephone's keypad, to choose from a menu or to give an extension."
+    keys = {"keys": {"type": "string", "description": "Digits, * and #."}}
+    parameters = {"type": "object", "properties": keys, "required": ["keys"]}
+    return ServerTool(
+        FunctionTool(name="press_keys", description=about, parameters=parameters), run
+    )
 
 
 def _own_tool(file: AgentFile, index: int, client: httpx.AsyncClient) -> ServerTool:

@@ -29,12 +29,16 @@ from antiphon.realtime.calls.secret_entry import SecretEntry, without_secret
 from antiphon.realtime.calls.served import (
     Goodbye,
     HandOff,
+    Press,
     Secret,
     ServedAgent,
     ServerTool,
     ToolFailure,
     ToolResult,
+    Transfer,
 )
+from antiphon.realtime.calls.telephone import Telephone
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -44,6 +48,7 @@ _GREET_AFTER_S = 0.3
 _POLL_S = 0.1
 _LONGEST_RESULT = 8_000
 _MOST_MESSAGES = 100
+_NO_TELEPHONE = '{"error": "this call is not on a telephone line"}'
 
 
 class Seat(Protocol):
@@ -60,6 +65,7 @@ class Attended(Protocol):
     stages: Stages
     metrics: Metrics
     end_reason: EndReason | None
+    telephone: Telephone | None
 
     @property
     def busy(self) -> bool: ...
@@ -203,6 +209,20 @@ class Attendant:
                 case Goodbye(text):
                     await add_result("The call has ended.", respond=False)
                     await call.hang_up_after_playback("client_close", text)
+                case Transfer(to, say, apology) if telephone := call.telephone:
+                    await add_result("The call is being put through.", respond=False)
+                    await self._say(call, commands.Respond(say=say, interruptible=False))
+                    # The caller has been told of a failure, and the record has it.
+                    with suppress(WireError):
+                        await telephone.transfer(to, apology)
+                case Transfer(apology=apology):
+                    await add_result(_NO_TELEPHONE, respond=False)
+                    await self._say(call, commands.Respond(say=apology))
+                case Press(keys) if call.telephone:
+                    await call.telephone.press(keys)
+                    await add_result("The keys have been pressed.", respond=False)
+                case Press():
+                    await add_result(_NO_TELEPHONE, respond=True)
                 case HandOff(key):
                     agent = self._agent = await self._seat.hand_to(key)
                     call.note(notes.AgentTookCall(agent.key, agent.name))

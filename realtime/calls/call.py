@@ -17,6 +17,7 @@ from antiphon.realtime.calls.attendant import Attendant
 from antiphon.realtime.calls.observer import Observer
 from antiphon.realtime.calls.pace import Pace
 from antiphon.realtime.calls.peer import EndReason, Peer
+from antiphon.realtime.calls.telephone import Telephone
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -52,6 +53,7 @@ class Call:
         self.end_reason: EndReason | None = None
         self.detached_at: float | None = None
         """When the client's connection broke, while the call waits for it to come back."""
+        self.telephone: Telephone | None = None
         self._observers = observers
         self._attendant = attendant
         self._idle_limit_s = settings.idle_timeout_s
@@ -90,7 +92,7 @@ class Call:
                 started = True
                 await self._watch_deadlines()
         except Exception:
-            self._crash()
+            self.crash()
             if not started:
                 task_status.started()
         finally:
@@ -127,7 +129,7 @@ class Call:
         except Exception:
             # When a call ends, its session closes under any command that is still in progress.
             if not self.end_reason:
-                self._crash()
+                self.crash()
         finally:
             self._inputs_in_progress -= 1
             self._last_input_at = anyio.current_time()
@@ -177,7 +179,8 @@ class Call:
         self.peer.on_end(reason)
         self._deadlines_changed.set()
 
-    def _crash(self) -> None:
+    def crash(self) -> None:
+        """Ends the call because of the exception that is being handled, which is a bug."""
         log.exception("call crashed")
         self.metrics.errors.labels("session").inc()
         self.end("internal_error")

@@ -14,6 +14,14 @@ class Dialled(Report):
     carrier_call_id: str | None
     caller: str | None
     called: str | None
+    outbound: bool = False
+
+
+@dataclass(frozen=True)
+class Transferred(Report):
+    target: str
+    outcome: str
+    """`answered`, or why the caller is still on the line."""
 
 
 @dataclass(frozen=True)

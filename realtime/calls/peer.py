@@ -15,6 +15,14 @@ EndReason = Literal[
     "journal_overflow",
     "server_shutdown",
     "internal_error",
+    # Only a telephone call ends in these ways.
+    "rejected",
+    "transferred",
+    "voicemail",
+    "busy",
+    "no_answer",
+    "declined",
+    "unreachable",
 ]
 
 

@@ -6,7 +6,8 @@ Packet = TypeVar("Packet")
 
 _WRAP = 2**16
 _CLOCK_WRAP = 2**32
-_SHORTEST_GAP_S = 0.005
+_SHORTEST_GAP_S = 0.015
+"""Less than a lost packet. A carrier's timestamps wander by a few milliseconds."""
 _LONGEST_GAP_S = 1
 _MOST_HELD = 3
 _MOST_LATE = 100

@@ -30,7 +30,19 @@ class Goodbye:
     text: str
 
 
-ToolResult = str | HandOff | Goodbye
+@dataclass(frozen=True)
+class Transfer:
+    to: str
+    say: str
+    apology: str
+
+
+@dataclass(frozen=True)
+class Press:
+    keys: str
+
+
+ToolResult = str | HandOff | Goodbye | Transfer | Press
 RunTool = Callable[[dict[str, Any], Sequence[Message]], Awaitable[ToolResult]]
 """Takes the arguments, and what has been said so far."""
 
@@ -67,6 +79,7 @@ class ServedAgent:
     knowledge: Knowledge | None = None
     thinker: str | None = None
     """The name of the tool that asks a larger model."""
+    voicemail: str | None = None
 
 
 @dataclass(frozen=True)

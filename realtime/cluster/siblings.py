@@ -28,6 +28,7 @@ from websockets.asyncio.server import ServerConnection, serve, unix_serve
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.http11 import Request, Response
 
+from antiphon.realtime.errors import WireError
 from antiphon.realtime.http.socket import BROKEN, NORMAL, SERVER_ERROR, Transport, pump
 
 log = logging.getLogger(__name__)
@@ -71,8 +72,15 @@ class Siblings:
         self._write_timeout_s = write_timeout_s
         self._token = secrets.token_urlsafe(32)
 
+    @property
+    def exist(self) -> bool:
+        return self._directory is not None
+
     async def find(self, question: str, *arguments: Any) -> tuple[Address, float] | None:
         """Asks all, and returns the one whose answer is the least number, with that answer."""
+        return min(await self.ask_all(question, *arguments), key=lambda each: each[1], default=None)
+
+    async def ask_all(self, question: str, *arguments: Any) -> list[tuple[Address, float]]:
         found: list[tuple[Address, float]] = []
 
         async def ask_one(address: Address) -> None:
@@ -84,14 +92,19 @@ class Siblings:
                 for address in await self._directory.addresses():
                     if address.token != self._token:
                         tasks.start_soon(ask_one, address)
-        return min(found, key=lambda each: each[1], default=None)
+        return found
 
-    async def ask(self, address: Address, question: str, *arguments: Any) -> Any:
-        """None if that process has died, or does not answer in time."""
-        with anyio.move_on_after(_ANSWER_S), suppress(OSError, WebSocketException):
+    async def ask(
+        self, address: Address, question: str, *arguments: Any, wait_s: float = _ANSWER_S
+    ) -> Any:
+        """None if that process has died, or does not answer in time. Raises its WireError."""
+        answer = error = None
+        with anyio.move_on_after(wait_s), suppress(OSError, WebSocketException):
             async with await self._open(address, question, arguments) as connection:
-                return json.loads(await connection.recv())
-        return None
+                answer, error = json.loads(await connection.recv())
+        if error:
+            raise WireError(*error)
+        return answer
 
     async def relay(self, client: Transport, address: Address, name: str, *arguments: Any) -> None:
         """Passes frames both ways until either end closes, and passes on how it did."""
@@ -192,7 +205,13 @@ class Siblings:
                     # A socket that was not closed on purpose must not look as if it had been.
                     connection.transport.abort()
             else:
-                await connection.send(json.dumps(await self.answers[name](*arguments)))
+                await connection.send(json.dumps(await self._answer(name, arguments)))
+
+    async def _answer(self, name: str, arguments: list[Any]) -> tuple[Any, object]:
+        try:
+            return await self.answers[name](*arguments), None
+        except WireError as error:
+            return None, (error.code, str(error), error.param, error.status)
 
 
 class _Link:

@@ -46,7 +46,10 @@ class Access:
     def _denial(self, connection: HTTPConnection) -> WireError | None:
         path = connection.scope["path"]
         switchboard = connection.app.state.switchboard
-        if not self._host_allowed(connection.headers.get("host", "")):
+        # A carrier that comes through a tunnel names the tunnel's host, and proves who it is.
+        if not (
+            path in self._self_guarded or self._host_allowed(connection.headers.get("host", ""))
+        ):
             message = "this Host is not allowed; see --allow-hosts"
             return WireError("foreign_host", message, status=403)
         if connection.scope["type"] == "http" and (path == "/" or path.startswith("/static/")):
@@ -98,11 +101,11 @@ class Access:
 
 
 def _steers_a_call(connection: HTTPConnection) -> bool:
-    """A sideband or a hang-up. The calls that a drain waits for may still need either."""
+    """A sideband, a hang-up or a transfer. The calls that a drain waits for may need them."""
     path: str = connection.scope["path"]
     if connection.scope["type"] == "websocket":
         return path in ("/v1/realtime", "/v1/duplex") and "call_id" in connection.query_params
-    return path.endswith("/hangup")
+    return path.endswith(("/hangup", "/refer", "/status"))
 
 
 def _opens_a_call(connection: HTTPConnection) -> bool:

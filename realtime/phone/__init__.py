@@ -1,1 +1,4 @@
-"""Telephone calls, as the media streams of Twilio and Telnyx deliver them."""
+"""Telephone calls, in and out, over SIP or a carrier's media stream.
+
+`sip/` and `carriers/` each provide a `Line`. Everything else here serves both.
+"""

@@ -9,7 +9,7 @@ from antiphon.engine.session.history.items import new_id
 from antiphon.realtime.cluster.siblings import Siblings
 from antiphon.realtime.http.journal import Journal
 from antiphon.realtime.http.socket import accept
-from antiphon.realtime.phone.messages import Start
+from antiphon.realtime.phone.line import Line
 
 
 class Agents:
@@ -21,18 +21,20 @@ class Agents:
         """Longest first, by the wall clock, which processes on different nodes have in common."""
         siblings.answers.update(agent_waits_since=self._longest_wait, tell_agent=self._tell)
 
-    async def announce(self, call_id: str, carrier: str, start: Start) -> bool:
+    async def announce(self, call_id: str, line: Line) -> bool:
         """Returns whether there was an agent to tell."""
-        parameters = start.parameters or {}
+        headers = [{"name": name, "value": value} for name, value in line.sip_headers]
         event = {
             "type": "realtime.call.incoming",
             "event_id": new_id("event"),
             "call_id": call_id,
-            "carrier": carrier,
-            "carrier_call_id": start.carrier_call_id,
-            "from": start.caller or parameters.get("from"),
-            "to": start.called or parameters.get("to"),
-            "parameters": parameters,
+            "carrier": line.dialled.carrier,
+            "carrier_call_id": line.dialled.carrier_call_id,
+            "from": line.dialled.caller,
+            "to": line.dialled.called,
+            "parameters": dict(line.parameters),
+            # The shape of OpenAI's webhook, so that code which was written for that can read this.
+            "data": {"call_id": call_id, "sip_headers": headers},
         }
         if found := await self._siblings.find("agent_waits_since"):
             address, since = found

@@ -1,82 +1,38 @@
-"""Carries out a carrier's messages on its call: the caller's audio, their keys, and marks."""
+"""Turns the far end's packets into unbroken audio. This is the jitter buffer.
 
-import logging
-import time
-from contextlib import suppress
+A session takes audio whenever it comes, so nothing is delayed in order to be played on time. A
+packet waits only while an earlier one is missing.
+"""
 
-from antiphon.engine.audio.pcm import AudioFormat, Encoding, encode, silence
-from antiphon.engine.session import commands
-from antiphon.engine.session.commands import Refused
-from antiphon.realtime.calls import pace
-from antiphon.realtime.calls.call import Call
+from antiphon.engine.audio.pcm import encode, silence
+from antiphon.engine.session.commands import AppendAudio
 from antiphon.realtime.calls.resequencer import LossMeter, Resequencer
-from antiphon.realtime.errors import WireError
-from antiphon.realtime.openai.audio_formats import from_base64
-from antiphon.realtime.openai.media_peer import Clients
-from antiphon.realtime.phone import messages
-from antiphon.realtime.phone.playout import PhonePlayout
-
-log = logging.getLogger(__name__)
+from antiphon.realtime.phone.codecs import CLOCK_RATE, Codec, CodecName, open_codec
+from antiphon.realtime.phone.line import Sound
 
 
 class Inbound:
-    """Owns the order of the caller's audio."""
+    def __init__(self) -> None:
+        self._codecs: dict[CodecName, Codec] = {}
+        self._start_anew(None)
 
-    def __init__(
-        self, call: Call, playout: PhonePlayout, clients: Clients, encoding: Encoding
-    ) -> None:
-        self._call = call
-        self._playout = playout
-        self._clients = clients
-        self._format = AudioFormat(encoding, messages.RATE)
-        self._resequencer = Resequencer[messages.Media]()
-        self._last_chunk: int | None = None
-        self._loss = LossMeter(messages.RATE)
+    def take(self, packet: Sound) -> list[AppendAudio]:
+        """The audio that can now be heard, with silence in place of what was lost."""
+        if packet.source != self._source:
+            self._start_anew(packet.source)
+        in_order = self._resequencer.add(packet.number, packet)
+        return [self._decoded(each) for each in in_order if each.payload]
 
-    async def receive(self, frame: str | bytes) -> None:
-        message = None
-        with self._call.handling_input():
-            try:
-                message = messages.parse_message(frame)
-                await self._handle(message)
-            except WireError as error:
-                # A carrier has no use for an error event, and would go on sending the same.
-                log.warning("the carrier sent a bad message: %r", str(error))
-                self._call.metrics.errors.labels("client_event").inc()
-                self._call.end("bad_message")
-        routine = isinstance(message, messages.Media | messages.Mark)
-        await self._call.keep_pace(frame, pace.ROUTINE if routine else pace.ORDINARY)
+    def _start_anew(self, source: int | None) -> None:
+        self._source = source
+        self._resequencer = Resequencer[Sound]()
+        self._loss = LossMeter(CLOCK_RATE)
 
-    async def _handle(self, message: messages.Message | None) -> None:
-        match message:
-            case messages.Mark(name=name):
-                report = self._playout.mark_returned(name)
-                if report and not self._call.end_reason:
-                    # Speech that is kept out of the history has no item to report on.
-                    with suppress(Refused):
-                        await self._call.submit(report)
-            case _ if self._call.end_reason:
-                pass
-            case messages.Media(track="inbound" | "inbound_track"):
-                for media in self._resequencer.add(message.chunk, message):
-                    await self._hear(media)
-            case messages.Dtmf(digit=digit):
-                fields = {"event": digit, "received_at": int(time.time())}
-                if not self._call.takes_secret:
-                    self._clients.broadcast(
-                        {"type": "input_audio_buffer.dtmf_event_received", **fields}
-                    )
-                await self._call.submit(commands.PressKey(digit))
-            case messages.Stop():
-                self._call.end("client_close")
-            case messages.CarrierError(code=code, title=title):
-                log.warning("the carrier reported error %r: %r", code, title)
-
-    async def _hear(self, media: messages.Media) -> None:
-        data = await from_base64(media.payload, "media.payload")
-        lost = self._loss.lost_before(round(media.timestamp * messages.RATE / 1000), len(data))
-        if lost and self._last_chunk != media.chunk - 1:
-            data = encode(silence(lost), self._format.encoding) + data
-        self._last_chunk = media.chunk
-        if data:
-            await self._call.submit(commands.AppendAudio(data, self._format))
+    def _decoded(self, packet: Sound) -> AppendAudio:
+        if (codec := self._codecs.get(packet.codec)) is None:
+            codec = self._codecs[packet.codec] = open_codec(packet.codec)
+        data = codec.decode(packet.payload)
+        if lost := self._loss.lost_before(packet.timestamp, len(packet.payload)):
+            gap = silence(lost * codec.format.rate // CLOCK_RATE)
+            data = encode(gap, codec.format.encoding) + data
+        return AppendAudio(data, codec.format)

@@ -1,43 +1,38 @@
-"""The assistant's voice on its way to the carrier."""
+"""The assistant's voice on its way to the line."""
 
-import base64
 import itertools
-from typing import Any
 
 import anyio
+import numpy as np
 
-from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, encode, silence
+from antiphon.engine.audio.pcm import OUTPUT_RATE, Samples, silence
 from antiphon.engine.audio.resample import Resampler
+from antiphon.engine.audio.tones import keypad_tones
 from antiphon.engine.session import outputs
 from antiphon.engine.session.commands import Acknowledge
 from antiphon.engine.session.history.items import message_id
 from antiphon.realtime.calls.playout import Playout
-from antiphon.realtime.http.journal import Journal
-from antiphon.realtime.phone.messages import RATE
+from antiphon.realtime.phone.line import FRAME_S, Line
 
-_FRAME = RATE // 50
 _FRAMES_PER_MARK = 10
 _MOST_MARKS = 2_000
-_QUIET = encode(silence(1), "ulaw")
 
 
 class PhonePlayout(Playout):
-    """Owns the audio that is short of a whole 20 ms frame, and the marks that are yet to return.
+    """Cuts replies into the line's 20 ms frames, and puts marks between them.
 
-    The carrier returns a mark once it has played the audio before it. That tells the session what
-    the caller has really heard.
+    The line returns a mark once it has played the audio before it. That tells the session what the
+    caller has really heard.
     """
 
-    def __init__(self, journal: Journal, stream_sid: str | None) -> None:
+    def __init__(self, line: Line) -> None:
         super().__init__()
-        self._journal = journal
-        self._address = {"streamSid": stream_sid} if stream_sid else {}
-        self._resampler = Resampler(OUTPUT_RATE, RATE)
-        self._unsent = b""
+        self._line = line
         self._frames_sent = 0
         """Of the current response."""
         self._mark_names = map(str, itertools.count(1))
         self._marks: dict[str, Acknowledge] = {}
+        self._start_anew()
 
     def play(self, delta: outputs.AudioDelta) -> None:
         self._send_audio(delta.audio, delta.response_id, flush=delta.pausing)
@@ -48,38 +43,48 @@ class PhonePlayout(Playout):
         self._frames_sent = 0
 
     def clear(self, response_id: str) -> None:
-        self._journal.append({"event": "clear", **self._address})
-        self._resampler.flush()
-        self._unsent = b""
+        self._line.clear()
+        self._start_anew()
         self._frames_sent = 0
-        # The carrier now returns these marks too, although their audio was never played.
+        # A carrier now returns these marks too, although their audio was never played.
         self._marks.clear()
+
+    def press(self, keys: str) -> None:
+        if not self._line.press(keys):
+            tones = keypad_tones(keys, self._line.rate)
+            for frame in tones.reshape(-1, round(FRAME_S * self._line.rate)):
+                self._line.send_frame(frame)
 
     def mark_returned(self, name: str) -> Acknowledge | None:
         return self._marks.pop(name, None)
 
     async def wait_until_played(self) -> None:
         while self._marks:
-            await anyio.sleep(_FRAME / RATE)
+            await anyio.sleep(FRAME_S)
+
+    def _start_anew(self) -> None:
+        self._rate = self._line.rate
+        self._resampler = Resampler(OUTPUT_RATE, self._rate)
+        self._unsent = silence()
 
     def _send_audio(self, audio: Samples, response_id: str, flush: bool) -> None:
-        self._unsent += encode(self._resampler.push(audio, last=flush), "ulaw")
+        if self._rate != self._line.rate:
+            self._start_anew()
+        size = round(FRAME_S * self._rate)
+        unsent = np.concatenate([self._unsent, self._resampler.push(audio, last=flush)])
         if flush:
-            self._unsent += _QUIET * (-len(self._unsent) % _FRAME)
-        while len(self._unsent) >= _FRAME:
-            self._send("media", payload=base64.b64encode(self._unsent[:_FRAME]).decode())
-            self._unsent = self._unsent[_FRAME:]
+            unsent = np.pad(unsent, (0, -len(unsent) % size))
+        while len(unsent) >= size:
+            self._line.send_frame(unsent[:size])
+            unsent = unsent[size:]
             self._frames_sent += 1
             if self._frames_sent % _FRAMES_PER_MARK == 0:
                 self._send_mark(response_id)
+        self._unsent = unsent
 
     def _send_mark(self, response_id: str) -> None:
         # A carrier that returns no marks must not make them pile up.
         if len(self._marks) < _MOST_MARKS:
             name = next(self._mark_names)
-            played_s = self._frames_sent * _FRAME / RATE
-            self._marks[name] = Acknowledge(message_id(response_id), played_s)
-            self._send("mark", name=name)
-
-    def _send(self, event: str, **body: Any) -> None:
-        self._journal.append({"event": event, **self._address, event: body})
+            self._marks[name] = Acknowledge(message_id(response_id), self._frames_sent * FRAME_S)
+            self._line.send_mark(name)

@@ -1,75 +1,146 @@
-"""Each carrier has one path: its webhook over HTTP, and its media stream over WebSocket."""
+"""The operator's routes for telephone calls: to hear of them, place them and steer them."""
 
 from functools import partial
-from xml.etree.ElementTree import Element, SubElement, tostring
+from typing import Any
 
-from starlette.requests import HTTPConnection, Request
-from starlette.responses import Response
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from antiphon.realtime.cluster.siblings import Siblings
+from antiphon.engine.session.commands import Configure
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.telephone import KEYS, TRANSFER_APOLOGY
 from antiphon.realtime.errors import WireError
-from antiphon.realtime.http.bodies import LARGEST_PLAIN_FORM, read_text_form
-from antiphon.realtime.http.socket import accept
-from antiphon.realtime.phone.agents import Agents
-from antiphon.realtime.phone.carriers import CARRIERS, Carrier, Form
-from antiphon.realtime.phone.stream import serve_stream
-from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.http.bodies import read_body
+from antiphon.realtime.http.errors import validate
+from antiphon.realtime.openai.client_events import read_frame
+from antiphon.realtime.openai.media_peer import MediaPeer
+from antiphon.realtime.openai.sideband import NO_SUCH_CALL
+from antiphon.realtime.phone.call import PhoneCall
+from antiphon.realtime.phone.destinations import Target
+from antiphon.realtime.phone.exchange import Exchange, Order, Words
 
-_BODY_S = 10
-
-
-def carrier_paths(settings: ServerSettings) -> set[str]:
-    """A carrier cannot send the API key, so these routes check its own proof instead."""
-    return {carrier.path for carrier in CARRIERS if carrier.secret(settings)}
-
-
-def phone_routes(siblings: Siblings) -> list[BaseRoute]:
-    agents = Agents(siblings)
-    routes: list[BaseRoute] = [WebSocketRoute("/v1/phone/calls", agents.serve)]
-    for carrier in CARRIERS:
-        routes.append(Route(carrier.path, partial(_webhook, carrier), methods=["GET", "POST"]))
-        routes.append(WebSocketRoute(carrier.path, partial(_stream, carrier, agents)))
-    return routes
+_VERBS = ("accept", "reject", "refer", "keys", "hangup")
+_SPARE_S = 60
+"""What a request may take beyond the ringing, such as the sentence before a transfer."""
 
 
-async def _webhook(carrier: Carrier, request: Request) -> Response:
-    """Answers with the markup that connects the call to the stream, or gives a busy signal."""
-    # The signature covers the body, so this is read before its sender is known.
-    form = await read_text_form(request, LARGEST_PLAIN_FORM, _BODY_S)
-    _authenticate(carrier, request, form)
-    markup = Element("Response")
-    if request.app.state.switchboard.has_room:
-        attributes = {"url": carrier.stream_url(request), **carrier.stream_attributes}
-        stream = SubElement(SubElement(markup, "Connect"), "Stream", attributes)
-        # Twilio's stream does not say who is calling, unless the markup hands that on.
-        for name in ("From", "To"):
-            number = (form.get(name) or request.query_params.get(name, ""))[:256]
-            if number and number.isprintable():
-                SubElement(stream, "Parameter", name=name.lower(), value=number)
+class _Rejection(BaseModel):
+    status_code: int = Field(603, ge=400, le=699)
+
+
+class _Referral(BaseModel):
+    target_uri: Target
+    apology: Words = TRANSFER_APOLOGY
+
+
+class _Keys(BaseModel):
+    keys: str = Field(pattern=KEYS)
+
+
+def phone_routes() -> list[BaseRoute]:
+    return [
+        WebSocketRoute("/v1/phone/calls", _listen),
+        Route("/v1/phone/calls", _place, methods=["POST"]),
+        *(
+            Route(f"/v1/realtime/calls/{{call_id}}/{verb}", partial(_steer, verb), methods=["POST"])
+            for verb in _VERBS
+        ),
+    ]
+
+
+def answer_siblings(exchange: Exchange) -> None:
+    """A request may reach a process that does not have the call, or does not have the SIP port."""
+
+    async def has_trunk(via: str) -> int | None:
+        return 0 if via in exchange.trunks else None
+
+    exchange.switchboard.siblings.answers.update(
+        has_trunk=has_trunk,
+        place=partial(_place_here, exchange),
+        steer=partial(_steer_here, exchange),
+    )
+
+
+async def _listen(websocket: WebSocket) -> None:
+    await websocket.app.state.exchange.agents.serve(websocket)
+
+
+async def _place(request: Request) -> Response:
+    exchange: Exchange = request.app.state.exchange
+    settings, siblings = exchange.switchboard.settings, exchange.switchboard.siblings
+    order = validate(Order, await read_body(request))
+    try:
+        via = settings.way_out(order.via)
+    except ValueError as error:
+        raise WireError("no_trunk", str(error), "via") from None
+    placed = None
+    if via in exchange.trunks:
+        placed = await _place_here(exchange, order.model_dump(), via)
+    elif found := await siblings.find("has_trunk", via):
+        within_s = settings.ring_s + _SPARE_S
+        placed = await siblings.ask(found[0], "place", order.model_dump(), via, wait_s=within_s)
+    if placed is None:
+        raise WireError("no_trunk", "the process that has the SIP port is not there", status=503)
+    return JSONResponse(placed, 201)
+
+
+async def _place_here(exchange: Exchange, fields: dict[str, Any], via: str) -> dict[str, Any]:
+    phone = await exchange.place(Order(**fields), via)
+    status = "answered" if phone.connected else phone.call.end_reason
+    return {"call_id": phone.call.id, "status": status}
+
+
+async def _steer(verb: str, request: Request) -> Response:
+    exchange: Exchange = request.app.state.exchange
+    switchboard = exchange.switchboard
+    call_id = request.path_params["call_id"]
+    fields = {}
+    if verb != "hangup" and (body := await read_body(request)):
+        fields = read_frame(body, switchboard.settings.max_event_bytes)
+    if owner := await switchboard.find_elsewhere(call_id):
+        within_s = switchboard.settings.ring_s + _SPARE_S
+        done = await switchboard.siblings.ask(
+            owner, "steer", call_id, verb, fields, wait_s=within_s
+        )
     else:
-        request.app.state.metrics.refusals.labels("full").inc()
-        SubElement(markup, "Reject", reason="busy")
-    return Response(tostring(markup, "utf-8", xml_declaration=True), media_type="text/xml")
+        done = await _steer_here(exchange, call_id, verb, fields)
+    if not done:
+        raise WireError("call_not_found", NO_SUCH_CALL, status=404)
+    return Response()
 
 
-async def _stream(carrier: Carrier, agents: Agents, websocket: WebSocket) -> None:
-    _authenticate(carrier, websocket, Form())
-    socket = await accept(websocket)
-    await serve_stream(socket, carrier.name, websocket.app.state.switchboard, agents)
+async def _steer_here(exchange: Exchange, call_id: str, verb: str, fields: dict[str, Any]) -> bool:
+    """Returns whether this process had such a call. Raises WireError."""
+    call = exchange.switchboard.find(call_id)
+    if not (call and isinstance(call.peer, MediaPeer)):
+        return False
+    match verb:
+        case "hangup":
+            with call.handling_input():
+                await call.hang_up("client_close")
+        case "accept":
+            phone = _telephone(call)
+            await phone.peer.state.update(fields)
+            await phone.submit(Configure(phone.peer.state.config()))
+            phone.accepted = True
+            phone.peer.clients.one_has_attached.set()
+        case "reject":
+            _telephone(call).refusal = validate(_Rejection, fields).status_code
+            with call.handling_input():
+                await call.hang_up("rejected")
+        case "refer":
+            referral = validate(_Referral, fields)
+            exchange.destinations.require_allowed(referral.target_uri)
+            await _telephone(call).transfer(referral.target_uri, referral.apology)
+        case "keys":
+            await _telephone(call).press(validate(_Keys, fields).keys)
+    return True
 
 
-def _authenticate(carrier: Carrier, connection: HTTPConnection, form: Form) -> None:
-    settings = connection.app.state.settings
-    flag = "--" + carrier.secret_setting.replace("_", "-")
-    if secret := carrier.secret(settings):
-        if carrier.is_genuine(connection, form, secret):
-            return
-        message = f"the signature or token is missing or wrong; check {flag} and --public-url"
-    elif settings.api_key:
-        message = f"a server with a key takes calls from {carrier.name} only if it has {flag}"
-    else:
-        return
-    connection.app.state.metrics.refusals.labels("unverified_carrier").inc()
-    raise WireError("unverified_carrier", message, status=401)
+def _telephone(call: Call) -> PhoneCall:
+    if not isinstance(call.telephone, PhoneCall):
+        raise WireError("not_a_telephone_call", "that is a WebRTC call, which has no line")
+    return call.telephone

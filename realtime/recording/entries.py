@@ -28,9 +28,11 @@ def entry_for(output: outputs.Output) -> Entry | None:
             return {"type": "response_done", "response_id": response_id, "outcome": outcome}
         case Failure(stage, message):
             return {"type": "failure", "stage": stage, "message": message}
-        case notes.Dialled(carrier, carrier_call_id, caller, called):
+        case notes.Dialled(carrier, carrier_call_id, caller, called, outbound):
             ids = {"carrier": carrier, "carrier_call_id": carrier_call_id}
-            return {"type": "caller", "from": caller, "to": called} | ids
+            return {"type": "caller", "from": caller, "to": called, "outbound": outbound} | ids
+        case notes.Transferred(target, outcome):
+            return {"type": "transfer", "to": target, "outcome": outcome}
         case notes.AgentTookCall(name=name):
             return {"type": "agent", "name": name}
     return None

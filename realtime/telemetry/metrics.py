@@ -10,7 +10,7 @@ from antiphon.engine.session import outputs
 
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.2, 1.5, 2.5, 5, 10)
 _REFUSALS = """full busy loading draining invalid_api_key unverified_carrier foreign_origin
-foreign_host""".split()
+foreign_host unverified_sip""".split()
 _STAGES = "asr llm prefill tts duplex overlap session client_event write recording".split()
 _OVERLAPS = "speech_onset interruption backchannel noise answer protected closed commit".split()
 

@@ -42,6 +42,10 @@ class Server:
         async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app)) as client:
             return (await client.get("http://127.0.0.1/health")).json()
 
+    async def post(self, path, **request):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app)) as client:
+            return await client.post(f"http://127.0.0.1{path}", **request)
+
     def metric(self, name, **labels):
         return self.app.state.metrics.registry.get_sample_value(f"antiphon_{name}", labels) or 0
 

@@ -19,6 +19,8 @@ _SOUNDS = (
     r"|ph?f+t*|phew|sigh|ahem|a?h?t?ch(?:oo+|u+h?)|s+h+|ts+k*"
 )
 
+LANGUAGES = ("en", "de", "es", "fr", "pt")
+
 
 @dataclass(frozen=True)
 class Lexicon:
@@ -66,6 +68,8 @@ class Lexicon:
     """Words that lead from such a thing to its value, as in "my address is"."""
     joiners: tuple[str, ...] = ()
     """The names of the marks inside an address. More always follows one."""
+    voicemail: tuple[str, ...] = ()
+    """What an answering machine says, and a person who picks up does not."""
     confirming: str = "Just to confirm, I'll"
     """How the server's read-back of a tool call begins. This and the rest are single phrases."""
     go_ahead: str = "Shall I go ahead?"

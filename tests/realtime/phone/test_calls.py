@@ -1,5 +1,7 @@
 """Telephone calls from stand-ins for the carriers, on virtual time."""
 
+import base64
+
 import anyio
 import httpx
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 from antiphon.engine.llm.base import ToolCall
 from antiphon.realtime.calls.resequencer import Resequencer
+from antiphon.realtime.phone.codecs import open_codec
 from tests.doubles.caller import DONE, TRANSCRIBED, serving
 from tests.doubles.stages import COUNT, Script, ScriptedLlm, replying, tones
 from tests.doubles.virtual_time import InlineCompute, on_virtual_time
@@ -69,6 +72,21 @@ async def test_a_law_is_heard_as_such():
 
 
 @on_virtual_time
+async def test_g722_is_heard_when_telnyx_passes_it_on():
+    script, codec = Script(), open_codec("G722")
+    async with (
+        serving(script, phone_greeting="") as server,
+        server.connect("/v1/phone/telnyx", kind=Carrier) as phone,
+    ):
+        phone.tell("start", media_format={"encoding": "G722", "sample_rate": 16000})
+        for frame in np.pad(tones("hello"), (0, 28_000)).reshape(-1, 320):
+            payload = base64.b64encode(codec.encode(frame)).decode()
+            phone.tell("media", **phone.media(frame) | {"payload": payload})
+        await phone.until("media")
+    assert script.llm.prompt() == [("user", "hello")]
+
+
+@on_virtual_time
 async def test_keys_become_one_turn_at_a_pause_or_at_the_hash_key():
     script = Script()
     async with calling(script) as phone:
@@ -97,7 +115,14 @@ async def test_media_out_of_order_is_sorted_and_lost_media_keeps_its_time():
     whole = await heard(lambda media: media)
     swapped = await heard(lambda m: [*m[:60], m[62], m[60], m[61], m[61], *m[63:]])
     lossy = await heard(lambda media: media[:70] + media[73:])
-    assert np.array_equal(swapped, whole)
+    # Twilio numbers what it sends, so only the timestamps show a loss. They also wander a little.
+    renumbered = await heard(
+        lambda media: [
+            each | {"chunk": str(index), "timestamp": int(each["timestamp"]) + index % 3 * 4}
+            for index, each in enumerate(media[:70] + media[73:])
+        ]
+    )
+    assert np.array_equal(swapped, whole) and abs(len(renumbered) - len(whole)) <= 512
     assert len(lossy) == len(whole) and not np.array_equal(lossy, whole)
 
 

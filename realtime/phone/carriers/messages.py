@@ -1,16 +1,15 @@
 """What a carrier sends on its stream. Twilio's names and Telnyx's differ mostly in their case."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from antiphon.engine.audio.pcm import Encoding
 from antiphon.realtime.calls.agent import Name
 from antiphon.realtime.errors import WireError
 from antiphon.realtime.openai.client_events import read_frame
 from antiphon.realtime.openai.errors import validated
+from antiphon.realtime.phone.codecs import CodecName
 
-RATE = 8_000
 _LARGEST_MESSAGE = 2**19
 
 
@@ -19,8 +18,16 @@ def _named(*names: str, default: Any = None) -> Any:
 
 
 class _MediaFormat(BaseModel):
-    encoding: Literal["audio/x-mulaw", "PCMU", "PCMA"] = "PCMU"
-    rate: Literal[8_000] = _named("sampleRate", "sample_rate", default=RATE)
+    """Telnyx sends the codec of the call itself, unless it is asked for another."""
+
+    encoding: Literal["audio/x-mulaw", "PCMU", "PCMA", "G722"] = "PCMU"
+    rate: int = _named("sampleRate", "sample_rate", default=8_000)
+
+    @model_validator(mode="after")
+    def _rate_fits(self) -> Self:
+        if self.rate not in ((8_000, 16_000) if self.encoding == "G722" else (8_000,)):
+            raise ValueError(f"{self.encoding} does not come at {self.rate} Hz")
+        return self
 
 
 class Start(BaseModel):
@@ -35,8 +42,9 @@ class Start(BaseModel):
     media_format: _MediaFormat = _named("mediaFormat", "media_format", default=_MediaFormat())
 
     @property
-    def encoding(self) -> Encoding:
-        return "alaw" if self.media_format.encoding == "PCMA" else "ulaw"
+    def codec(self) -> CodecName:
+        encoding = self.media_format.encoding
+        return "PCMU" if encoding == "audio/x-mulaw" else encoding
 
 
 class Media(BaseModel):

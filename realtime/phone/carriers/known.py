@@ -33,10 +33,11 @@ class Carrier:
         secret: SecretStr | None = getattr(settings, self.secret_setting)
         return secret.get_secret_value() if secret else None
 
-    def stream_url(self, connection: HTTPConnection) -> str:
-        url = public_url(connection).replace("http", "ws", 1) + self.path
-        secret = self.secret(connection.app.state.settings)
-        return f"{url}?{urlencode({'token': secret})}" if secret and self.token_in_url else url
+    def url(self, base: str, settings: ServerSettings, route: str = "", **query: str) -> str:
+        """One of the carrier's routes on this server, with the proof that it needs in its URL."""
+        if self.token_in_url and (secret := self.secret(settings)):
+            query["token"] = secret
+        return f"{base}{self.path}{route}" + (f"?{urlencode(query)}" if query else "")
 
 
 def public_url(connection: HTTPConnection) -> str:
@@ -49,10 +50,13 @@ def _signed_by_twilio(connection: HTTPConnection, form: Form, auth_token: str) -
     """Twilio signs the URL that it asked for, followed by the form's sorted names and values."""
     offered = connection.headers.get("x-twilio-signature", "").encode()
     options = connection.headers.get("x-twilio-webhooks-signature-settings", "")
+    # An account that has chosen a shared key signs with that, and says so in this header.
+    shared_key: SecretStr | None = connection.app.state.settings.twilio_shared_key
+    key = shared_key.get_secret_value() if options and shared_key else auth_token
     digest = "sha256" if "HMAC_SHA256" in options.upper() else "sha1"
     fields = "".join(name + value for name, value in sorted(set(form.multi_items())))
     for url in _urls_as_signed(connection):
-        signature = hmac.digest(auth_token.encode(), (url + fields).encode(), digest)
+        signature = hmac.digest(key.encode(), (url + fields).encode(), digest)
         if hmac.compare_digest(base64.b64encode(signature), offered):
             return True
     return False
@@ -82,13 +86,18 @@ def _has_telnyx_token(connection: HTTPConnection, form: Form, token: str) -> boo
     return hmac.compare_digest(offered.encode(), token.encode())
 
 
-CARRIERS = (
-    Carrier("twilio", "twilio_auth_token", _signed_by_twilio, {}, token_in_url=False),
-    Carrier(
-        "telnyx",
-        "telnyx_token",
-        _has_telnyx_token,
-        {"bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU"},
-        token_in_url=True,
-    ),
+TWILIO = Carrier("twilio", "twilio_auth_token", _signed_by_twilio, {}, token_in_url=False)
+TELNYX = Carrier(
+    "telnyx",
+    "telnyx_token",
+    _has_telnyx_token,
+    {
+        "codec": "PCMU",
+        "bidirectionalMode": "rtp",
+        "bidirectionalCodec": "PCMU",
+        # Telnyx would otherwise answer a hang-up by connecting the caller anew.
+        "enableReconnect": "false",
+    },
+    token_in_url=True,
 )
+CARRIERS = (TWILIO, TELNYX)

@@ -1,0 +1,119 @@
+"""How an outbound call opens: it waits for the "hello", and finds out who has picked up.
+
+A person is greeted at their first pause, as quickly as any turn is answered. A recording can pause
+too, so the words are watched until one reply has been heard out. If they give a machine away, the
+assistant falls silent, waits for the beep and leaves its message.
+"""
+
+import math
+from dataclasses import replace
+
+import anyio
+
+from antiphon.engine.audio.pcm import PcmDecoder
+from antiphon.engine.audio.tones import BeepFinder
+from antiphon.engine.config import TurnDetection
+from antiphon.engine.session import commands, outputs
+from antiphon.engine.turns import voicemail
+from antiphon.realtime.phone.call import PhoneCall
+
+_LISTENING = TurnDetection(semantic=False, silence_s=0.35, create_response=False)
+"""A greeting is seldom a question, and waiting to see whether it is finished would feel slow."""
+_HELLO_S = 3
+"""Somebody who picks up and says nothing is greeted after this long."""
+_UNSURE_S = 1.5
+_NO_BEEP_S = 4
+_LONGEST_OPENING_S = 90
+_POLL_S = 0.02
+
+
+class Pickup:
+    def __init__(self, phone: PhoneCall, greeting: str | None, message: str | None) -> None:
+        """Without a greeting the model speaks first. Without a message none is left."""
+        self._phone = phone
+        self._greeting = greeting
+        self._message = message
+        self._beeps = BeepFinder()
+        self._words = ""
+        self._spoken_s = 0.0
+        self._began_at_s: dict[str, float] = {}
+        """Where each stretch of speech began, until its transcript has come."""
+        self._quiet_since = anyio.current_time()
+        self._replied = False
+        self._is_machine = False
+        self._beeped = False
+
+    async def run(self) -> None:
+        phone = self._phone
+        phone.peer.listeners.append(self._on_output)
+        phone.on_audio = self._on_audio
+        await self._only_listen()
+        await phone.connect()
+        self._quiet_since = anyio.current_time()
+        with anyio.move_on_after(_LONGEST_OPENING_S):
+            # Either verdict can turn out to be wrong, and the other is then tried.
+            while not (await self._talk_to_person() or await self._wait_for_machine()):
+                pass
+        phone.peer.listeners.remove(self._on_output)
+        phone.on_audio = None
+        if self._is_machine:
+            await phone.submit(commands.ClearInput(unanswered=True))
+            await phone.call.hang_up_after_playback("voicemail", self._message)
+        else:
+            await phone.submit(commands.Configure(phone.peer.state.config()))
+
+    async def _talk_to_person(self) -> bool:
+        """Returns whether a reply was heard out with no sign of a machine."""
+        while not (self._is_machine or self._quiet_s() >= self._patience_s()):
+            await anyio.sleep(_POLL_S)
+        if not self._is_machine:
+            await self._phone.submit(commands.Configure(self._phone.peer.state.config()))
+            await self._phone.submit(commands.Respond(say=self._greeting))
+        self._replied = False
+        while not (self._is_machine or self._replied):
+            await anyio.sleep(_POLL_S)
+        return not self._is_machine
+
+    async def _wait_for_machine(self) -> bool:
+        """Returns whether it is now recording. A person who waits for us asks who is there."""
+        await self._only_listen()
+        await self._phone.submit(commands.ClearOutput())
+        await self._phone.submit(commands.ClearInput(unanswered=True))
+        self._began_at_s.clear()
+        while self._is_machine and not (self._beeped or self._quiet_s() >= _NO_BEEP_S):
+            await anyio.sleep(_POLL_S)
+        return self._is_machine
+
+    async def _only_listen(self) -> None:
+        config = replace(self._phone.peer.state.config(), turn_detection=_LISTENING)
+        await self._phone.submit(commands.Configure(config))
+
+    def _quiet_s(self) -> float:
+        return -math.inf if self._began_at_s else anyio.current_time() - self._quiet_since
+
+    def _patience_s(self) -> float:
+        if not self._words:
+            return _HELLO_S
+        return _UNSURE_S if voicemail.is_long_winded(self._words, self._spoken_s) else 0
+
+    def _on_output(self, output: outputs.Output) -> None:
+        match output:
+            case outputs.SpeechStarted(item_id, at_s):
+                self._began_at_s[item_id] = at_s
+            case outputs.SpeechStopped(item_id, _, voice_end_s):
+                self._spoken_s += voice_end_s - self._began_at_s.get(item_id, voice_end_s)
+            case outputs.Transcribed(item):
+                self._began_at_s.pop(item.id, None)
+                if item.text:
+                    self._quiet_since = anyio.current_time()
+                    self._words = f"{self._words} {item.text}".strip()
+                    self._is_machine = self._beeped or voicemail.is_recorded(self._words)
+            case outputs.ResponseDone(outcome="completed"):
+                self._replied = not self._began_at_s
+
+    def _on_audio(self, audio: commands.AppendAudio) -> None:
+        samples = PcmDecoder(audio.format.encoding).decode(audio.data)
+        if hertz := self._beeps.push(samples, audio.format.rate):
+            has_spoken = bool(self._words or self._began_at_s)
+            if self._is_machine or (has_spoken and voicemail.is_no_ringing(hertz)):
+                self._is_machine = self._beeped = True

@@ -1,0 +1,237 @@
+"""One call's line over SIP: its audio, changes to it, its transfer and its end."""
+
+import asyncio
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+import anyio
+from aiosipua import SipMessage
+from anyio.abc import TaskGroup
+
+from antiphon.engine.audio.pcm import Samples
+from antiphon.realtime.calls.call import Call
+from antiphon.realtime.calls.notes import Dialled
+from antiphon.realtime.calls.peer import EndReason
+from antiphon.realtime.phone.line import Hold, Key, LineEvent, LineFailure, NotConnected, Receive
+from antiphon.realtime.phone.sip.endpoint import Endpoint, Incoming, number_of
+from antiphon.realtime.phone.sip.leg import Leg
+from antiphon.realtime.phone.sip.media import Media
+from antiphon.realtime.phone.sip.sdp import Negotiation, terms_in
+from antiphon.realtime.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 1_500
+"""RTP cannot be slowed down, so packets are dropped if the session falls 30 s behind."""
+_GOODBYE_S = 4
+_FAILURES: dict[int, NotConnected] = {
+    486: "busy",
+    600: "busy",
+    408: "no_answer",
+    480: "no_answer",
+    487: "no_answer",
+    403: "declined",
+    603: "declined",
+    607: "declined",
+}
+
+
+def failure_of(status: int) -> LineFailure:
+    return LineFailure(_FAILURES.get(status, "unreachable"), f"SIP status {status}")
+
+
+class SipLine(ABC):
+    """The part that does not depend on who called whom. `setup.py` has the rest."""
+
+    parameters: Mapping[str, str] = {}
+    sip_headers: Sequence[tuple[str, str]] = ()
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        leg: Leg,
+        dialled: Dialled,
+        settings: ServerSettings,
+        tasks: TaskGroup,
+    ) -> None:
+        """`tasks` is for transactions, which may outlast the line."""
+        self.dialled = dialled
+        self.leg = leg
+        self.released = anyio.Event()
+        self._endpoint = endpoint
+        self._settings = settings
+        self._tasks = tasks
+        self._arrived = asyncio.Queue[LineEvent | None]()
+        """None follows the last."""
+        self._media = Media(self._report)
+        self._negotiation: Negotiation | None = None
+        self._is_up = False
+        self._end: EndReason | None = None
+        """Set once the far end has left."""
+        self._transfer_status: int | None = None
+        self._transfer_news = anyio.Event()
+
+    # The `Line`.
+
+    @property
+    def rate(self) -> int:
+        return self._media.rate
+
+    @abstractmethod
+    async def connect(self) -> None: ...
+
+    async def carry(self, call: Call, receive: Receive) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._media.keep_sending)
+            while event := await self._arrived.get():
+                await receive(event)
+            tasks.cancel_scope.cancel()
+        call.end(self._end or "disconnected")
+
+    async def hang_up(self, refusal: int) -> None:
+        try:
+            self._media.close()
+            # A far end that has gone silent must not hold up a shutdown.
+            with anyio.move_on_after(_GOODBYE_S):
+                await (self._say_bye() if self._is_up else self._call_off(refusal))
+        finally:
+            self.released.set()
+
+    async def transfer(self, target: str) -> None:
+        """The far end calls the target itself, and tells us how that goes."""
+        server = self._settings.sip_server
+        if not target.startswith("sip:"):
+            target = f"sip:{target}@{server}" if server else f"tel:{target}"
+        self._transfer_status, self._transfer_news = 0, anyio.Event()
+        headers = {"Refer-To": f"<{target}>", "Referred-By": f"<{self.leg.dialog.local_uri}>"}
+        try:
+            status = (await self.leg.request("REFER", headers)).status_code
+            if status < 300:
+                with anyio.move_on_after(self._settings.ring_s):
+                    await self._transfer_news.wait()
+            status = self._transfer_status or (408 if status < 300 else status)
+        finally:
+            self._transfer_status = None
+        if status >= 300:
+            raise failure_of(status)
+
+    def press(self, keys: str) -> bool:
+        return self._media.press(keys)
+
+    def send_frame(self, frame: Samples) -> None:
+        self._media.queue(frame)
+
+    def send_mark(self, name: str) -> None:
+        self._media.queue(name)
+
+    def clear(self) -> None:
+        self._media.clear()
+
+    # The far end's requests.
+
+    def take(self, incoming: Incoming) -> None:
+        request, dialog = incoming.request, self.leg.dialog
+        if number_of(request) <= dialog.remote_cseq:
+            return incoming.refuse(500)
+        dialog.remote_cseq = number_of(request)
+        match request.method:
+            case "INVITE" | "UPDATE":
+                return self._change(incoming)
+            case "BYE":
+                self._is_up = False
+                # Many carriers hang up on us as soon as they have taken a transfer over.
+                self._transfer_ended(200)
+                self._leave("client_close" if self._transfer_status is None else "transferred")
+            case "NOTIFY":
+                if status := re.match(r"\s*SIP/2\.0 ([2-6]\d\d)", request.text):
+                    self._transfer_ended(int(status[1]))
+            case "INFO":
+                if key := re.search(r"Signal *= *([0-9*#A-D])\s", request.text + "\n"):
+                    self._report(Key(key[1]))
+            case "OPTIONS":
+                pass
+            case _:
+                # That includes REFER: nobody on a call can make this server dial.
+                return incoming.refuse(405)
+        incoming.respond(200)
+        return None
+
+    def _change(self, incoming: Incoming) -> None:
+        """Hold, a new address or codec, or just a check that the call is alive."""
+        request = incoming.request
+        if not (self._is_up and self._negotiation):
+            return incoming.refuse(500)
+        try:
+            sdp = self._reply_to(request)
+        except ValueError as error:
+            log.warning("a change to the call was refused: %r", str(error)[:200])
+            return incoming.refuse(488)
+        self.leg.follow(request)
+        if request.method == "UPDATE":
+            incoming.respond(200, sdp if request.body else "")
+        else:
+            self._accept(incoming, sdp)
+        return None
+
+    def _reply_to(self, request: SipMessage) -> str:
+        """An answer to its offer. If it has none, we offer, and its ACK answers."""
+        assert self._negotiation
+        if not request.body:
+            return self._negotiation.offer()
+        answer = self._negotiation.answer(request.text)
+        self._agree(request)
+        return answer
+
+    def _accept(self, invite: Incoming, sdp: str) -> None:
+        acknowledged = invite.finish(200, sdp)
+
+        async def take_ack() -> None:
+            try:
+                if (ack := await acknowledged()) is None:
+                    raise ValueError("it was not acknowledged")
+                if not invite.request.body:
+                    self._agree(ack)
+            except ValueError as error:
+                if not self.released.is_set():
+                    log.warning("the call's set-up failed: %r", str(error)[:200])
+                    self._leave("disconnected")
+
+        self._tasks.start_soon(take_ack)
+
+    def _agree(self, message: SipMessage) -> None:
+        """Raises ValueError."""
+        terms = terms_in(message.text)
+        if (":" in terms.address[0]) != (":" in self._endpoint.bound[0]):
+            raise ValueError("the audio is on another version of IP")
+        # The first proxy notes where a request really came from, in the last Via.
+        origin = message.via[-1].received or ""
+        self._media.agree(terms, (self.leg.peer[0], origin))
+        self._report(Hold(terms.on_hold))
+
+    async def _open_media(self) -> Negotiation:
+        port = await self._media.open(self._endpoint.bound[0], *self._settings.sip_rtp_ports)
+        self._negotiation = Negotiation((self._endpoint.address_for(self.leg.peer)[0], port))
+        return self._negotiation
+
+    def _transfer_ended(self, status: int) -> None:
+        if self._transfer_status == 0:
+            self._transfer_status = status
+            self._transfer_news.set()
+
+    def _report(self, event: LineEvent) -> None:
+        if self._arrived.qsize() < _MOST_WAITING:
+            self._arrived.put_nowait(event)
+
+    def _leave(self, reason: EndReason) -> None:
+        self._end = self._end or reason
+        self._arrived.put_nowait(None)
+
+    async def _say_bye(self) -> None:
+        self._is_up = False
+        await self.leg.request("BYE")
+
+    @abstractmethod
+    async def _call_off(self, refusal: int) -> None:
+        """Stops the ringing, if it is still going on."""
