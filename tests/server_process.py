@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import random
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -30,8 +32,22 @@ class ServerProcess:
         return self.log_path.read_text()
 
 
+def free_port():
+    """A number that is free for both TCP and UDP, for a program that cannot pick its own."""
+    while True:
+        with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+            # Below the ports that the system hands out, so that none takes it meanwhile.
+            address = ("127.0.0.1", random.SystemRandom().randrange(21_000, 32_000, 2))
+            with contextlib.suppress(OSError):
+                tcp.bind(address)
+                udp.bind(address)
+                return address[1]
+
+
 @contextlib.contextmanager
-def server_process(*flags, env=None, command=("-m", "antiphon.cli", "serve"), timeout_s=550):
+def server_process(
+    *flags, env=None, command=("-m", "antiphon.cli", "serve"), timeout_s=550, launcher=()
+):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("ANTIPHON_")}
     # On a large machine the server would otherwise fetch Parakeet. A flag still wins.
     if "--profile" not in flags:
@@ -40,7 +56,7 @@ def server_process(*flags, env=None, command=("-m", "antiphon.cli", "serve"), ti
         log_path = Path(folder) / "server.log"
         with log_path.open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, *command, "--port", "0", *map(str, flags)],
+                [*launcher, sys.executable, *command, "--port", "0", *map(str, flags)],
                 stdout=log,
                 stderr=log,
                 env=inherited | (env or {}),

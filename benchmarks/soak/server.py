@@ -23,6 +23,7 @@ from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry import logs
 from antiphon.realtime.telemetry.metrics import Metrics
 from benchmarks.soak.stages import open_scripted
+from tests.server_process import free_port
 
 _TIMER_S = 0.05
 
@@ -101,7 +102,8 @@ def main(models: str, silero: bool, slots: int, workers: int, folder: Path) -> N
     logs.configure("info", "text")
     # Dropped duplex calls wait this long, so it is also how long the server takes to settle.
     settings = ServerSettings(
-        port=0,
+        port=(port := free_port()),
+        sip_port=port,
         workers=workers,
         max_sessions=slots,
         refuse_when_busy=False,

@@ -16,9 +16,9 @@ from antiphon.clients.evaluation import load_clips, voice_clips
 from antiphon.clients.evaluation.clips import STOCK_LINES
 from antiphon.engine.audio.pcm import Samples
 from benchmarks.soak.harness import print_table, running_server
-from benchmarks.ways_in.callers import WAYS
+from benchmarks.ways_in import WAYS
 from tests.doubles.stages import tones
-from tests.server_process import server_process
+from tests.server_process import free_port, server_process
 
 TARGET = 1.15
 _TURN_S = 6
@@ -53,7 +53,8 @@ async def cpu_shares(ways: list[str], seconds: float) -> dict[str, float]:
 
 async def run(ways: list[str], requests: tuple[Path, ...], limit: int, cpu_s: float) -> None:
     times: dict[str, list[float]] = {way: [] for way in ways}
-    with server_process("--phone-greeting", "") as server:
+    port = free_port()
+    with server_process("--phone-greeting", "", "--port", port, "--sip-port", port) as server:
         lines = (STOCK_LINES["requests"] * 2)[:limit]
         clips = load_clips(requests, limit) or await voice_clips(server.http_url, lines)
         for clip in clips:
@@ -91,7 +92,7 @@ async def run(ways: list[str], requests: tuple[Path, ...], limit: int, cpu_s: fl
     multiple=True,
     type=click.Choice([way for way in WAYS if way != "realtime"]),
     # Telnyx runs the same code as Twilio.
-    default=("live", "twilio", "webrtc"),
+    default=("live", "twilio", "sip", "webrtc"),
     show_default=True,
     help="What to measure beside the Realtime WebSocket.",
 )

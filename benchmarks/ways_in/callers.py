@@ -4,8 +4,7 @@ import asyncio
 import base64
 import json
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
-from functools import partial
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import anyio
@@ -58,7 +57,8 @@ class Caller:
         return np.pad(chunk, (0, size - len(chunk)))
 
     def play(self, audio: Samples, rate: int) -> None:
-        start = max(anyio.current_time(), self.played[-1].end if self.played else 0)
+        now = asyncio.get_running_loop().time()
+        start = max(now, self.played[-1].end if self.played else 0)
         self.played.append(Sound(start, start + len(audio) / rate, audio))
 
     def flush(self) -> None:
@@ -213,8 +213,8 @@ class WebRtcCaller(Caller):
         self.channel = self.connection.createDataChannel(label)
         self.channel.on("message", lambda text: self.events.append(json.loads(text)))
 
-    async def offer(self) -> str:
-        negotiation.bind_to(self.connection, ["127.0.0.1"])
+    async def offer(self, host: str = "127.0.0.1") -> str:
+        negotiation.bind_to(self.connection, [host])
         await self.connection.setLocalDescription()
         return self.connection.localDescription.sdp
 
@@ -236,18 +236,9 @@ class WebRtcCaller(Caller):
 
 
 @asynccontextmanager
-async def webrtc(url: str) -> AsyncIterator[Caller]:
+async def webrtc(url: str, host: str = "127.0.0.1") -> AsyncIterator[Caller]:
     async with aclosing(WebRtcCaller()) as caller, httpx.AsyncClient(trust_env=False) as http:
         calls = url.replace("ws", "http", 1) + "/v1/realtime/calls"
-        response = await http.post(calls, content=await caller.offer(), timeout=60)
+        response = await http.post(calls, content=await caller.offer(host), timeout=60)
         await caller.accept(response.raise_for_status().text)
         yield caller
-
-
-WAYS: dict[str, Callable[[str], AbstractAsyncContextManager[Caller]]] = {
-    "realtime": realtime,
-    "live": live,
-    "twilio": partial(telephone, "twilio"),
-    "telnyx": partial(telephone, "telnyx"),
-    "webrtc": webrtc,
-}

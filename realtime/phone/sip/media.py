@@ -64,6 +64,8 @@ class Media(asyncio.DatagramProtocol):
         raise LineFailure("unreachable", "none of --sip-rtp-ports is free")
 
     def close(self) -> None:
+        # The line and its media would otherwise keep each other in memory.
+        self._report = lambda event: None
         if self._transport:
             self._transport.close()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from benchmarks.ways_in.callers import WAYS
+from benchmarks.ways_in import WAYS
 from tests.realtime.conftest import no_unexpected_traceback
 
 __all__ = ["no_unexpected_traceback"]

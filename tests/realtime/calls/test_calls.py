@@ -8,15 +8,16 @@ import pytest
 import soundfile
 import soxr
 
-from benchmarks.ways_in.callers import WAYS
+from benchmarks.ways_in import WAYS
 from tests.doubles.stages import Script, tones, words_in
 from tests.realtime.recording.test_call_records import recording_to, the_recording
 from tests.realtime.sockets import eventually, serving
+from tests.server_process import free_port
 
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("way", ["realtime", "live", "twilio", "webrtc"])
+@pytest.mark.parametrize("way", ["realtime", "live", "twilio", "sip", "webrtc"])
 async def test_a_call_is_counted_and_recorded_and_then_freed_without_a_collection(way, tmp_path):
     script, chats = Script(), weakref.WeakValueDictionary()
 
@@ -27,7 +28,8 @@ async def test_a_call_is_counted_and_recorded_and_then_freed_without_a_collectio
     script.llm.open = open_chat
     gc.disable()
     try:
-        async with serving(script, phone_greeting="", **recording_to(tmp_path)) as server:
+        ports = dict.fromkeys(("port", "sip_port"), free_port())
+        async with serving(script, phone_greeting="", **ports, **recording_to(tmp_path)) as server:
             async with WAYS[way](server.url) as caller:
                 await caller.first_sound(after=await caller.say(tones("hello", 24_000)))
                 assert chats and server.metric("sessions") == 1

@@ -5,7 +5,7 @@ import pytest
 
 from antiphon.demos import clinic_agent
 from antiphon.engine.llm.base import ToolCall
-from benchmarks.ways_in.callers import WAYS
+from benchmarks.ways_in import WAYS
 from tests.doubles.stages import replying, tones
 from tests.realtime.sockets import eventually, serving
 

@@ -1,0 +1,1 @@
+"""Bookings by SIP and by WebRTC, over a network that loses and reorders packets."""

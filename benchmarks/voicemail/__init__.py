@@ -1,0 +1,1 @@
+"""How well an outbound call tells a person from a machine."""
