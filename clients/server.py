@@ -1,5 +1,6 @@
 """A server's addresses, and requests to it over HTTP."""
 
+import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -77,11 +78,16 @@ async def post(
     endpoint = parts._replace(
         scheme=parts.scheme.replace("ws", "http"), path=parts.path.removesuffix("duplex") + route
     ).geturl()
+    # It trusts the same certificates as a call's WebSocket does.
+    client = httpx.AsyncClient(
+        timeout=timeout_s, trust_env=not is_local(url), verify=ssl.create_default_context()
+    )
     try:
-        async with httpx.AsyncClient(timeout=timeout_s, trust_env=not is_local(url)) as http:
+        async with client as http:
             reply = await http.post(endpoint, json=body, headers=authorization(api_key))
     except httpx.HTTPError as error:
-        cause = "is `antiphon serve` running?" if type(error) is httpx.ConnectError else repr(error)
+        refused = type(error) is httpx.ConnectError and "SSL" not in str(error)
+        cause = "is `antiphon serve` running?" if refused else repr(error)
         raise ConnectionFailed(f"cannot reach {address(url)}: {cause}") from error
     if reply.status_code == 401:
         raise ServerError(KEY_REFUSED, "invalid_api_key")

@@ -123,6 +123,6 @@ async def run(turns: int, real_models: bool) -> None:
     print_table(("Turns", "Commit to audio, median ms", "Slowest, ms", "CPU a turn, ms"), rows)
     print(
         f"Late turns take {median_ms(late) / median_ms(early):.2f} times as long as early ones, "
-        f"and {median_ms(late) / median_ms(alongside):.2f} times the new call's (target 1.2). "
+        f"and {median_ms(late) / median_ms(alongside):.2f} times the new call's (target 1.15). "
         f"History: {words:,} words. Models: {'real' if real_models else 'scripted'}.\n"
     )

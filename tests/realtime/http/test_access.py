@@ -18,12 +18,15 @@ from pydantic import SecretStr
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
 from antiphon.cli.serve import serve as serve_command
+from antiphon.clients import ConnectionFailed, synthesize
 from antiphon.engine.errors import InvalidInput, SetupError
+from antiphon.engine.tts.speaker import Speaker
 from antiphon.realtime.openai.client_secrets import ClientSecrets
 from antiphon.realtime.server import serve
 from antiphon.realtime.settings import ServerSettings
 from tests.doubles.caller import DUPLEX, GA
 from tests.doubles.stages import Script, ScriptedLlm
+from tests.engine.tts.doubles import HummingVoice
 from tests.realtime.sockets import BETA, OLD_DUPLEX, data_url, dial, eventually, serving
 
 pytestmark = pytest.mark.anyio
@@ -178,6 +181,19 @@ async def test_a_call_over_tls(tmp_path):
             assert (await caller.reply(modalities=["text"]))["status"] == "completed"
         with pytest.raises((InvalidMessage, OSError)):
             await handshake(server)
+
+
+async def test_the_client_names_an_unknown_certificate_and_can_be_told_to_trust_it(
+    tmp_path, monkeypatch
+):
+    certificate = self_signed(tmp_path / "server.pem")
+    script = Script(voice=Speaker([HummingVoice()], ServerSettings()))
+    async with serving(script, tls_cert=certificate) as server:
+        url = f"wss://127.0.0.1:{server.port}"
+        with pytest.raises(ConnectionFailed, match="CERTIFICATE_VERIFY_FAILED"):
+            await synthesize(url, "Hello.")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert len(await synthesize(url, "Hello."))
 
 
 async def test_an_unusable_certificate_or_port_stops_the_start_with_its_cause(tmp_path):
