@@ -28,9 +28,9 @@ _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
 _ALWAYS_ADMITTED = 2
 _NEW_FOR_S = 0.75
-_EXTRA_FOR_NEW_CALL = 2.0
+_BURST_WEIGHT = 2.4
 """Callers who dial together also finish their first sentences together, and the last waits for
-all the others' answers. So each counts for this many more calls, which keeps that under 1.5 s."""
+all the others' answers. Judging a burst as this many times its calls keeps that under 1.5 s."""
 
 
 class Shedding(IntEnum):
@@ -89,7 +89,7 @@ class Load:
         if len(active) < _ALWAYS_ADMITTED:
             return Shedding.NOTHING
         new = sum(share.joined_at > self.now() - _NEW_FOR_S for share in active)
-        needed = (len(active) + 1 + new * _EXTRA_FOR_NEW_CALL) * cost / self._lanes
+        needed = max(len(active) + 1, (new + 1) * _BURST_WEIGHT) * cost / self._lanes
         return next((level for limit, level in _SHED_ABOVE if needed > limit), Shedding.NOTHING)
 
     def join(self) -> "Share":

@@ -114,7 +114,7 @@ def test_fewer_calls_are_admitted_in_a_burst_than_one_after_another():
             clock.at += apart_s
         return 12
 
-    assert (admitted(0), admitted(1.6)) == (3, 8)
+    assert (admitted(0), admitted(0.5), admitted(1.6)) == (3, 8, 8)
 
 
 def test_a_short_call_costs_its_work_over_its_whole_length():
