@@ -12,7 +12,7 @@ from typing import Protocol, runtime_checkable
 from antiphon.engine.compute import Due
 from antiphon.engine.config import SessionConfig
 from antiphon.engine.jobs import Jobs
-from antiphon.engine.llm.base import ChatRequest, Message, ToolCall, Usage
+from antiphon.engine.llm.base import ChatPart, ChatRequest, Message
 from antiphon.engine.tts.speech import SpeechChunk
 from antiphon.engine.turns.signals import Decision, Floor, Heard, OnInterruption, Step, Unit
 
@@ -30,7 +30,7 @@ __all__ = [
     "Unit",
 ]
 
-ReplyPart = str | SpeechChunk | ToolCall | Usage
+ReplyPart = ChatPart | SpeechChunk
 WriteReply = Callable[[ChatRequest, Due], AsyncGenerator[ReplyPart]]
 
 

@@ -19,7 +19,16 @@ from datetime import datetime, tzinfo
 from typing import Protocol, runtime_checkable
 
 from antiphon.engine.compute import Due
-from antiphon.engine.forms import answers, checking, filling, informing, planning, requests, wording
+from antiphon.engine.forms import (
+    answers,
+    checking,
+    filling,
+    informing,
+    planning,
+    progress,
+    requests,
+    wording,
+)
 from antiphon.engine.forms.claims import Standing
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.reader.reading import Reader
@@ -30,6 +39,7 @@ from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.llm.base import (
     Chat,
     ChatModel,
+    ChatPart,
     ChatRequest,
     PromptLimit,
     Suggester,
@@ -38,7 +48,7 @@ from antiphon.engine.llm.base import (
     Usage,
 )
 
-Parts = AsyncGenerator[str | ToolCall | Usage]
+Parts = AsyncGenerator[ChatPart]
 
 _MOST_PROPOSALS = 8
 _MOST_READ_AHEAD = 6
@@ -200,6 +210,9 @@ class ClerkChat:
         usage = Usage()
         written: list[ToolCall] = []
         said = ""
+        model_chooses = bool(move.write) or (move.talk and not self._leads)
+        if call.forms and not model_chooses:
+            yield await progress.of_move(call, move, self._leads)
         if move.talk or move.write:
             async with aclosing(self._from_model(call, move)) as parts:
                 async for part in parts:
@@ -207,11 +220,13 @@ class ClerkChat:
                         written.append(part)
                     elif isinstance(part, Usage):
                         usage = part
-                    elif part:
+                    elif isinstance(part, str) and part:
                         said = part
                         yield part
-            if move.write or not self._leads:
-                move = await checking.review(call, written)
+        if model_chooses:
+            move = await checking.review(call, written)
+            if call.forms:
+                yield await progress.of_move(call, move, self._leads)
         if move.proposal:
             self._proposals[move.say] = move.proposal
             if len(self._proposals) > _MOST_PROPOSALS:

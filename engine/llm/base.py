@@ -129,11 +129,30 @@ class Usage:
     hit_limit: bool = False
 
 
+@dataclass(frozen=True)
+class FormField:
+    label: str
+    value: str | None
+    """As it is said, or None while it is missing."""
+
+
+@dataclass(frozen=True)
+class FormState:
+    """The form that a reply is about. Only the clerk reports one, and a back end need not."""
+
+    status: Literal["filling", "confirming", "ready", "closed"]
+    tool: str | None = None
+    fields: tuple[FormField, ...] = ()
+
+
+ChatPart = str | ToolCall | Usage | FormState
+
+
 class Chat(Protocol):
     """One conversation's use of a model. Each request carries the whole history, so a withdrawn
     draft or a truncated reply needs no undoing: the next request simply lacks it."""
 
-    def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[str | ToolCall | Usage]:
+    def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[ChatPart]:
         """Yields the text as it is written, then any tool calls, then the usage."""
 
     async def prepare(self, request: ChatRequest, due: Due) -> str | None:

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from antiphon.engine.compute import Due
-from antiphon.engine.llm.base import Chat, ChatRequest, Suggester, ToolCall, Usage
+from antiphon.engine.llm.base import Chat, ChatPart, ChatRequest, Suggester, ToolCall, Usage
 from antiphon.engine.llm.embedded.model import EmbeddedModel
 
 
@@ -51,9 +51,7 @@ class PairedChat:
         first = self.calling if request.allowed_tools else self.speaking
         return await first.completeness(request, due)
 
-    async def generate(
-        self, request: ChatRequest, due: Due
-    ) -> AsyncGenerator[str | ToolCall | Usage]:
+    async def generate(self, request: ChatRequest, due: Due) -> AsyncGenerator[ChatPart]:
         may_call = request.must_call or (self.has_tool_format and bool(request.allowed_tools))
         async with aclosing(self.calling.generate(request, due)) as choice:
             first = await anext(choice) if may_call else ""

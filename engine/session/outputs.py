@@ -6,7 +6,7 @@ from typing import Literal
 
 from antiphon.engine.audio.pcm import Samples
 from antiphon.engine.jobs import Failure
-from antiphon.engine.llm.base import Usage
+from antiphon.engine.llm.base import FormState, Usage
 from antiphon.engine.session.history.items import Item
 from antiphon.engine.tts.speech import Word
 
@@ -146,6 +146,12 @@ class AudioDelta(Report):
 @dataclass(frozen=True)
 class TextDelta(Report):
     text: str
+    response_id: str
+
+
+@dataclass(frozen=True)
+class FormUpdated(Report):
+    form: FormState
     response_id: str
 
 

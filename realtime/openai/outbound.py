@@ -137,6 +137,10 @@ class Outbound:
                 yield {"type": "server_tool.called", "response_id": response_id, **made}
             case notes.ServerToolAnswered(call_id):
                 yield {"type": "server_tool.done", "call_id": call_id}
+            case outputs.FormUpdated(form, response_id):
+                fields = [{"label": each.label, "value": each.value} for each in form.fields]
+                shown = {"name": form.tool, "status": form.status, "fields": fields}
+                yield {"type": "form.updated", "response_id": response_id, **shown}
             case outputs.TurnTiming(response_id, stages):
                 times = {f"{stage}_ms": _ms(seconds) for stage, seconds in stages.items()}
                 total = {"total_ms": sum(times.values()), "stages": times}

@@ -22,7 +22,7 @@ from antiphon.engine.config import ReplySettings
 from antiphon.engine.duplex.base import ReplyPart
 from antiphon.engine.errors import StageError
 from antiphon.engine.jobs import Failure, Job
-from antiphon.engine.llm.base import ToolCall, Usage
+from antiphon.engine.llm.base import FormState, ToolCall, Usage
 from antiphon.engine.session.context import SessionContext
 from antiphon.engine.session.speaking.playback import Playback
 from antiphon.engine.tts.speech import SpeechChunk, SpeechOptions
@@ -88,6 +88,8 @@ class Generation:
         """All that the model has written, spoken yet or not."""
         self.tool_calls: list[ToolCall] = []
         """The tool calls that have not gone to the client yet."""
+        self.form: FormState | None = None
+        """News of the open form that has not gone to the client yet."""
         self.usage = Usage()
         self.failure: Failure | None = None
         self.began_at = context.now()
@@ -201,7 +203,7 @@ class Generation:
                 if isinstance(part, Usage):
                     # A client that sets a limit of its own expects a reply to be cut by it.
                     empty = empty and not (part.hit_limit and self.settings.max_tokens)
-                elif not isinstance(part, str) or part.strip():
+                elif part.strip() if isinstance(part, str) else not isinstance(part, FormState):
                     empty = False
                 yield part
         if empty:
@@ -271,6 +273,8 @@ class Generation:
                 self.text += part
             case ToolCall():
                 self.tool_calls.append(part)
+            case FormState():
+                self.form = part
             case Usage():
                 self.usage = part
             case SpeechChunk() if self.settings.spoken:

@@ -56,6 +56,7 @@ class Response:
         tool_calls = [] if self.playback.held else generation.take_tool_calls()
         if tool_calls:
             self.playback.send_early()
+        self._send_form()
         self._send_audio()
         self._send_text()
         self._send_tool_calls(tool_calls)
@@ -74,6 +75,11 @@ class Response:
         self._finish_message("completed" if outcome == "completed" else "incomplete", heard_s)
         done = outputs.ResponseDone(self.id, outcome, generation.usage, generation.failure)
         self._context.emit(done)
+
+    def _send_form(self) -> None:
+        if form := self.generation.form:
+            self.generation.form = None
+            self._context.emit(outputs.FormUpdated(form, self.id))
 
     def _send_audio(self) -> None:
         emit = self._context.emit

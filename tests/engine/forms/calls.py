@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from antiphon.engine.compute import at_once
 from antiphon.engine.forms.clerk import Clerk
-from antiphon.engine.llm.base import ChatRequest, Tool, ToolCall, Usage
+from antiphon.engine.llm.base import ChatRequest, FormState, Tool, ToolCall, Usage
 from antiphon.engine.session.history.conversation import as_messages
 from antiphon.engine.session.history.items import Item
 
@@ -104,6 +104,7 @@ class Call:
         self.model.parts = parts or ["Okay."]
         request = replace(self.request, messages=as_messages(self.items))
         written = [part async for part in self._chat.generate(request, at_once)]
+        self.form = next((part for part in written if isinstance(part, FormState)), None)
         said = "".join(part for part in written if isinstance(part, str))
         calls = [part for part in written if isinstance(part, ToolCall)]
         self.add("assistant", said)
