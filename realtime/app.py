@@ -41,6 +41,7 @@ from antiphon.realtime.openai.websocket import serve_relayed, serve_socket
 from antiphon.realtime.phone.carriers.routes import carrier_paths, carrier_routes
 from antiphon.realtime.phone.opening import open_telephones
 from antiphon.realtime.phone.routes import phone_routes
+from antiphon.realtime.recording import routes as recordings
 from antiphon.realtime.rest import routes as rest
 from antiphon.realtime.settings import ServerSettings
 from antiphon.realtime.telemetry.metrics import Metrics
@@ -88,6 +89,7 @@ def create_app(
         *carrier_routes(),
         *webrtc.ROUTES,
         *rest.ROUTES,
+        *recordings.ROUTES,
         *page_routes(),
     ]
     origins = [origin.rstrip("/").lower() for origin in settings.allow_origins]

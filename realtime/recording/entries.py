@@ -17,7 +17,7 @@ def entry_for(output: outputs.Output) -> Entry | None:
         case outputs.ItemDone(item) | outputs.OutputDone(item):
             return _of_item(item)
         case outputs.ItemTruncated(item, heard_s):
-            heard = {"text": item.text, "heard_s": round(heard_s, 3)}
+            heard = {"text": item.text, "heard_s": round(heard_s, 3), "unheard": output.unheard}
             return {"type": "cut", "item_id": item.id} | heard
         case outputs.TurnDecided(reason, decisions):
             return {"type": "decision", "reason": reason, "decisions": decisions}
@@ -26,6 +26,8 @@ def entry_for(output: outputs.Output) -> Entry | None:
             return {"type": "timing", "response_id": response_id, "stages": times}
         case outputs.ResponseDone(response_id, outcome):
             return {"type": "response_done", "response_id": response_id, "outcome": outcome}
+        case outputs.Transcribed(item, failure) if failure:
+            return {"type": "not_recognized", "item_id": item.id}
         case Failure(stage, message):
             return {"type": "failure", "stage": stage, "message": message}
         case notes.Dialled(carrier, carrier_call_id, caller, called, outbound):
@@ -39,7 +41,12 @@ def entry_for(output: outputs.Output) -> Entry | None:
 
 
 def without_cards(entry: Entry) -> Entry:
-    texts = ("text", "arguments", "output", "instructions")
+    texts = ("text", "unheard", "arguments", "output", "instructions")
+    if unheard := entry.get("unheard"):
+        # A cut in the middle of a number would leave two parts, neither of which is a card's.
+        heard = entry["text"]
+        if mask_cards(heard + unheard) != mask_cards(heard) + mask_cards(unheard):
+            entry = entry | {"unheard": ""}
     return entry | {name: mask_cards(entry[name]) for name in texts if name in entry}
 
 

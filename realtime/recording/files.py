@@ -71,6 +71,12 @@ class CallFiles:
         timed = {"at_s": round(self._mixer.position_s(elapsed_s), 3)} | entry
         self._record.write(json.dumps(timed, ensure_ascii=False) + "\n")
 
+    def end(self, reason: str, elapsed_s: float) -> None:
+        """The audio's exact length lets a reader tell that the two files belong together."""
+        self.write_audio(elapsed_s, last=True)
+        frames = self._audio.getnframes()
+        self.write({"type": "end", "reason": reason, "audio_frames": frames}, elapsed_s)
+
     def write_audio(self, elapsed_s: float, last: bool = False) -> None:
         position_s = self._mixer.position_s(elapsed_s)
         if last or position_s >= self._written_at_s + _WRITE_EVERY_S:

@@ -100,8 +100,7 @@ class Recorder:
                 files.write_audio(elapsed_s)
                 continue
             if isinstance(what, str):
-                files.write_audio(elapsed_s, last=True)
-                files.write({"type": "end", "reason": what}, elapsed_s)
+                files.end(what, elapsed_s)
                 return
             files.add(what, elapsed_s)
             files.write_audio(elapsed_s)

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from antiphon.engine.config import DEFAULT_INSTRUCTIONS
 from antiphon.realtime.rest.limits import LimitedRoute
 from antiphon.realtime.rest.speech import create_speech
 from antiphon.realtime.rest.transcriptions import create_transcription
@@ -22,9 +23,22 @@ async def list_models(request: Request) -> JSONResponse:
     return JSONResponse({"object": "list", "data": models})
 
 
+async def list_agents(request: Request) -> JSONResponse:
+    """Who can answer. The rest tells a client whether an agent of its own would suit the server."""
+    state = request.app.state
+    agents = [{"id": each.name, "locked": each.locked} for each in state.switchboard.agents.offered]
+    model = state.stages.duplex.capabilities
+    server = {
+        "confirms_tools": model.tools and model.confirms,
+        "default_instructions": state.settings.instructions == DEFAULT_INSTRUCTIONS,
+    }
+    return JSONResponse({"object": "list", "data": agents, **server})
+
+
 ROUTES = [
     Route("/v1/audio/speech", LimitedRoute(create_speech), methods=["POST"]),
     Route("/v1/audio/transcriptions", LimitedRoute(create_transcription), methods=["POST"]),
     Route("/v1/audio/voices", list_voices),
     Route("/v1/models", list_models),
+    Route("/v1/agents", list_agents),
 ]

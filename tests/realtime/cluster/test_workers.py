@@ -37,6 +37,7 @@ def two_workers(folder, *flags):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     flags = (f"--api-key={KEY}", f"--telnyx-token={TOKEN}")
+    flags += (f"--record-dir={tmp_path_factory.mktemp('calls')}",)
     with two_workers(tmp_path_factory.mktemp("w"), *flags) as server:
         yield server
 
@@ -97,6 +98,17 @@ async def test_a_burst_is_spread_over_the_workers_and_shares_one_limit(server, d
     refused = [each.code for each in results if isinstance(each, ServerError)]
     assert refused == ["resource_exhausted"] * 2 * SLOTS
     assert metric(server, "sessions") == metric(server, "sessions_started_total") - started == SLOTS
+
+
+async def test_any_worker_gives_the_recordings_of_them_all(server, dial):
+    clients = [await dial(), await dial()]
+    answers = [await who(client) for client in clients]
+    assert answers[0] != answers[1]
+    for client in clients:
+        query = {"search": client.session["id"]}
+        (call,) = request(server, "GET", "/v1/recordings", params=query).json()["data"]
+        record = request(server, "GET", f"/v1/recordings/{call['id']}/record.jsonl")
+        assert client.session["id"] in record.text and call["outcome"] == "unfinished"
 
 
 async def test_calls_go_to_the_emptier_worker(server, dial):

@@ -22,6 +22,7 @@ from antiphon.engine.llm.base import ToolCall
 from antiphon.engine.session.commands import AppendAudio
 from antiphon.realtime.recording import recorder
 from antiphon.realtime.recording.directory import delete_expired
+from antiphon.realtime.recording.entries import without_cards
 from antiphon.realtime.recording.files import CallFiles, open_call_files
 from antiphon.realtime.recording.format import RATE, read_recording
 from tests.doubles.caller import AUDIO, CALLED, DONE, DUPLEX, calling, tool_result
@@ -279,3 +280,11 @@ def test_a_long_append_is_recorded_and_inspected_in_little_memory(tmp_path):
     finally:
         tracemalloc.stop()
     assert " 3:00.0" in result.output and peak < 20 * 2**20
+
+
+@pytest.mark.parametrize("cut_at", [0, 8, 18, 28])
+def test_the_unheard_words_of_a_cut_reply_hold_no_card_number(cut_at):
+    text = "That is 4111 1111 1111 1111, right?"
+    entry = without_cards({"text": text[:cut_at], "unheard": text[cut_at:]})
+    assert "4111 1111 1111 1111" not in entry["text"] + entry["unheard"]
+    assert entry["unheard"].endswith("right?") == (cut_at != 18)
