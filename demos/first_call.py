@@ -1,4 +1,4 @@
-"""A first call with nothing to set up: starts a server, asks it one question, and stops it."""
+"""A first call with nothing to set up: starts a server, asks it a question, and offers the page."""
 
 import os
 import socket
@@ -20,11 +20,13 @@ HOST = "127.0.0.1"
 @click.option("--say", default="What is the capital of France?", show_default=True)
 @click.option("--output-dir", default="out", show_default=True)
 def main(say: str, output_dir: str) -> None:
-    """Start a server, speak one question to it, and save the answer."""
+    """Start a server, speak one question to it, save the answer, and then serve the page."""
     click.echo("Starting a server. The first start downloads and converts the models.")
     with running_server() as url:
         flags = ["--url", url, "--say", say, "--output-dir", output_dir, "--require-audio"]
         talk.main(flags, standalone_mode=False)
+        # This waits only at a terminal, so a script goes straight on.
+        click.pause(f"\nNow open {url} and book a table. Press any key to stop the server.")
 
 
 @contextmanager

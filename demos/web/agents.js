@@ -29,7 +29,30 @@ const timer = {
   },
 };
 
-export const AGENTS = {
+const booking = {
+  name: "book_table",
+  description: "Book a table.",
+  confirm: true,
+  parameters: {
+    type: "object",
+    properties: {
+      date: { type: "string", format: "date", description: "The day of the booking" },
+      time: { type: "string", description: "The time, as HH:MM" },
+      party_size: { type: "integer", minimum: 1, maximum: 12, description: "How many people" },
+      name: { type: "string", description: "The caller's name" },
+    },
+    required: ["date", "time", "party_size", "name"],
+  },
+  run: () => "The table is booked.",
+};
+
+export const EXAMPLES = {
+  restaurant: {
+    name: "Restaurant, with a booking",
+    hint: "say “I'd like to book a table for four”",
+    instructions: "You book tables at the Harbour Bistro, open 5 pm to 11 pm. Be brief.",
+    tools: [booking],
+  },
   assistant: { name: "Assistant", hint: "ask for a story", instructions: "", tools: [] },
   timekeeper: {
     name: "Timekeeper, with tools",
@@ -53,9 +76,14 @@ export const AGENTS = {
   },
 };
 
+/** An agent from one of the server's own files, which brings its instructions and its tools. */
+export function served({ id, locked }) {
+  return { name: id, hint: `talk to ${id}`, instructions: "", tools: [], model: id, locked };
+}
+
 /** A tool as the server is told of it. */
-export function declaration({ name, description, parameters }) {
-  return { type: "function", name, description, parameters };
+export function declaration({ name, description, parameters, confirm }) {
+  return { type: "function", name, description, parameters, confirm };
 }
 
 /** What to tell the model, which is also told if it has called a tool wrongly. */

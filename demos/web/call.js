@@ -1,7 +1,9 @@
 // One call: joins the sound device to the line, and tells a view what happens.
 
 import { runTool } from "./agents.js";
+import { Announcer } from "./announcer.js";
 import { AudioDevice } from "./audio.js";
+import { Floor } from "./floor.js";
 import { Line } from "./line.js";
 import { FRAME_MS, RATE, decode, encode } from "./pcm.js";
 import { Problem, microphoneProblem } from "./problems.js";
@@ -22,12 +24,17 @@ export class Call {
   #frames = 0;
   #playedSamples = new Map();
   #unacknowledged = new Set();
-  #openResponse = null;
-  #announcements = [];
+  #floor = new Floor();
+  #announcer = new Announcer(
+    () => this.#line.live && this.#floor.silent,
+    (response) => this.#line.send({ type: "response.create", response }),
+  );
+  /** While the line is down: since when, and whether the session has been lost. */
+  #outage = null;
 
   /**
-   * `connect` is a Line's. The view gives opening() and tools(), and has onState, onEvent,
-   * onSessionLost, onFrame, onPlayed, onMicrophone and onProblem.
+   * `connect` is a Line's. The view gives ready(), opening() and tools(), and has onState,
+   * onEvent, onSessionLost, onFrame, onPlayed, onMicrophone and onProblem.
    */
   constructor(connect, view) {
     this.#view = view;
@@ -35,7 +42,7 @@ export class Call {
       opening: view.opening,
       onEvent: (event) => this.#onEvent(event),
       onVoice: (stream) => this.#audio.playTrack(stream),
-      onState: view.onState,
+      onState: (state) => this.#onState(state),
       onSessionLost: () => this.#forgetSession(),
       onLost: (problem) => this.end(problem),
     });
@@ -53,6 +60,7 @@ export class Call {
     } catch {
       return this.end(new Problem("audio"));
     }
+    await this.#view.ready();
     if (!this.#ended) this.#line.open();
   }
 
@@ -61,6 +69,7 @@ export class Call {
     this.#ended = true;
     this.#connecting.resolve(false);
     this.#line.close();
+    this.#announcer.close();
     this.#audio.close();
     this.#view.onState("idle");
     if (problem) this.#view.onProblem(problem);
@@ -105,26 +114,39 @@ export class Call {
     const taken = await this.#line.request({ type: "conversation.item.create", item }, added);
     if (!taken) return false;
     this.#timer.start(sentAt);
-    if (this.#openResponse) this.#line.send({ type: "response.cancel" });
+    this.#floor.asked();
+    this.#view.onEvent({ type: "page.typed" });
+    if (this.#floor.openResponse) this.#line.send({ type: "response.cancel" });
     this.#line.send({ type: "response.create" });
     return true;
   }
 
-  /** Has the assistant say exactly this, once it has finished what it is saying. */
+  /** Has the assistant say exactly this, at the next silence. */
   announce(text) {
-    this.#announcements.push(text);
-    this.#announceNext();
+    this.#announcer.add(text);
+  }
+
+  // The page does not ask again for the caller: the lost session may already have acted on a yes.
+  #onState(state) {
+    this.#view.onState(state);
+    if (state !== "live") {
+      this.#outage ??= { since: Date.now(), lostSession: false };
+    } else if (this.#outage) {
+      const { since, lostSession } = this.#outage;
+      this.#outage = null;
+      if (lostSession || this.#floor.unansweredSince(since)) {
+        this.#view.onProblem(new Problem("askAgain"));
+      }
+    }
   }
 
   #onEvent(event) {
+    this.#floor.addEvent(event);
+    this.#announcer.addEvent(event);
     switch (event.type) {
       case "session.created":
         this.#connecting.resolve(true);
         this.#sendTrack();
-        break;
-      case "response.created":
-        this.#openResponse = event.response.id;
-        if (event.response.metadata?.announcement) this.#announcements.shift();
         break;
       case "response.audio.delta":
         this.#audio.playback("add", event.response_id, decode(event.delta));
@@ -140,9 +162,7 @@ export class Call {
         this.#audio.playback("stop");
         break;
       case "response.done":
-        this.#openResponse = null;
         this.#audio.playback(event.response.status === "cancelled" ? "stop" : "finish");
-        if (event.response.status === "completed") this.#announceNext();
         break;
       case "error":
         if (!isLostRace(event.error)) {
@@ -162,16 +182,10 @@ export class Call {
     this.#line.send({ type: "conversation.item.create", item, response_create: true });
   }
 
-  // An announcement leaves the queue only when it has begun, as the caller's turn may come first.
-  #announceNext() {
-    if (this.#ended || this.#openResponse || !this.#announcements.length) return;
-    const response = { say: this.#announcements[0], metadata: { announcement: "yes" } };
-    this.#line.send({ type: "response.create", response });
-  }
-
   #forgetSession() {
     this.#audio.playback("stop");
-    this.#openResponse = null;
+    this.#floor = new Floor();
+    this.#outage.lostSession = true;
     this.#unacknowledged.clear();
     this.#view.onSessionLost();
   }
@@ -188,6 +202,7 @@ export class Call {
   #onFrame({ caller, assistant, played }) {
     if (this.microphone !== "on") caller.fill(0);
     else if (this.#line.connection?.carriesAudio) this.#captured.push(caller);
+    this.#floor.hear(caller);
     if (this.#captured.length * FRAME_MS >= this.chunkMs) this.#sendCaptured();
 
     for (const [responseId, samples] of played) {

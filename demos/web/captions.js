@@ -26,7 +26,8 @@ export class Captions {
       const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
       this.#following = scrollHeight - scrollTop - clientHeight < FOLLOW_WITHIN_PX;
     };
-    new ResizeObserver(() => this.#follow()).observe(this.#list);
+    const resized = new ResizeObserver(() => this.#follow());
+    for (const each of [this.#list, this.#scroller]) resized.observe(each);
   }
 
   clear() {
@@ -41,14 +42,15 @@ export class Captions {
     const row = this.#rows.get(turn.id) ?? this.#addRow(turn);
     const [heard, rest] = split(turn);
     // Playback reports fifty times a second, and most reports change nothing.
-    const look = JSON.stringify([heard, rest, turn.done, turn.interrupted, turn.timing]);
+    const look = JSON.stringify([heard, rest, turn.done, turn.interrupted, turn.failed, turn.timing]);
     if (look === row.look) return;
     row.look = look;
 
     const { element } = row;
-    element.hidden = Boolean(turn.done) && !heard && !rest;
+    element.hidden = Boolean(turn.done) && !heard && !rest && !turn.failed;
     element.classList.toggle("waiting", !heard && !rest);
     element.classList.toggle("interrupted", Boolean(turn.interrupted));
+    element.classList.toggle("failed", Boolean(turn.failed));
     element.querySelector(".heard").textContent = heard;
     const struck = turn.interrupted ? rest.trimStart() : "";
     element.querySelector(".coming").textContent = rest.slice(0, rest.length - struck.length);

@@ -1,6 +1,7 @@
 // Who said what, and how much of it was heard. Knows nothing of the page.
 
-const TRANSCRIPTION = "conversation.item.input_audio_transcription";
+export const TRANSCRIPTION = "conversation.item.input_audio_transcription";
+const SPEAKERS = { user: "caller", assistant: "assistant" };
 const TURNS_REPLAYED = 150;
 
 export class Conversation {
@@ -22,20 +23,24 @@ export class Conversation {
       case `${TRANSCRIPTION}.completed`:
         return edit(event.item_id, () => ({ text: event.transcript, done: true }));
       case `${TRANSCRIPTION}.failed`:
-        return edit(event.item_id, () => ({ done: true }));
+        return Object.assign(this.#turn(event.item_id, "caller"), { done: true, failed: true });
       case "conversation.item.created": {
         const { call_id, output } = event.item;
         const answered = ({ text }) => ({ text: `${text} → ${output}`, output, done: true });
         if (output !== undefined) return edit(call_id, answered);
-        const typed = event.item.content?.find((part) => part.type === "input_text");
-        if (!typed) return undefined;
-        return Object.assign(this.#turn(event.item.id, "caller"), { text: typed.text, done: true });
+        const { id, role, content } = event.item;
+        const text = content?.find((part) => part.text !== undefined)?.text;
+        if (text === undefined || !SPEAKERS[role]) return undefined;
+        return Object.assign(this.#turn(id, SPEAKERS[role]), { text, done: true });
       }
-      case "response.function_call_arguments.done": {
+      case "response.function_call_arguments.done":
+      case "server_tool.called": {
         const call = { call_id: event.call_id, name: event.name, arguments: event.arguments };
         const text = `${call.name}(${call.arguments === "{}" ? "" : call.arguments})`;
         return Object.assign(this.#turn(call.call_id, "tool"), { call, text });
       }
+      case "server_tool.done":
+        return edit(event.call_id, () => ({ done: true }));
       case "response.created":
         return this.#turn(reply, "assistant");
       case "response.audio_transcript.delta":
@@ -45,11 +50,14 @@ export class Conversation {
         }));
       case "turn.timing":
         return edit(reply, () => ({ timing: { totalMs: event.total_ms, stages: event.stages } }));
-      case "response.done":
+      case "response.done": {
+        const { status } = event.response;
+        if (status === "failed") this.#turn(reply, "assistant").failed = true;
         return edit(reply, ({ interrupted }) => ({
           done: true,
-          interrupted: interrupted || event.response.status === "cancelled",
+          interrupted: interrupted || status === "cancelled",
         }));
+      }
       case "conversation.item.truncated":
         return edit(event.item_id, ({ text }) => ({
           text: event.unheard ? `${event.transcript.trim()} ${event.unheard.trim()}` : text,
@@ -77,7 +85,7 @@ export class Conversation {
   }
 
   transcript() {
-    const spoken = [...this.#turns.values()].filter((turn) => turn.text.trim());
+    const spoken = [...this.#turns.values()].filter((turn) => turn.text.trim() || turn.failed);
     return spoken.map((turn) => `${sentence(turn)}\n`).join("");
   }
 
@@ -113,5 +121,6 @@ function itemsOf(turn) {
 }
 
 export function sentence(turn) {
-  return `${NAMES[turn.who]}: ${split(turn)[0]}${turn.interrupted ? " [interrupted]" : ""}`;
+  const remark = turn.failed ? "[failed]" : turn.interrupted && "[interrupted]";
+  return [`${NAMES[turn.who]}:`, split(turn)[0], remark].filter(Boolean).join(" ");
 }

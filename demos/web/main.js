@@ -1,13 +1,15 @@
 // Joins the page's controls to a call or a replay, and that to the record and the banner.
 
 import { Call } from "./call.js";
+import { TRANSCRIPTION } from "./conversation.js";
 import { $ } from "./dom.js";
 import { Notice } from "./notice.js";
+import { PastCalls } from "./past-calls.js";
 import { Problem } from "./problems.js";
 import { CallRecord } from "./record.js";
 import { Replay } from "./replay.js";
 import { SavedCall } from "./saved-call.js";
-import { health } from "./server.js";
+import { health, recordedFiles } from "./server.js";
 import { Settings } from "./settings.js";
 import { SocketConnection } from "./socket-connection.js";
 import { WebRtcConnection } from "./webrtc-connection.js";
@@ -20,8 +22,9 @@ const STATES = {
 };
 const LIVE_STATES = { on: "Listening", muted: "Muted", off: "Text only" };
 const MUTE_LABELS = { on: "Mute", muted: "Unmute", off: "Use microphone" };
-const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 const LONGEST_MESSAGE = 65536;
+// The server needs a moment to finish the files of a call that has just ended.
+const RECORDING_SETTLES_MS = 500;
 
 const apiKey = () => $("api-key").value.trim();
 
@@ -30,26 +33,36 @@ let replay = null;
 /** Whether the record on the page is that of the call, so that a new session goes on from it. */
 let goesOn = false;
 let sending = false;
+/** Counts calls and replays, so that a recording which arrives late does not replace a later one. */
+let starts = 0;
 const record = new CallRecord();
 const notice = new Notice();
 const settings = new Settings((fields) => call?.update(fields));
+const pastCalls = new PastCalls(apiKey, (id) =>
+  startReplay(recordedFiles(apiKey(), id).then((files) => SavedCall.read(...files))),
+);
 
 const view = {
+  // The key may be new, or the server may have been loading when the page came.
+  ready: () => askServer(),
   opening: () => ({ settings: settings.chosen, history: goesOn ? record.history() : [] }),
   tools: () => settings.agent.tools,
   onState(state) {
     document.body.dataset.state = state;
+    notice.stand(state === "reconnecting" ? new Problem("lineDown") : null);
+    if (state === "live") showUnsent(null);
     if (state === "idle") {
+      if (call) setTimeout(() => pastCalls.refresh(), RECORDING_SETTLES_MS);
       call = replay = null;
       record.hangUp();
       settings.showProgress(null);
-      notice.solved("draining");
+      notice.solved("draining", "askAgain");
     }
     showControls();
   },
   onEvent(event) {
     if (event.type === "session.created") onSession();
-    reportOn(event);
+    if (call) reportOn(event);
     record.addEvent(event);
   },
   onUnplayed: (event) => record.addToCaptions(event),
@@ -71,6 +84,7 @@ const view = {
     if (["key", "wrongKey", "unsendableKey"].includes(problem.kind)) {
       $("key-field").hidden = false;
       $("api-key").focus();
+      $("controls").scrollIntoView({ block: "nearest" });
     }
   },
 };
@@ -83,6 +97,7 @@ function connect(listener) {
 
 /** Returns the call once it can take input, or null if it could not start. */
 async function startCall({ goOn }) {
+  starts++;
   replay?.end();
   notice.show(null);
   goesOn = goOn && record.history().length > 0;
@@ -92,12 +107,34 @@ async function startCall({ goOn }) {
   return call === starting ? call : null;
 }
 
+/** `reading` resolves to a SavedCall, or rejects with a Problem. */
+async function startReplay(reading) {
+  const start = ++starts;
+  const saved = await reading.catch((problem) => notice.show(problem));
+  if (!saved || call || start !== starts) return;
+  replay?.end();
+  notice.show(null);
+  record.begin(saved);
+  replay = new Replay(saved, view);
+  replay.start();
+  $("call").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+function askServer() {
+  const inCall = () => ["live", "reconnecting"].includes(document.body.dataset.state);
+  return settings.askServer(apiKey(), inCall).then(showControls);
+}
+
 // Only once the server has taken the call: a refused one leaves the last one on the page.
 function onSession() {
-  if (goesOn) record.addEvent({ type: "page.new_session" });
-  else record.begin({ fromFile: false });
+  if (goesOn) {
+    record.addEvent({ type: "page.new_session" });
+    askServer(); // It may have restarted with other voices.
+  } else {
+    record.begin();
+  }
   goesOn = true;
-  settings.askServer(apiKey());
 }
 
 /** Puts up the banner for what has failed, and takes it down when that next works. */
@@ -107,6 +144,7 @@ function reportOn(event) {
   if (status === "completed") notice.solved("replyFailed", "refused");
   if (event.type === `${TRANSCRIPTION}.failed`) notice.show(new Problem("notRecognized"));
   if (event.type === `${TRANSCRIPTION}.completed`) notice.solved("notRecognized");
+  if (["page.typed", "input_audio_buffer.committed"].includes(event.type)) notice.solved("askAgain");
   if (event.type === "session.updated") notice.solved("refused");
   if (event.type === "session.draining") notice.show(new Problem("draining"));
 }
@@ -118,7 +156,9 @@ function showControls() {
   $("mute").textContent = MUTE_LABELS[microphone];
   $("mute").disabled = !call;
   $("mute").classList.toggle("muted", microphone === "muted");
-  $("transport").disabled = $("open").disabled = Boolean(call);
+  $("transport").disabled = $("open").disabled = $("past-calls").disabled = Boolean(call);
+  // A session keeps the server's agent that it opened with.
+  $("agent").disabled = Boolean(call && settings.agent.model);
   $("chunk-ms").disabled = $("transport").value === "webrtc";
 }
 
@@ -135,7 +175,10 @@ async function send(text) {
 function showUnsent(reason) {
   $("unsent").textContent = reason ? `Not sent: ${reason}.` : "";
   $("message").ariaInvalid = String(Boolean(reason));
-  if (reason) $("unsent").scrollIntoView({ block: "nearest" });
+  // The focus may have gone to the key's field, which then has to stay in view.
+  if (reason && document.activeElement !== $("api-key")) {
+    $("unsent").scrollIntoView({ block: "nearest" });
+  }
 }
 
 // The second click of a double click would undo the first.
@@ -162,17 +205,10 @@ $("composer").onsubmit = async (submit) => {
   if (!reason && inBox.startsWith(text)) $("message").value = inBox.slice(text.length).trimStart();
 };
 
-$("file").onchange = async () => {
+$("file").onchange = () => {
   const files = [...$("file").files];
   $("file").value = "";
-  if (!files.length) return;
-  const saved = await SavedCall.read(files).catch((problem) => notice.show(problem));
-  if (!saved || call) return;
-  replay?.end();
-  notice.show(null);
-  record.begin({ fromFile: true });
-  replay = new Replay(saved, view);
-  replay.start();
+  if (files.length) startReplay(SavedCall.fromFiles(files));
 };
 
 $("mute").onclick = () => {
@@ -184,7 +220,10 @@ $("message").oninput = () => showUnsent(null);
 $("microphone").onchange = () => call?.useMicrophone($("microphone").value);
 $("transport").onchange = showControls;
 $("chunk-ms").onchange = () => call && (call.chunkMs = Number($("chunk-ms").value));
-$("api-key").onchange = () => settings.askServer(apiKey());
+$("api-key").onchange = () => {
+  askServer();
+  pastCalls.refresh();
+};
 addEventListener("pagehide", () => call?.end());
 
 if (isSecureContext) {
@@ -193,5 +232,9 @@ if (isSecureContext) {
 } else {
   notice.show(new Problem("insecure"));
 }
-if ((await health()).auth_required) $("key-field").hidden = false;
-else settings.askServer("");
+if ((await health()).auth_required) {
+  $("key-field").hidden = false;
+} else {
+  askServer();
+  pastCalls.refresh();
+}

@@ -30,8 +30,10 @@ const PROBLEMS = {
   ],
   webRtc: [
     "WebRTC could not connect",
-    "The server's UDP ports may be out of reach. Choose WebSocket in the settings.",
+    "The server's UDP ports may be out of reach: see --webrtc-host. Or connect by WebSocket.",
   ],
+  lineDown: ["The line is down", "The page is trying to reconnect."],
+  askAgain: ["The line is back", "If you asked something and have had no answer, ask again."],
   lost: ["The connection was lost", "Check your network and the server, then start a new call."],
   hungUp: ["The agent ended the call", "Start a new call when you like."],
   expired: ["The server ended the call", "It was idle or ran too long. Start a new call."],
@@ -45,6 +47,15 @@ const PROBLEMS = {
     "That is not a recorded call",
     "Choose record.jsonl and audio.wav together, from a call's folder in --record-dir.",
   ],
+  notItsFormat: [
+    "That is not a call's audio",
+    "Choose the audio.wav that the server wrote, which is 16-bit stereo at 24 kHz.",
+  ],
+  anotherCallsAudio: [
+    "That audio is not of this call",
+    "Its length does not match the record. Choose both files from the same folder.",
+  ],
+  recordingGone: ["That recording could not be fetched", "Refresh the list, and try again."],
   newerRecording: ["That call was recorded by a newer release", "Upgrade Antiphon to open it."],
 };
 

@@ -3,12 +3,14 @@
 import { Captions } from "./captions.js";
 import { Conversation } from "./conversation.js";
 import { $ } from "./dom.js";
+import { FormCard } from "./form.js";
 import { Recording, download } from "./recording.js";
 import { Timeline } from "./timeline.js";
 
 export class CallRecord {
   #captions = new Captions();
   #timeline = new Timeline($("timeline"));
+  #form = new FormCard();
   #current = null;
   #previous = null;
 
@@ -21,14 +23,20 @@ export class CallRecord {
     };
   }
 
-  /** Makes way for another call. The last one in which anything was said can still be saved. */
-  begin({ fromFile }) {
+  /**
+   * Makes way for another call, or for the replay of a `saved` one. The last call in which anything
+   * was said can still be saved.
+   */
+  begin(saved = null) {
     if (this.history().length) this.#previous = this.#current;
-    this.#current = { conversation: new Conversation(), recording: new Recording(), fromFile };
+    const recording = new Recording(saved?.audio ? [saved.audio] : []);
+    this.#current = { conversation: new Conversation(), recording, fromFile: Boolean(saved) };
+    this.#form.clear();
     this.#captions.clear();
     this.#timeline.clear();
     $("reply-time").textContent = "–";
-    $("save-audio").disabled = $("save-transcript").disabled = false;
+    $("save-audio").disabled = saved?.audio === null;
+    $("save-transcript").disabled = false;
     $("save-previous").hidden = !this.#previous;
   }
 
@@ -43,6 +51,7 @@ export class CallRecord {
     }
     this.addToCaptions(event);
     this.#timeline.addEvent(event);
+    this.#form.addEvent(event);
   }
 
   addToCaptions(event) {
@@ -51,7 +60,7 @@ export class CallRecord {
 
   addFrame(caller, assistant) {
     this.#timeline.addFrame(caller, assistant);
-    this.#current.recording.addFrame(caller, assistant);
+    if (!this.#current.fromFile) this.#current.recording.addFrame(caller, assistant);
   }
 
   played(responseId, playedMs) {
@@ -60,6 +69,7 @@ export class CallRecord {
 
   /** The session is over, and so is any turn that was under way. */
   hangUp() {
+    this.#form.close();
     for (const turn of this.#current?.conversation.hangUp() ?? []) this.#captions.show(turn);
   }
 }

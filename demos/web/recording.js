@@ -6,8 +6,13 @@ const FRAMES_PER_BLOB = 500;
 const BYTES_PER_PAIR = 4;
 
 export class Recording {
-  #blobs = [];
+  #blobs;
   #recent = [];
+
+  /** `blobs` are samples that it starts with. */
+  constructor(blobs = []) {
+    this.#blobs = blobs;
+  }
 
   addFrame(caller, assistant) {
     const pairs = new Int16Array(2 * caller.length);

@@ -32,9 +32,38 @@ export async function whyRefused(apiKey) {
 }
 
 /** {installed, ice_servers}, or neither if the server does not say. */
-export async function webRtc(apiKey) {
-  const reply = await ask("v1/realtime/calls", apiKey).catch(() => null);
-  return reply?.ok ? reply.json() : {};
+export function webRtc(apiKey) {
+  return askForJson("v1/realtime/calls", apiKey);
+}
+
+/** {data, confirms_tools, default_instructions}, or none of them. */
+export function agents(apiKey) {
+  return askForJson("v1/agents", apiKey);
+}
+
+/** {data, last_id, has_more}, or {error}, or neither. */
+export function recordings(apiKey, search, after) {
+  return askForJson(`v1/recordings?${new URLSearchParams({ search, after: after ?? "" })}`, apiKey);
+}
+
+/** A call's record and its audio, in that order so that the audio is not the older. */
+export async function recordedFiles(apiKey, id) {
+  const files = [];
+  try {
+    for (const name of ["record.jsonl", "audio.wav"]) {
+      // An hour's audio takes as long as it takes.
+      const reply = await ask(`v1/recordings/${encodeURIComponent(id)}/${name}`, apiKey, {
+        signal: null,
+      });
+      // A call whose audio has been deleted can still be read.
+      if (reply.status === 404 && files.length) break;
+      if (!reply.ok) throw new Error(reply.statusText);
+      files.push(await reply.blob());
+    }
+  } catch {
+    throw new Problem("recordingGone");
+  }
+  return files;
 }
 
 /** Returns the SDP answer, or throws a Problem. The events are to be those of `/v1/duplex`. */
@@ -47,7 +76,17 @@ export async function placeCall(apiKey, offer, settings) {
   if (reply?.ok) return reply.text();
   if (reply?.status === 429) throw new Problem("full");
   if (reply?.status === 400) throw new Problem("refused", (await reply.json()).error.message);
+  const { error } = (await reply?.json().catch(() => null)) ?? {};
+  if (error?.code === "webrtc_unavailable") throw new Problem("webRtc");
   throw await whyRefused(apiKey);
+}
+
+async function askForJson(path, apiKey) {
+  try {
+    return await (await ask(path, apiKey)).json();
+  } catch {
+    return {};
+  }
 }
 
 async function ask(path, apiKey, options) {

@@ -1,8 +1,9 @@
 // The settings panel: what it offers, and what it means as a session's fields.
 
-import { AGENTS, declaration } from "./agents.js";
+import { AgentChoice } from "./agent-choice.js";
+import { declaration } from "./agents.js";
 import { $ } from "./dom.js";
-import { voices, webRtc } from "./server.js";
+import { agents, voices, webRtc } from "./server.js";
 
 const TYPING_PAUSE_MS = 400;
 const PROGRESS = { applying: "Applying…", applied: "Applied", refused: "Not applied" };
@@ -10,6 +11,7 @@ const PROGRESS = { applying: "Applying…", applied: "Applied", refused: "Not ap
 export class Settings {
   /** The servers that a WebRTC call is to use. */
   iceServers = [];
+  #choice = new AgentChoice();
   #update;
   #unsent = new Set();
   #pause;
@@ -17,26 +19,21 @@ export class Settings {
   /** `update(fields)` resolves to whether they took effect, or to undefined if there is no call. */
   constructor(update) {
     this.#update = update;
-    $("agent").append(...Object.entries(AGENTS).map(([id, { name }]) => new Option(name, id)));
-    $("agent").onchange = () => {
-      $("instructions").value = this.agent.instructions;
-      this.#showHint();
-      this.#changed(["instructions", "tools"]);
-    };
+    $("agent").onchange = () => this.#changed(["instructions", "tools"]);
     $("voice").onchange = () => this.#changed(["voice"]);
     $("language").onchange = () => this.#changed(["input_audio_transcription"]);
     $("instructions").oninput = () => this.#changed(["instructions"], TYPING_PAUSE_MS);
     $("instructions").onchange = () => this.flush();
-    this.#showHint();
   }
 
   get agent() {
-    return AGENTS[$("agent").value];
+    return this.#choice.agent;
   }
 
   /** What a new session opens with: all that is not left to the server. */
   get chosen() {
     const { input_audio_transcription: hearing, ...fields } = this.#fields();
+    if (this.agent.model) fields.model = this.agent.model;
     if (hearing.language) fields.input_audio_transcription = hearing;
     return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null));
   }
@@ -57,11 +54,16 @@ export class Settings {
     $("progress").className = progress ?? "";
   }
 
-  async askServer(apiKey) {
-    // A wrong key is reported when a call is made with it.
-    const names = await voices(apiKey).catch(() => []);
+  /** While `inCall()`, the agents stay as they are, so the panel shows the one that speaks. */
+  async askServer(apiKey, inCall) {
+    const [names, offered, { installed, ice_servers }] = await Promise.all([
+      // A wrong key is reported when a call is made with it.
+      voices(apiKey).catch(() => []),
+      agents(apiKey),
+      webRtc(apiKey),
+    ]);
+    if (!inCall()) this.#choice.offer(offered);
     if (names.length) offer($("voice"), names.map((name) => new Option(name, name)));
-    const { installed, ice_servers } = await webRtc(apiKey);
     this.iceServers = ice_servers ?? this.iceServers;
     if (installed && isSecureContext) $("transport-field").hidden = false;
   }
@@ -77,9 +79,9 @@ export class Settings {
 
   /** Null asks for the server's default, whatever that now is. */
   #fields() {
-    const { tools } = this.agent;
+    const { tools, locked } = this.agent;
     return {
-      voice: $("voice").value || null,
+      voice: (!locked && $("voice").value) || null,
       instructions: $("instructions").value.trim() || null,
       tools: tools.length ? tools.map(declaration) : null,
       input_audio_transcription: { language: $("language").value || null },
@@ -91,10 +93,6 @@ export class Settings {
     if (document.body.dataset.state === "live") this.showProgress("applying");
     clearTimeout(this.#pause);
     this.#pause = setTimeout(() => this.flush(), afterMs);
-  }
-
-  #showHint() {
-    $("hint").textContent = this.agent.hint;
   }
 }
 

@@ -1,5 +1,6 @@
 // The scrolling picture of the call: the caller above, the assistant below, decisions between.
 
+import { TRANSCRIPTION } from "./conversation.js";
 import { FRAME_MS } from "./pcm.js";
 
 const FRAMES_PER_BAR = 3;
@@ -11,6 +12,8 @@ const FLOOR_DB = -50;
 const LABEL_HEIGHT = 16;
 const LETTER_WIDTH = 6;
 const LONGEST_LABEL = 28;
+const RESULT = { label: "result", colour: "tool" };
+const FAILED = { label: "failed", colour: "danger" };
 const OVERLAP_MARKS = {
   listen: { label: "hold", colour: "muted" },
   drop: { label: "resume", colour: "assistant" },
@@ -137,10 +140,18 @@ function markFor(event) {
     case "turn.timing":
       return { label: `speak · ${Math.round(event.total_ms)} ms`, colour: "assistant" };
     case "response.function_call_arguments.done":
+    case "server_tool.called":
       return { label: `call ${event.name}`.slice(0, LONGEST_LABEL), colour: "tool" };
     case "conversation.item.created":
-      if (event.item.output !== undefined) return { label: "result", colour: "tool" };
-      return event.item.id?.startsWith("typed_") && { label: "typed", colour: "caller" };
+      return event.item.output !== undefined && RESULT;
+    case "server_tool.done":
+      return RESULT;
+    case "response.done":
+      return event.response.status === "failed" && FAILED;
+    case `${TRANSCRIPTION}.failed`:
+      return FAILED;
+    case "page.typed":
+      return { label: "typed", colour: "caller" };
     case "page.new_session":
       return { label: "new session", colour: "muted" };
     case "response.listen":

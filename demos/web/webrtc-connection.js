@@ -4,6 +4,7 @@ import { Problem, endingOf } from "./problems.js";
 import { placeCall } from "./server.js";
 
 const CONNECT_WITHIN_MS = 20000;
+const GATHER_WITHIN_MS = 2000;
 const HEARTBEAT_MS = 10000;
 
 export class WebRtcConnection {
@@ -37,6 +38,7 @@ export class WebRtcConnection {
     this.#deadline = setTimeout(() => this.#broke(), CONNECT_WITHIN_MS);
     try {
       await this.#peer.setLocalDescription();
+      await this.#addressesFound();
       const sdp = await placeCall(this.#apiKey, this.#peer.localDescription.sdp, settings);
       await this.#peer.setRemoteDescription({ type: "answer", sdp });
     } catch (error) {
@@ -65,6 +67,15 @@ export class WebRtcConnection {
     clearInterval(this.#heartbeat);
     this.#channel.onmessage = null;
     this.#peer.close();
+  }
+
+  // A server that sends first needs the addresses that STUN and TURN give, in the offer itself.
+  #addressesFound() {
+    if (!this.#peer.getConfiguration().iceServers.length) return;
+    return new Promise((resolve) => {
+      this.#peer.onicecandidate = ({ candidate }) => candidate || resolve();
+      setTimeout(resolve, GATHER_WITHIN_MS);
+    });
   }
 
   #receive(event) {

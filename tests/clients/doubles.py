@@ -130,6 +130,8 @@ class ScriptedServer:
             body = json.dumps({"voices": ["first", "second"]})
         elif path == "/v1/realtime/calls":
             body = json.dumps({"installed": False, "ice_servers": []})
+        elif path.startswith("/v1/"):
+            return connection.respond(404, "")
         else:
             path = path.rpartition("/")[2] or "index.html"
             body = (files("antiphon.demos") / "web" / path).read_text(encoding="utf-8")

@@ -1,5 +1,6 @@
 """What a person does on the page."""
 
+import json
 import time
 
 from playwright.sync_api import expect
@@ -12,6 +13,22 @@ def press(page, name):
 def type_message(page, text):
     page.get_by_label("Message").fill(text)
     page.keyboard.press("Enter")
+
+
+def ask(page, text, answer):
+    type_message(page, text)
+    expect(page.get_by_role("log").locator("p").last).to_have_text(f"Assistant: {answer}")
+
+
+def say(page, samples):
+    """Speaks into a scripted microphone, and returns when it is over."""
+    page.evaluate("(samples) => spy.say(JSON.parse(samples))", json.dumps(samples.tolist()))
+
+
+def choose_files(page, *files):
+    with page.expect_file_chooser() as chooser:
+        press(page, "Open a recorded call")
+    chooser.value.set_files(files)
 
 
 def start(page, server):

@@ -37,19 +37,24 @@ def chromium():
 
 @pytest.fixture
 def open_page(chromium):
-    """`microphone` is a WAV that plays once when the page opens it, or "refused"."""
+    """`microphone` is a WAV that plays once when the page opens it, "refused", or "scripted",
+    which is silent until the test has it `say` something."""
     pages, failures = [], []
 
-    def open_page(url, microphone=None):
+    def open_page(url, microphone=None, size=None):
         flags = ["--use-fake-ui-for-media-stream" + ("=deny" if microphone == "refused" else "")]
         if isinstance(microphone, Path):
             flags.append(f"--use-file-for-fake-audio-capture={microphone}%noloop")
         pages.append(page := chromium(*flags).new_page())
+        if size:
+            page.set_viewport_size({"width": size[0], "height": size[1]})
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", failures.append)
         page.on("console", lambda line: "Content Security" in line.text and failures.append(line))
         page.add_init_script(path=Path(__file__).with_name("spy.js"))
         page.goto(url)
+        if microphone == "scripted":
+            page.evaluate("spy.scriptMicrophone()")
         return page
 
     yield open_page

@@ -17,6 +17,27 @@ window.WebSocket = class extends WebSocket {
   }
 };
 
+// From then on the microphone is silent, except for the 24 kHz samples that `spy.say` is given.
+spy.scriptMicrophone = () => {
+  navigator.mediaDevices.getUserMedia = async () => {
+    const context = new AudioContext();
+    const microphone = context.createMediaStreamDestination();
+    // With no source at all, a browser sends no packets.
+    const silence = new ConstantSourceNode(context, { offset: 0 });
+    silence.connect(microphone);
+    silence.start();
+    spy.say = (samples) => {
+      const buffer = new AudioBuffer({ length: samples.length, sampleRate: 24000 });
+      buffer.copyToChannel(Float32Array.from(samples), 0);
+      const source = new AudioBufferSourceNode(context, { buffer });
+      source.connect(microphone);
+      source.start();
+      return new Promise((resolve) => (source.onended = () => resolve()));
+    };
+    return microphone.stream;
+  };
+};
+
 const fillText = CanvasRenderingContext2D.prototype.fillText;
 CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
   spy.drawn.add(text);

@@ -36,6 +36,7 @@ def have_it_say(page, text):
 
 
 def begin_without_microphone(page):
+    page.get_by_label("Agent").select_option("assistant")
     type_message(page, "Hello.")
     expect(page.locator(".turn.assistant")).to_have_count(1)
 
@@ -82,6 +83,25 @@ def test_browser_resumes_after_a_dropped_socket(real_server, open_page):
         expect(page.locator(".assistant .heard").last).to_have_text(text)
         expect(page.get_by_role("alert")).to_be_hidden()
         press(page, "End call")
+
+
+def test_browser_first_booking_fills_its_form_and_is_made_only_on_a_yes(real_server, open_page):
+    page = open_page(real_server.http_url)
+    values, status = page.locator("#form dd"), page.locator("#form-status")
+    type_message(page, "I'd like to book a table for four.")
+    expect(values).to_have_text(["–", "–", "4", "–"])
+    type_message(page, "Tomorrow at seven pm. My name is Sam Reyes.")
+    expect(values).to_have_text([re.compile(r"day, \w+ \d"), "7:00 PM", "4", "Sam Reyes"])
+    expect(status).to_have_text("Waiting for your yes")
+    type_message(page, "No, make it five people.")
+    expect(values.nth(2)).to_have_text("5")
+    expect(page.get_by_role("log").locator("p").last).to_have_text(re.compile("5.*go ahead\\?$"))
+    until(page, "spy.level() === 0")
+    page.wait_for_timeout(500)
+    expect(page.locator(".turn.tool")).to_have_count(0)
+    type_message(page, "Yes.")
+    expect(status).to_have_text("Called")
+    expect(page.locator(".turn.tool")).to_contain_text('"party_size": 5')
 
 
 def test_browser_shows_markup_as_text(real_server, open_page):

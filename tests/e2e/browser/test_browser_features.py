@@ -1,48 +1,31 @@
 """The page against the real server on scripted stages, and with a recorded call."""
 
 import re
-import socket
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 
 from antiphon.clients import write_wav
 from antiphon.engine.llm.base import ToolCall
 from tests.doubles.receptionist import INTERRUPTION, receptionist
 from tests.doubles.stages import replying, tones
-from tests.e2e.browser.actions import press, save, type_message, until, until_audible, until_status
+from tests.e2e.browser.actions import (
+    ask,
+    choose_files,
+    press,
+    save,
+    type_message,
+    until,
+    until_audible,
+    until_status,
+)
+from tests.e2e.browser.servers import running
 from tests.realtime.agents.helpers import call_of, results, written
-from tests.realtime.sockets import serving
 
 RECORDED = Path(__file__).parents[2] / "realtime" / "recording" / "version_1"
-
-
-@contextmanager
-def running(script, **settings):
-    with (
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(serving(script, **settings)) as server,
-    ):
-        server.page_url = f"http://127.0.0.1:{server.port}"
-        yield server
-        portal.call(server.app.state.switchboard.drain)
-    # As at the end of a process, the connections that the browser keeps open are closed too.
-    for connection in server.connections():
-        with (
-            suppress(OSError),
-            socket.fromfd(connection.fd, connection.family, connection.type) as held,
-        ):
-            held.shutdown(socket.SHUT_RDWR)
-
-
-def ask(page, text, answer):
-    type_message(page, text)
-    expect(page.get_by_role("log").locator("p").last).to_have_text(f"Assistant: {answer}")
 
 
 @pytest.mark.parametrize("transport", ["WebSocket", "WebRTC"])
@@ -61,6 +44,7 @@ def test_browser_follows_the_instructions_and_outlives_a_restart(open_page, tran
     until_status(page, "Reconnecting…")
     with running(after, instructions="New default.", port=server.port):
         until_status(page, "Text only")
+        expect(page.get_by_role("alert")).to_contain_text("ask again")
         ask(page, "Last", "Four.")
         expect(page.get_by_role("alert")).to_be_hidden()
         press(page, "End call")
@@ -91,6 +75,7 @@ def test_browser_holds_a_spoken_webrtc_call_in_the_chosen_language(open_page, tm
     with running(script) as server:
         page = open_page(server.page_url, tmp_path / "microphone.wav")
         page.get_by_label("Connect by").select_option("webrtc")
+        page.get_by_label("Agent").select_option("assistant")
         page.get_by_label("Language").select_option("es")
         press(page, "Start call")
         expect(page.get_by_role("log")).to_contain_text(re.compile("You:.*Assistant: It is noon."))
@@ -107,13 +92,7 @@ def test_browser_holds_a_spoken_webrtc_call_in_the_chosen_language(open_page, tm
 
 def test_browser_replays_a_recorded_call_and_names_a_wrong_file(scripted, open_page, tmp_path):
     page = open_page(scripted.url)
-
-    def choose(*files):
-        with page.expect_file_chooser() as chooser:
-            press(page, "Open a recorded call")
-        chooser.value.set_files(files)
-
-    choose(RECORDED / "audio.wav", RECORDED / "record.jsonl")
+    choose_files(page, RECORDED / "audio.wav", RECORDED / "record.jsonl")
     until_audible(page)
     until_status(page, "Ready")
     lines = ["hello", "Hi.", 'look({"at": "café"}) → Sunny']
@@ -123,12 +102,32 @@ def test_browser_replays_a_recorded_call_and_names_a_wrong_file(scripted, open_p
     record, other = (RECORDED / "record.jsonl").read_text("utf-8"), tmp_path / "record.jsonl"
     for text, problem in (("{}", "not a recorded"), (record.replace('n": 1', 'n": 2'), "newer")):
         other.write_text(text, "utf-8")
-        choose(other)
+        choose_files(page, other)
         expect(page.get_by_role("alert")).to_contain_text(problem)
     # As a killed server leaves it, and saved again on Windows.
     other.write_text(record[:-20].replace("hello", "again"), "utf-8-sig", newline="\r\n")
-    choose(other)
+    choose_files(page, other)
     expect(page.locator(".turn .words")).to_have_text(["again", *lines[1:]])
+
+
+def test_browser_plays_no_audio_that_is_not_the_calls_own(scripted, open_page, tmp_path):
+    page, wav = open_page(scripted.url), tmp_path / "audio.wav"
+    own, rate = soundfile.read(RECORDED / "audio.wav")
+    cases = [
+        (lambda: soundfile.write(wav, own, rate, "PCM_24"), "not a call's audio"),
+        (lambda: soundfile.write(wav, own[:, 0], rate), "not a call's audio"),
+        (lambda: soundfile.write(wav, own, 48_000), "not a call's audio"),
+        (lambda: wav.write_bytes(bytes(range(256)) * 400), "not a call's audio"),
+        (lambda: wav.write_bytes(b"RIFF\0\0\0\0WAVEfmt \x10\0\0\0"), "not a call's audio"),
+        (lambda: soundfile.write(wav, np.tile(own, (2, 1)), rate), "not of this call"),
+        (lambda: soundfile.write(wav, own[: rate // 2], rate), "not of this call"),
+    ]
+    for write, problem in cases:
+        write()
+        choose_files(page, RECORDED / "record.jsonl", wav)
+        expect(page.get_by_role("alert")).to_contain_text(problem)
+        expect(page.locator(".turn")).to_have_count(0)
+        press(page, "Dismiss")
 
 
 @pytest.mark.parametrize("transport", ["WebSocket", "WebRTC"])

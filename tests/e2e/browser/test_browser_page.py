@@ -80,6 +80,12 @@ def test_browser_with_a_refused_microphone_says_so_and_still_takes_text(scripted
     expect(page.get_by_role("alert")).to_contain_text("address bar")
     type_message(page, "Hello")
     assert peer.expect("conversation.item.create")["item"]["content"][0]["text"] == "Hello"
+    until_status(page, "Text only")
+    # The user allows it, as the banner advises.
+    page.evaluate("spy.scriptMicrophone()")
+    press(page, "Use microphone")
+    peer.expect("input_audio_buffer.append")
+    expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_browser_on_an_insecure_origin_says_what_to_do(scripted, open_page):
