@@ -4,8 +4,8 @@
 #   docker run -p 8000:8000 -e ANTIPHON_API_KEY -v antiphon:/data --stop-timeout 40 antiphon
 
 FROM python:3.12-slim AS build
-# Set to "[otel,webrtc,ray]" for a Ray node.
-ARG EXTRAS="[otel,webrtc]"
+# Set to "[otel,sip,webrtc,ray]" for a Ray node.
+ARG EXTRAS="[otel,sip,webrtc]"
 # PyPI's torch brings gigabytes of CUDA. It is used only if this index cannot be reached.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN python -m venv /opt/antiphon

@@ -1,8 +1,8 @@
 """How an outbound call opens: it waits for the "hello", and finds out who has picked up.
 
 A person is greeted at their first pause, as quickly as any turn is answered. A recording can pause
-too, so the words are watched until one reply has been heard out. If they give a machine away, the
-assistant falls silent, waits for the beep and leaves its message.
+too, so the words are watched until the greeting has been heard out. If they give a machine away,
+the assistant falls silent, waits for the beep and leaves its message.
 """
 
 import math
@@ -22,6 +22,8 @@ _LISTENING = TurnDetection(semantic=False, silence_s=0.35, create_response=False
 _HELLO_S = 3
 """Somebody who picks up and says nothing is greeted after this long."""
 _UNSURE_S = 1.5
+_ENOUGH_OF_GREETING_S = 3
+"""A greeting that is cut off sooner is said again, since nobody yet knows who is calling."""
 _NO_BEEP_S = 4
 _LONGEST_OPENING_S = 90
 _POLL_S = 0.02
@@ -39,7 +41,8 @@ class Pickup:
         self._began_at_s: dict[str, float] = {}
         """Where each stretch of speech began, until its transcript has come."""
         self._quiet_since = anyio.current_time()
-        self._replied = False
+        self._greeting_outcome: outputs.Outcome | None = None
+        self._greeted = False
         self._is_machine = False
         self._beeped = False
 
@@ -63,19 +66,35 @@ class Pickup:
             await phone.submit(commands.Configure(phone.peer.state.config()))
 
     async def _talk_to_person(self) -> bool:
-        """Returns whether a reply was heard out with no sign of a machine."""
+        """Greets at the next pause. Returns whether the conversation can begin."""
+        phone = self._phone
         while not (self._is_machine or self._quiet_s() >= self._patience_s()):
             await anyio.sleep(_POLL_S)
-        if not self._is_machine:
-            await self._phone.submit(commands.Configure(self._phone.peer.state.config()))
-            await self._phone.submit(commands.Respond(say=self._greeting))
-        self._replied = False
-        while not (self._is_machine or self._replied):
+        if self._is_machine:
+            return False
+        usual = phone.peer.state.config()
+        if self._greeted:
+            # They spoke over the end of the greeting, and are owed an answer.
+            await phone.submit(commands.Configure(usual))
+            await phone.submit(commands.Respond())
+            return True
+        detection = replace(usual.turn_detection or _LISTENING, create_response=False)
+        await phone.submit(commands.Configure(replace(usual, turn_detection=detection)))
+        self._greeting_outcome, began = None, anyio.current_time()
+        await phone.submit(commands.Respond(say=self._greeting))
+        while not (self._is_machine or self._greeting_outcome):
             await anyio.sleep(_POLL_S)
-        return not self._is_machine
+        was_cut = self._greeting_outcome == "interrupted" or bool(self._began_at_s)
+        is_early = anyio.current_time() - began < _ENOUGH_OF_GREETING_S
+        self._greeted = not (self._greeting_outcome == "interrupted" and is_early)
+        if was_cut:
+            await self._only_listen()
+        return not (self._is_machine or was_cut)
 
     async def _wait_for_machine(self) -> bool:
         """Returns whether it is now recording. A person who waits for us asks who is there."""
+        if not self._is_machine:
+            return False
         await self._only_listen()
         await self._phone.submit(commands.ClearOutput())
         await self._phone.submit(commands.ClearInput(unanswered=True))
@@ -108,8 +127,8 @@ class Pickup:
                     self._quiet_since = anyio.current_time()
                     self._words = f"{self._words} {item.text}".strip()
                     self._is_machine = self._beeped or voicemail.is_recorded(self._words)
-            case outputs.ResponseDone(outcome="completed"):
-                self._replied = not self._began_at_s
+            case outputs.ResponseDone(outcome=outcome):
+                self._greeting_outcome = outcome
 
     def _on_audio(self, audio: commands.AppendAudio) -> None:
         samples = PcmDecoder(audio.format.encoding).decode(audio.data)

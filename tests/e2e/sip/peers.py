@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -75,10 +75,8 @@ class Baresip:
         self.control.sendall(f"{len(text)}:{text},".encode())
 
     def events(self, kind):
-        try:
+        with suppress(BlockingIOError):
             self._received += self.control.recv(2**16, socket.MSG_DONTWAIT)
-        except BlockingIOError:
-            pass
         return self._received.count(f'"type":"{kind}"'.encode())
 
     def sound_file(self, speech):

@@ -137,6 +137,24 @@ async def test_a_machine_gets_the_message_after_its_beep_or_its_silence(pause_s,
     assert bye.at - ready_at < (2 if beeps else 4.5) and ended() == ["voicemail"]
 
 
+@pytest.mark.parametrize(("after_s", "greetings"), [(0.8, 2), (4.5, 1)])
+@on_virtual_time
+async def test_a_greeting_that_is_cut_off_at_its_start_is_said_again(after_s, greetings):
+    script = replying("It is noon.")
+    async with sip_server(script, **TRUNK) as pbx:
+        dial(pbx, greeting=COUNT)
+        await pbx.pick_up()
+        await pbx.say("hello")
+        await anyio.sleep(after_s)
+        await pbx.say("count a count")
+        await anyio.sleep(10)
+        await pbx.say("hello")
+        await anyio.sleep(3)
+    said = [text for role, text in script.llm.prompt() if role == "assistant"]
+    assert sum(text.startswith("one") for text in said) == greetings
+    assert said[-1] == (COUNT if greetings == 2 else "It is noon.")
+
+
 @on_virtual_time
 async def test_somebody_who_says_nothing_is_greeted_and_ringing_is_no_beep(ended):
     async with sip_server(**TRUNK) as pbx:
