@@ -50,7 +50,7 @@ export const EXAMPLES = {
   restaurant: {
     name: "Restaurant, with a booking",
     hint: "say “I'd like to book a table for four”",
-    instructions: "You book tables at the Harbour Bistro, open 5 pm to 11 pm. Be brief.",
+    instructions: "You work at the Harbour Bistro. It opens at 5 pm and closes at 11 pm.",
     tools: [booking],
   },
   assistant: { name: "Assistant", hint: "ask for a story", instructions: "", tools: [] },
