@@ -44,7 +44,7 @@ def call(
     asked = {"to": number, "via": via, "greeting": greeting, "voicemail": voicemail}
     try:
         order = validate(Order, asked)
-        settings = _for_one_call(load_settings(ServerSettings, flags), order)
+        settings = _for_one_call(flags, order)
         way = settings.way_out(order.via)
     except (WireError, ValueError) as error:
         raise click.ClickException(printable(error)) from None
@@ -58,16 +58,18 @@ def call(
         raise SystemExit(1)
 
 
-def _for_one_call(settings: ServerSettings, order: "Order") -> ServerSettings:
-    """The operator has typed the number, and so has allowed it."""
+def _for_one_call(flags: dict[str, Any], order: "Order") -> ServerSettings:
+    settings = load_settings(ServerSettings, flags)
+    # The operator has typed the number, and so has allowed it.
     changes: dict[str, Any] = {"allow_numbers": (*settings.allow_numbers, order.to)}
     if settings.sip_port is None and order.to.startswith("sip:") and not order.via:
         changes["sip_port"] = 0
-    # Only a carrier has to find this server. A registration would take the account's own calls.
+    # Only a carrier has to find this server's web port.
     if not settings.public_url:
         changes["port"] = 0
-    changes["sip_register"] = settings.sip_register and "sip_register" in settings.model_fields_set
-    return ServerSettings.model_validate(dict(settings) | changes)
+    # A registration would take the account's incoming calls.
+    changes["sip_register"] = bool(flags["sip_register"])
+    return load_settings(ServerSettings, flags | changes)
 
 
 async def _place(settings: ServerSettings, order: "Order", way: str) -> str:

@@ -57,6 +57,8 @@ class Leg:
         cls, endpoint: Endpoint, own: str, other: str, peer: Address, login: SipDigestAuth | None
     ) -> Self:
         dialog = Dialog(generate_tag() + generate_tag(), generate_tag(), "", own, other)
+        # The far end may begin to number its requests at zero.
+        dialog.remote_cseq = -1
         return cls(endpoint, dialog, peer, login)
 
     @classmethod
@@ -86,6 +88,8 @@ class Leg:
             fits = named.version == seen.version and named.is_loopback == seen.is_loopback
             if fits and named.is_global == seen.is_global and 0 < port < 2**16:
                 self.peer = (str(named), port)
+                # A stranger who challenged us could guess at the password from our answer.
+                self._login = self._login if named == seen else None
 
     async def request(
         self, method: str, headers: Mapping[str, str] | None = None, sdp: str = ""

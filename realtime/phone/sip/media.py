@@ -16,7 +16,7 @@ from antiphon.engine.audio.tones import KEY_S
 from antiphon.realtime.phone.codecs import CLOCK_RATE, open_codec
 from antiphon.realtime.phone.line import FRAME_S, Key, LineEvent, LineFailure, Played, Sound
 from antiphon.realtime.phone.sip.endpoint import Address
-from antiphon.realtime.phone.sip.sdp import CODECS, Terms
+from antiphon.realtime.phone.sip.sdp import CODECS, OUR_KEY_TYPE, Terms
 
 _TICKS = round(FRAME_S * CLOCK_RATE)
 _LARGEST_PACKET = 2_000
@@ -90,7 +90,8 @@ class Media(asyncio.DatagramProtocol):
             return
         try:
             packet = RtpPacket.parse(data)
-            is_key = packet.payload_type == terms.key_type
+            # A peer that answers our offer with another number still sends by ours.
+            is_key = packet.payload_type in (terms.key_type, OUR_KEY_TYPE)
             key = EVENT_TO_DIGIT.get(DtmfEvent.parse(packet.payload).event) if is_key else None
         except ValueError:
             return

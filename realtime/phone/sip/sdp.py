@@ -12,7 +12,7 @@ from antiphon.realtime.phone.sip.endpoint import Address
 
 CODECS: dict[int, CodecName] = {9: "G722", 0: "PCMU", 8: "PCMA"}
 """By payload type, best first."""
-_OUR_KEY_TYPE = 101
+OUR_KEY_TYPE = 101
 _DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
 
 
@@ -59,9 +59,9 @@ class Negotiation:
         self._last = ""
 
     def offer(self) -> str:
-        description = build_sdp(*self._own, 9, CODECS[9], dtmf_payload_type=_OUR_KEY_TYPE)
+        description = build_sdp(*self._own, 9, CODECS[9], dtmf_payload_type=OUR_KEY_TYPE)
         audio = description.media[0]
-        audio.formats = [*map(str, CODECS), str(_OUR_KEY_TYPE)]
+        audio.formats = [*map(str, CODECS), str(OUR_KEY_TYPE)]
         audio.attributes["rtpmap"][:1] = [f"{n} {name}/{CLOCK_RATE}" for n, name in CODECS.items()]
         return self._written(description)
 

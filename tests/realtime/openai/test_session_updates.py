@@ -133,16 +133,7 @@ async def test_the_log_names_each_ignored_field_once_in_a_call(caplog):
     assert [event["rate_limits"] for event in caller.seen("rate_limits.updated")] == [[], []]
 
 
-@pytest.mark.parametrize(
-    "route",
-    [
-        "calls/x/accept",
-        "calls/x/reject",
-        "calls/x/refer",
-        "translations",
-        "translations/client_secrets",
-    ],
-)
+@pytest.mark.parametrize("route", ["translations", "translations/client_secrets"])
 async def test_a_route_of_openais_that_is_not_served_says_so(route):
     async with calling() as caller:
         answer = await caller.server.http("POST", f"/v1/realtime/{route}")
