@@ -60,6 +60,13 @@ _PERSON = re.compile(
     r"|\b(real|live|actual|a) person|\b(get|give) me some|\b(some|any)(one|body) (real|else|there)",
     re.I,
 )
+_PARTING = re.compile(
+    r"bye\b|\b(hang up|end the call|see you|take care|farewell|cheerio|ciao|so long|talk (to you )?"
+    r"(later|soon)|(good|nice|great|lovely) (day|night|one)|goodnight|(to|gotta|must) (go|run)"
+    r"|(that|this)('s|'ll| is| was| will| would)( be)? (all|it|everything)|nothing (else|more)"
+    r"|all (I need|for now|set)|(I'm|I am|we're|we are) (all )?(done|finished))",
+    re.I,
+)
 _RULED_OUT = re.compile(
     r"\b(not|any ?\w* but|except|other than|instead of)( (on|at|for|the))* $", re.I
 )
@@ -156,3 +163,9 @@ def demands_consent(rule: str) -> bool:
 def mentions_a_person(text: str) -> bool:
     """Whether the words are about speaking to someone, or not to a machine."""
     return _PERSON.search(text) is not None
+
+
+def takes_leave(text: str, question: str) -> bool:
+    """Whether the words end a call, by themselves or as a no to "anything else?"."""
+    declines = re.match(r"(no|nope|nothing)\b", text, re.I) and "else" in question.lower()
+    return bool(_PARTING.search(text) or declines)

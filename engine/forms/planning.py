@@ -22,7 +22,13 @@ from antiphon.engine.forms.candidates import KINDS, candidates
 from antiphon.engine.forms.filling import Entries, Entry, Source
 from antiphon.engine.forms.moves import Move
 from antiphon.engine.forms.outcomes import Outcome
-from antiphon.engine.forms.phrasing import asks_about_it, asks_for_a_value, only_asks
+from antiphon.engine.forms.phrasing import (
+    asks_about_it,
+    asks_for_a_value,
+    last_question,
+    only_asks,
+    takes_leave,
+)
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.schemas import fits
 from antiphon.engine.forms.slots import Form, Shape
@@ -219,8 +225,10 @@ async def _proceed(call: Transcript, line: Line, wanted: Form | None) -> Move:
     acting = form if form and await call.acts(form) else None
     changed = await changed_slots(call, form) if form else set()
     if not wanted and not changed and await requests.gives_up(call, line):
-        if await requests.leaves(call, line):
-            if hang_up := next((each for each in call.allowed if each.hangs_up), None):
+        parts = takes_leave(line.text, last_question(line.before))
+        only_drops = not parts and await call.holds(line, questions.DROPS)
+        if not only_drops and await requests.leaves(call, line):
+            if parts and (hang_up := next((each for each in call.allowed if each.hangs_up), None)):
                 return await _advance(call, hang_up)
             # After a booking, a small model is apt to answer a goodbye with the booking again.
             return Move(say=wording.GOODBYE) if call.forms and call.latest > 1 else TALK

@@ -14,6 +14,7 @@ from antiphon.engine.forms.phrasing import (
     mentions_a_person,
     names_a_date_or_time,
     sentences,
+    takes_leave,
 )
 from antiphon.engine.forms.reader import questions
 from antiphon.engine.forms.reader.questions import words_of
@@ -40,10 +41,13 @@ async def chance_of(call: Transcript, form: Form, text: str, before: str) -> flo
     """The chance that the caller asks for this tool.
 
     A wrong transfer ends the call, and the reader can hear one in "three people". So words about
-    speaking to someone must bear it out, or else it counts for half, too little to act on.
+    speaking to someone must bear it out, or else it counts for half, too little to act on. A
+    hang-up needs words of parting, since the reader hears a goodbye in "forget it".
     """
     question = questions.wants("caller", form.title)
     chance = (await call.read(question, text, before)).yes
+    if form.hangs_up and not takes_leave(text, last_question(before)):
+        return 0
     if not form.hands_over:
         return chance
     if mentions_a_person(text):

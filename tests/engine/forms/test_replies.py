@@ -218,3 +218,25 @@ async def test_a_new_reference_is_said_digit_by_digit(reader):
 )
 def test_only_whole_words_are_about_a_person(words, expected):
     assert mentions_a_person(words) is expected
+
+
+@pytest.mark.parametrize(
+    ("words", "hangs_up"),
+    [
+        ("Never mind, forget it.", False),
+        ("Oh, leave it.", False),
+        ("Forget about it, thanks.", False),
+        ("That's all, thank you.", True),
+        ("Okay, bye now.", True),
+    ],
+)
+async def test_only_words_of_parting_hang_up(reader, words, hangs_up):
+    call = Call(
+        reader, SmallModel, BOOK, tool("end_call", "Hang up, when the caller says goodbye.")
+    )
+    if hangs_up:
+        call.after("When do you open?", "At noon. Is there anything else?")
+    else:
+        await call.say("I'd like to book a table.")
+    said, calls = await call.say(words)
+    assert calls == [("end_call", {})] * hangs_up and "goodbye" not in said
