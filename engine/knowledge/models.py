@@ -5,6 +5,7 @@ The ranker reads a question and one passage together. It judges better, and is t
 than a few.
 """
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,9 @@ _MOST_CHARACTERS = 2000
 
 class SearchModels:
     def __init__(self, settings: EngineSettings, threads: int) -> None:
-        folder = hub.fetch(settings.embedder, _EMBEDDER_FILES)
-        tokenizer, model = (folder / name for name in _EMBEDDER_FILES)
-        if not (tokenizer.is_file() and model.is_file()):
-            raise SetupError(f"--embedder must have the files {' and '.join(_EMBEDDER_FILES)}")
-        self._embedder_tokens = _tokenizer(tokenizer)
-        self._embedder = open_session(model, threads)
+        folder = _cached_embedder(settings.embedder, settings.cache_dir)
+        self._embedder_tokens = _tokenizer(folder / "tokenizer.json")
+        self._embedder = open_session(folder / "model_quantized.onnx", threads)
         folder = _converted_ranker(settings.reader, settings.cache_dir)
         self._ranker_tokens = _tokenizer(folder / "tokenizer.json")
         self._ranker = open_session(folder / "model.onnx", threads)
@@ -53,6 +51,20 @@ class SearchModels:
         places = range(len(tokens.ids))
         score = _run(self._ranker, word=tokens.ids, token_type=tokens.type_ids, position=places)
         return float(score[0])
+
+
+def _cached_embedder(source: str, cache_dir: Path) -> Path:
+    """It needs no converting, but a copy in the cache lets later starts leave the hub alone."""
+
+    def copy(target: Path) -> None:
+        folder = hub.fetch(source, _EMBEDDER_FILES)
+        files = [folder / name for name in _EMBEDDER_FILES]
+        if not all(file.is_file() for file in files):
+            raise SetupError(f"--embedder must have the files {' and '.join(_EMBEDDER_FILES)}")
+        for file in files:
+            shutil.copyfile(file, target / file.name)
+
+    return hub.converted(cache_dir, "embedder-1", source, copy)
 
 
 def _converted_ranker(source: str, cache_dir: Path) -> Path:

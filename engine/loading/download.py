@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from antiphon.engine.backend import load_in_thread
 from antiphon.engine.forms.reader.weights import converted_reader
+from antiphon.engine.knowledge.models import SearchModels
 from antiphon.engine.loading import open_compute
 from antiphon.engine.loading.inventory import backends_in_use
 from antiphon.engine.loading.plugins import open_backend
@@ -30,5 +31,8 @@ async def download_models(settings: EngineSettings, done: Callable[[str], None])
             if stage == "llm":
                 await load_in_thread(converted_reader, settings.reader, settings.cache_dir)
                 done(settings.reader)
+                # Which agents will be served is not known here, and their search is small.
+                await load_in_thread(SearchModels, settings, compute.threads)
+                done(settings.embedder)
     if settings.smart_turn:
         await load_in_thread(find_model, settings.smart_turn)

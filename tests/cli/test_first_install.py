@@ -17,6 +17,8 @@ from antiphon.cli.doctor import stages
 from antiphon.cli.doctor.finding import Verdict
 from antiphon.cli.main import main
 from antiphon.engine.errors import SetupError
+from antiphon.engine.knowledge.models import SearchModels
+from antiphon.engine.loading import download
 from antiphon.engine.runtime import gpu, hub
 from antiphon.engine.tts.piper.phonemes import Phonemizer
 from antiphon.engine.tts.piper.voice import gain_for
@@ -84,6 +86,17 @@ def test_download_converts_a_voice_into_the_cache(tmp_path):
     result = run("models", "download", *flags)
     assert result.exit_code == 0, result.output
     assert "ok    tts model" in run("doctor", "--no-turn", *flags[1:]).output
+
+
+@pytest.mark.slow
+def test_after_a_download_an_agents_search_loads_without_the_hub(tmp_path, monkeypatch):
+    # The chat model's own files are left out, since converting them takes long.
+    monkeypatch.setattr(download, "backends_in_use", lambda _: [("llm", "onnx", [])])
+    result = run("models", "download", "--asr-url=http://unused", "--cache-dir", tmp_path)
+    assert result.exit_code == 0, result.output
+    monkeypatch.setattr(hub, "fetch", lambda source, *_: pytest.fail(f"{source} was asked for"))
+    models = SearchModels(ServerSettings(cache_dir=tmp_path), 1)
+    assert models.embed("dog") @ models.embed("puppy") > models.embed("dog") @ models.embed("tax")
 
 
 @pytest.mark.parametrize(
