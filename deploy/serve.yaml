@@ -1,4 +1,4 @@
-# Antiphon on Ray Serve: `serve run deploy/serve.yaml`. See docs/ray.md.
+# Antiphon on Ray Serve: `serve run deploy/serve.yaml`. See docs/deployment.md.
 
 proxy_location: EveryNode
 

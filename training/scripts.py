@@ -1,4 +1,4 @@
-"""Reads the dialogues. `docs/answers.md` describes their format."""
+"""Reads the dialogues. `docs/contributing.md` describes their format."""
 
 import re
 from collections.abc import Iterator

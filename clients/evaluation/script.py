@@ -1,4 +1,4 @@
-"""A scripted call as its TOML file describes it. docs/eval.md lists the fields."""
+"""A scripted call as its TOML file describes it. docs/agents.md lists the fields."""
 
 import tomllib
 from difflib import get_close_matches

@@ -49,7 +49,7 @@ async def run_script(
     line = replace(line, settings={**script.session, **line.settings})
     for name in line.settings:
         if name in signature(DuplexClient).parameters:
-            raise ClientError(f"{name} is not a session setting here; see docs/eval.md")
+            raise ClientError(f"{name} is not a session setting here; see docs/agents.md")
     clips = [await _clip(turn, folder, line) for turn in script.turn]
     if agent is None:
         tools = [_stub(name, tool) for name, tool in script.tools.items()]

@@ -18,7 +18,7 @@ _BULK_WITHIN_S = 3600.0
 
 
 class Priority(IntEnum):
-    """The kinds of work, from first to last. docs/scheduling.md explains the order."""
+    """The kinds of work, from first to last. docs/architecture.md explains the order."""
 
     RUNNING_DRY = auto()
     """Speech whose audio is about to run out."""

@@ -1,6 +1,6 @@
 """Fits the odds that a pause ends a turn, and prints the curve of cut-ins against the wait.
 
-    python -m training.turns.ends DATA    # a folder with clones of the sets in docs/turn-taking.md
+    python -m training.turns.ends DATA    # a folder with clones of the sets in docs/contributing.md
 
 Every third conversation is kept unseen, and the curve is theirs. The chat model's scores take some
 minutes, and are kept in DATA.

@@ -20,7 +20,7 @@ from antiphon.realtime.settings import ServerSettings
 from tests.e2e.calls import PATIENT, client_of, spoken_turn
 from tests.server_process import server_process
 
-DOCS = Path(__file__).parents[3] / "docs" / "models.md"
+DOCS = Path(__file__).parents[3] / "docs" / "api.md"
 
 
 @pytest.mark.parametrize("source", ["flag", "variable", "file"])
