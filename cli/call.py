@@ -19,7 +19,6 @@ _SHOWN = ("agent", "ring_s", "phone_number", "public_url", "sip_*", "twilio_*", 
 _POLL_S = 0.1
 _REPORT_S = 1
 """Time for the report to be delivered. One that is not waits on disk for the next start."""
-_NOT_REACHED = ("busy", "no_answer", "declined", "unreachable")
 
 
 @click.command()
@@ -50,11 +49,11 @@ def call(
         raise click.ClickException(printable(error)) from None
     logs.configure(settings.log_level if flags["log_level"] else "warning", settings.log_format)
     try:
-        outcome = anyio.run(_place, with_best_recognizer(settings), order, way)
+        outcome, was_answered = anyio.run(_place, with_best_recognizer(settings), order, way)
     except* (SetupError, WireError) as errors:
         raise click.ClickException(printable(errors.exceptions[0])) from None
     click.echo(f"Outcome: {outcome}")
-    if outcome in _NOT_REACHED:
+    if not was_answered:
         raise SystemExit(1)
 
 
@@ -72,11 +71,11 @@ def _for_one_call(flags: dict[str, Any], order: "Order") -> ServerSettings:
     return load_settings(ServerSettings, flags | changes)
 
 
-async def _place(settings: ServerSettings, order: "Order", way: str) -> str:
-    """Returns how the call ended."""
+async def _place(settings: ServerSettings, order: "Order", way: str) -> tuple[str, bool]:
+    """Returns how the call ended, and whether anything had picked up."""
     from antiphon.realtime.server import serve
 
-    outcome = "server_shutdown"
+    outcome, was_answered = "server_shutdown", False
 
     async def run_server(task_status: Any) -> None:
         await serve(settings, task_status=task_status)
@@ -89,13 +88,14 @@ async def _place(settings: ServerSettings, order: "Order", way: str) -> str:
             await anyio.sleep(_POLL_S)
         click.echo(f"Calling {order.to}.", err=True)
         phone = await state.exchange.place(order, way)
+        was_answered = phone.connected
         phone.peer.listeners.append(_print)
         await phone.peer.ended.wait()
         outcome = phone.call.end_reason
         await state.switchboard.drain()
         await anyio.sleep(_REPORT_S)
         tasks.cancel_scope.cancel()
-    return outcome
+    return outcome, was_answered
 
 
 def _print(output: outputs.Output) -> None:

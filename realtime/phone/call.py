@@ -95,7 +95,9 @@ class PhoneCall:
             try:
                 await opening(self)
             except LineFailure as failure:
-                log.info("the call was not connected: %r", str(failure))
+                # The other outcomes are the far end's choice. This one is often a wrong setting.
+                level = logging.WARNING if failure.outcome == "unreachable" else logging.INFO
+                log.log(level, "the call was not connected: %r", str(failure))
                 call.end(failure.outcome)
             except Exception:
                 if not call.end_reason:

@@ -45,7 +45,7 @@ class Destinations:
         siblings.answers["recent_dials"] = self._recent_dials
 
     def require_allowed(self, target: str) -> None:
-        # Only * is special. The brackets of an IPv6 address stand for themselves.
+        # * and ? are wildcards. The brackets of an IPv6 address stand for themselves.
         if not any(fnmatchcase(target, each.replace("[", "[[]")) for each in self._patterns):
             message = f"{target} is not among this server's --allow-numbers"
             raise WireError("number_not_allowed", message, status=403)

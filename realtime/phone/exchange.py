@@ -83,7 +83,8 @@ class Exchange:
     async def _session(self, call_id: str, agent: ServedAgent | None) -> SessionState:
         switchboard = self.switchboard
         settings, agents = switchboard.settings, switchboard.agents
-        # Without agents from files, a null from a client restores the same defaults as on any call.
+        # A client's null restores a setting's default. With agents from files that default is the
+        # telephone's own, and without them it is the same as on any other call.
         defaults = {"turn_taking": _TURN_TAKING.model_dump()} if agents.offered else {}
         state = SessionState(call_id, switchboard.stages, settings, agents, **defaults)
         state.choose(agent)

@@ -38,8 +38,9 @@ class Pickup:
         self._beeps = BeepFinder()
         self._words = ""
         self._spoken_s = 0.0
-        self._began_at_s: dict[str, float] = {}
-        """Where each stretch of speech began, until its transcript has come."""
+        self._began_at_s = 0.0
+        self._unread: set[str] = set()
+        """The ids of the sounds that are still going on, or are waiting for their transcripts."""
         self._quiet_since = anyio.current_time()
         self._greeting_outcome: outputs.Outcome | None = None
         self._greeted = False
@@ -84,7 +85,7 @@ class Pickup:
         await phone.submit(commands.Respond(say=self._greeting))
         while not (self._is_machine or self._greeting_outcome):
             await anyio.sleep(_POLL_S)
-        was_cut = self._greeting_outcome == "interrupted" or bool(self._began_at_s)
+        was_cut = self._greeting_outcome == "interrupted" or bool(self._unread)
         is_early = anyio.current_time() - began < _ENOUGH_OF_GREETING_S
         self._greeted = not (self._greeting_outcome == "interrupted" and is_early)
         if was_cut:
@@ -98,7 +99,7 @@ class Pickup:
         await self._only_listen()
         await self._phone.submit(commands.ClearOutput())
         await self._phone.submit(commands.ClearInput(unanswered=True))
-        self._began_at_s.clear()
+        self._unread.clear()
         while self._is_machine and not (self._beeped or self._quiet_s() >= _NO_BEEP_S):
             await anyio.sleep(_POLL_S)
         return self._is_machine
@@ -108,7 +109,7 @@ class Pickup:
         await self._phone.submit(commands.Configure(config))
 
     def _quiet_s(self) -> float:
-        return -math.inf if self._began_at_s else anyio.current_time() - self._quiet_since
+        return -math.inf if self._unread else anyio.current_time() - self._quiet_since
 
     def _patience_s(self) -> float:
         if not self._words:
@@ -118,11 +119,16 @@ class Pickup:
     def _on_output(self, output: outputs.Output) -> None:
         match output:
             case outputs.SpeechStarted(item_id, at_s):
-                self._began_at_s[item_id] = at_s
+                self._began_at_s = at_s
+                self._unread.add(item_id)
             case outputs.SpeechStopped(item_id, _, voice_end_s):
-                self._spoken_s += voice_end_s - self._began_at_s.get(item_id, voice_end_s)
+                self._spoken_s += voice_end_s - self._began_at_s
+                # A click or a cough ends here. Only speech is then committed and transcribed.
+                self._unread.discard(item_id)
+            case outputs.Committed(item_id):
+                self._unread.add(item_id)
             case outputs.Transcribed(item):
-                self._began_at_s.pop(item.id, None)
+                self._unread.discard(item.id)
                 if item.text:
                     self._quiet_since = anyio.current_time()
                     self._words = f"{self._words} {item.text}".strip()
@@ -133,6 +139,6 @@ class Pickup:
     def _on_audio(self, audio: commands.AppendAudio) -> None:
         samples = PcmDecoder(audio.format.encoding).decode(audio.data)
         if hertz := self._beeps.push(samples, audio.format.rate):
-            has_spoken = bool(self._words or self._began_at_s)
+            has_spoken = bool(self._words or self._unread)
             if self._is_machine or (has_spoken and voicemail.is_no_ringing(hertz)):
                 self._is_machine = self._beeped = True

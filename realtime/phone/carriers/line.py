@@ -182,9 +182,9 @@ class CarrierLine:
         self.dialled = replace(self.dialled, carrier_call_id=self._call_sid or None)
 
     async def transfer(self, target: str) -> None:
-        ring_s, url = self._call.settings.ring_s, self._status_url
+        ring_s, url = self._rest.ring_s, self._status_url
         if self._by_call_control:
-            fields = {"to": target, "timeout_secs": max(5, ring_s), "webhook_url": url}
+            fields = {"to": target, "timeout_secs": ring_s, "webhook_url": url}
             request = self._rest.command(self._call_sid, "transfer", **fields)
         else:
             request = self._rest.redirect(self._call_sid, markup.dial(target, url, ring_s))
@@ -239,7 +239,7 @@ class CarrierLine:
         except LineFailure:
             self._attempt = None
             raise
-        with anyio.move_on_after(self._call.settings.ring_s + _REPORT_S):
+        with anyio.move_on_after(self._rest.ring_s + _REPORT_S):
             await attempt.over.wait()
         if not attempt.over.is_set():
             raise LineFailure("no_answer", "the carrier has not reported")

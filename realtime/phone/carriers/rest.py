@@ -9,6 +9,9 @@ from antiphon.realtime.phone.carriers.known import TWILIO, Carrier
 from antiphon.realtime.phone.line import LineFailure
 from antiphon.realtime.settings import ServerSettings
 
+_SHORTEST_RING_S = 5
+_LONGEST_TELNYX_RING_S = 120
+
 
 class Rest:
     def __init__(
@@ -22,12 +25,18 @@ class Rest:
     def has_call_control(self) -> bool:
         return not self._is_twilio and self._settings.telnyx_api_key is not None
 
+    @property
+    def ring_s(self) -> int:
+        """`--ring-s`, within the range that the carrier takes."""
+        ring_s = max(_SHORTEST_RING_S, self._settings.ring_s)
+        return ring_s if self._is_twilio else min(ring_s, _LONGEST_TELNYX_RING_S)
+
     async def dial(self, target: str, markup: str, status_url: str) -> str | None:
         """Returns the carrier's id for the call."""
         settings = self._settings
         fields = {"To": target, "From": settings.phone_number, "StatusCallback": status_url}
         own = {} if self._is_twilio else {"ApplicationSid": settings.telnyx_application_sid}
-        answer = await self._to_calls("", markup, fields | own | {"Timeout": settings.ring_s})
+        answer = await self._to_calls("", markup, fields | own | {"Timeout": self.ring_s})
         call_sid = answer.get("sid") or answer.get("call_sid")
         return call_sid if isinstance(call_sid, str) else None
 

@@ -25,9 +25,10 @@ class Access:
     def __init__(self, settings: ServerSettings) -> None:
         self.server_addresses: Collection[str] = ()
         self._networks = settings.sip_allow
-        # A trunk's password can run up a bill, so strangers are not given a way to guess at it.
+        # With a trunk, the password is the trunk's and can run up a bill. So callers are not asked
+        # for it, which would let a stranger try one guess after another.
         self._login = None if settings.sip_server else login_of(settings)
-        # The settings allow this only on a loopback address.
+        # Having no guard at all is allowed by the settings only on a loopback address.
         self._is_open = not (self._networks or self._login or settings.sip_server)
         self._key = secrets.token_bytes(32)
 
@@ -36,7 +37,7 @@ class Access:
         return self._login is not None
 
     def admits(self, incoming: Incoming) -> bool:
-        """If not, the request has been answered."""
+        """Whether the sender may call. One who may not is sent a refusal or a challenge."""
         host = incoming.source[0]
         is_listed = any(ip_address(host) in network for network in self._networks)
         if self._is_open or is_listed or host in self.server_addresses:

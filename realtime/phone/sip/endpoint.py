@@ -189,7 +189,7 @@ class Incoming:
         self._endpoint.send(bytes(self._response(status, headers or {})), self.source)
 
     def respond(self, status: int, sdp: str = "") -> SipResponse:
-        response = self._response(status, {"Allow": ALLOWED})
+        response = self._response(status, {})
         if 100 < status < 300 and self.request.method in ("INVITE", "UPDATE"):
             response.set_header("Contact", self._endpoint.contact_for(self.source))
             for route in self.request.get_header_values("Record-Route"):
@@ -211,7 +211,7 @@ class Incoming:
             top.params["rport"] = str(self.source[1])
         top.params["received"] = self.source[0]
         response.via = [top, *others]
-        for name, value in headers.items():
+        for name, value in {"Allow": ALLOWED, **headers}.items():
             response.set_header(name, value)
         return response
 

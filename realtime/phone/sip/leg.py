@@ -7,6 +7,7 @@ from ipaddress import ip_address
 from typing import Self
 from urllib.parse import unquote
 
+import anyio
 from aiosipua import SipDigestAuth, SipMessage, SipRequest, SipResponse, parse_uri
 from aiosipua.auth import answer_challenge
 from aiosipua.dialog import Dialog
@@ -14,6 +15,7 @@ from aiosipua.utils import generate_tag
 
 from antiphon.realtime.phone.sip.endpoint import (
     ALLOWED,
+    GIVE_UP_S,
     Address,
     Endpoint,
     Incoming,
@@ -24,6 +26,7 @@ from antiphon.realtime.phone.sip.endpoint import (
 )
 
 DEFAULT_PORT = 5060
+_POLL_S = 0.05
 
 
 def uri_in(header: str | None) -> str:
@@ -48,9 +51,11 @@ class Leg:
         self.peer = peer
         """Where requests are sent: the far end, or the nearest proxy on the way to it."""
         self.user = "antiphon"
+        self.is_cancelled = False
         self._endpoint = endpoint
         self._login = login
         self._invite: SipRequest | None = None
+        """Ours, until it has had its final response."""
 
     @classmethod
     def to(
@@ -77,16 +82,19 @@ class Leg:
         if not (contact := uri_in(message.get_header("Contact"))):
             return
         self.dialog.remote_target = contact
-        if self.dialog.route_set:
+        # A request with one Via has passed no proxy, so its sender is the far end itself.
+        if self.dialog.route_set or (isinstance(message, SipRequest) and len(message.via) == 1):
             return
         # No proxy has asked to stay on the route, so requests go straight to the far end. But one
         # behind NAT names an address that cannot be reached from outside.
-        uri = parse_uri(contact)
         with suppress(ValueError):
+            uri = parse_uri(contact)
             named, seen = ip_address(uri.host.strip("[]")), ip_address(self.peer[0])
             port = uri.port or DEFAULT_PORT
             fits = named.version == seen.version and named.is_loopback == seen.is_loopback
-            if fits and named.is_global == seen.is_global and 0 < port < 2**16:
+            # What follows a % names one of the sender's own network interfaces.
+            fits = fits and named.is_global == seen.is_global and "%" not in uri.host
+            if fits and 0 < port < 2**16:
                 self.peer = (str(named), port)
                 # A stranger who challenged us could guess at the password from our answer.
                 self._login = self._login if named == seen else None
@@ -95,7 +103,9 @@ class Leg:
         self, method: str, headers: Mapping[str, str] | None = None, sdp: str = ""
     ) -> SipResponse:
         response = await self._send(method, headers or {}, sdp)
-        if self._login and response.status_code in (401, 407):
+        # To answer the challenge would ring a telephone for a call that is over.
+        is_withdrawn = method == "INVITE" and self.is_cancelled
+        if self._login and response.status_code in (401, 407) and not is_withdrawn:
             uri = self.dialog.remote_target or self.dialog.remote_uri
             if proof := answer_challenge(self._login, response, response.status_code, method, uri):
                 response = await self._send(method, {**(headers or {}), proof[0]: proof[1]}, sdp)
@@ -104,9 +114,8 @@ class Leg:
     async def invite(self, offer: str) -> SipResponse:
         """Begins the dialog, and acknowledges the answer."""
         response = await self.request("INVITE", {"Allow": ALLOWED}, offer)
-        assert self._invite
         invite, self._invite = self._invite, None
-        if response.status_code < 300:
+        if invite and response.status_code < 300:
             dialog = self.dialog
             dialog.remote_tag = tag_in(response, "To")
             dialog.route_set = response.get_header_values("Record-Route")[::-1]
@@ -121,11 +130,20 @@ class Leg:
         return self._invite is not None and self._endpoint.has_heard_of(self._invite)
 
     async def cancel(self) -> None:
-        if self._invite:
+        """Waits for the INVITE's first response, since a CANCEL that overtook it would be lost."""
+        self.is_cancelled = True
+        with anyio.move_on_after(GIVE_UP_S):
+            while self._invite and not self.is_ringing:
+                await anyio.sleep(_POLL_S)
+        if self._invite and self.is_ringing:
             await self._endpoint.request(follow_up("CANCEL", self._invite), self.peer)
 
     async def _send(self, method: str, headers: Mapping[str, str], sdp: str) -> SipResponse:
-        request = self._new_request(method)
+        try:
+            request = self._new_request(method)
+        except OSError:
+            # No route leads to the peer. RFC 3261 has such a failure count as this response.
+            return SipResponse(status_code=503)
         if method != "BYE":
             request.set_header("Contact", self._endpoint.contact_for(self.peer, self.user))
         for name, value in headers.items():

@@ -4,17 +4,26 @@ import asyncio
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import anyio
-from aiosipua import SipMessage
+from aiortp.dtmf import EVENT_TO_DIGIT
+from aiosipua import SipMessage, SipRequest
 from anyio.abc import TaskGroup
 
 from antiphon.engine.audio.pcm import Samples
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.notes import Dialled
 from antiphon.realtime.calls.peer import EndReason
-from antiphon.realtime.phone.line import Hold, Key, LineEvent, LineFailure, NotConnected, Receive
+from antiphon.realtime.phone.line import (
+    FRAME_S,
+    Hold,
+    Key,
+    LineEvent,
+    LineFailure,
+    NotConnected,
+    Receive,
+)
 from antiphon.realtime.phone.sip.endpoint import Endpoint, Incoming, number_of
 from antiphon.realtime.phone.sip.leg import Leg
 from antiphon.realtime.phone.sip.media import Media
@@ -26,6 +35,7 @@ log = logging.getLogger(__name__)
 _MOST_WAITING = 1_500
 """RTP cannot be slowed down, so packets are dropped if the session falls 30 s behind."""
 _GOODBYE_S = 4
+"""How long a call that has ended waits for the far end to confirm it."""
 _FAILURES: dict[int, NotConnected] = {
     486: "busy",
     600: "busy",
@@ -40,6 +50,14 @@ _FAILURES: dict[int, NotConnected] = {
 
 def failure_of(status: int) -> LineFailure:
     return LineFailure(_FAILURES.get(status, "unreachable"), f"SIP status {status}")
+
+
+def _key_in(info: str) -> str | None:
+    """An INFO names a key, or gives the number of its RTP event, with or without "Signal="."""
+    found = re.search(r"(?:^SIGNAL *= *|\A)(\d\d?|[*#A-D])\s*$", info.upper(), re.MULTILINE)
+    if found and found[1].isdecimal():
+        return EVENT_TO_DIGIT.get(int(found[1]))
+    return found[1] if found else None
 
 
 class SipLine(ABC):
@@ -60,17 +78,21 @@ class SipLine(ABC):
         self.dialled = dialled
         self.leg = leg
         self.released = anyio.Event()
+        """Set once the line has hung up, and has no more use for the far end's requests."""
         self._endpoint = endpoint
         self._settings = settings
         self._tasks = tasks
         self._arrived = asyncio.Queue[LineEvent | None]()
-        """None follows the last."""
+        """What the far end has sent. None means that it has gone."""
         self._media = Media(self._report)
         self._negotiation: Negotiation | None = None
         self._is_up = False
+        """The call has been answered, and neither side has sent a BYE."""
         self._end: EndReason | None = None
         """Set once the far end has left."""
+        self._has_referred = False
         self._transfer_status: int | None = None
+        """Zero while a transfer is undecided, and None while there is none."""
         self._transfer_news = anyio.Event()
 
     # The `Line`.
@@ -83,27 +105,44 @@ class SipLine(ABC):
     async def connect(self) -> None: ...
 
     async def carry(self, call: Call, receive: Receive) -> None:
+        heard_at = anyio.current_time()
+
+        async def notice_silence() -> None:
+            # UDP gives no sign that the far end is gone. The call's own limit waits for the reply
+            # in progress, and on hold that reply would wait for ever.
+            while (left_s := heard_at + self._settings.idle_timeout_s - anyio.current_time()) > 0:
+                await anyio.sleep(max(left_s, FRAME_S))
+            self._leave("idle_timeout")
+
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._media.keep_sending)
+            tasks.start_soon(notice_silence)
             while event := await self._arrived.get():
+                heard_at = anyio.current_time()
                 await receive(event)
             tasks.cancel_scope.cancel()
         call.end(self._end or "disconnected")
 
     async def hang_up(self, refusal: int) -> None:
-        try:
-            self._media.close()
-            # A far end that has gone silent must not hold up a shutdown.
-            with anyio.move_on_after(_GOODBYE_S):
+        async def release() -> None:
+            try:
                 await (self._say_bye() if self._is_up else self._call_off(refusal))
-        finally:
-            self.released.set()
+            finally:
+                self.released.set()
+
+        self._media.close()
+        # The BYE is repeated for as long as SIP allows, or the call would stay open and billed.
+        # But a far end that has gone silent must not hold up a shutdown.
+        self._start(release)
+        with anyio.move_on_after(_GOODBYE_S):
+            await self.released.wait()
 
     async def transfer(self, target: str) -> None:
         """The far end calls the target itself, and tells us how that goes."""
         server = self._settings.sip_server
         if not target.startswith("sip:"):
             target = f"sip:{target}@{server}" if server else f"tel:{target}"
+        self._has_referred = True
         self._transfer_status, self._transfer_news = 0, anyio.Event()
         headers = {"Refer-To": f"<{target}>", "Referred-By": f"<{self.leg.dialog.local_uri}>"}
         try:
@@ -147,9 +186,12 @@ class SipLine(ABC):
             case "NOTIFY":
                 if status := re.match(r"\s*SIP/2\.0 ([2-6]\d\d)", request.text):
                     self._transfer_ended(int(status[1]))
+                    # A REFER cannot be withdrawn, so the target may pick up after we have given up.
+                    if self._has_referred and self._transfer_status is None and status[1] < "300":
+                        self._leave("transferred")
             case "INFO":
-                if key := re.search(r"Signal *= *([0-9*#A-D])\s", request.text + "\n"):
-                    self._report(Key(key[1]))
+                if key := _key_in(request.text):
+                    self._report(Key(key))
             case "OPTIONS":
                 pass
             case _:
@@ -164,13 +206,14 @@ class SipLine(ABC):
         if not (self._is_up and self._negotiation):
             return incoming.refuse(500)
         try:
-            sdp = self._reply_to(request)
+            # An UPDATE without an offer only refreshes the call, and gets none in return.
+            sdp = self._reply_to(request) if request.body or request.method == "INVITE" else ""
         except ValueError as error:
             log.warning("a change to the call was refused: %r", str(error)[:200])
             return incoming.refuse(488)
         self.leg.follow(request)
         if request.method == "UPDATE":
-            incoming.respond(200, sdp if request.body else "")
+            incoming.respond(200, sdp)
         else:
             self._accept(incoming, sdp)
         return None
@@ -198,16 +241,29 @@ class SipLine(ABC):
                     log.warning("the call's set-up failed: %r", str(error)[:200])
                     self._leave("disconnected")
 
-        self._tasks.start_soon(take_ack)
+        self._start(take_ack)
+
+    def _start(self, transaction: Callable[[], Awaitable[object]]) -> None:
+        """Runs it among the server's tasks, where an exception would end every call."""
+
+        async def run() -> None:
+            try:
+                await transaction()
+            except Exception:
+                log.exception("a SIP transaction failed")
+                self._leave("disconnected")
+
+        self._tasks.start_soon(run)
 
     def _agree(self, message: SipMessage) -> None:
         """Raises ValueError."""
         terms = terms_in(message.text)
         if (":" in terms.address[0]) != (":" in self._endpoint.bound[0]):
             raise ValueError("the audio is on another version of IP")
-        # The first proxy notes where a request really came from, in the last Via.
-        origin = message.via[-1].received or ""
-        self._media.agree(terms, (self.leg.peer[0], origin))
+        # The first proxy notes where a request really came from, in the last Via. In a response,
+        # that Via is our own.
+        origin = message.via[-1].received if isinstance(message, SipRequest) else None
+        self._media.agree(terms, (self.leg.peer[0], origin or ""))
         self._report(Hold(terms.on_hold))
 
     async def _open_media(self) -> Negotiation:

@@ -1,6 +1,7 @@
 """A SIP call's audio and keys, as RTP on a port of its own."""
 
 import asyncio
+import math
 import random
 import secrets
 from collections import deque
@@ -21,6 +22,8 @@ from antiphon.realtime.phone.sip.sdp import CODECS, OUR_KEY_TYPE, Terms
 _TICKS = round(FRAME_S * CLOCK_RATE)
 _LARGEST_PACKET = 2_000
 _MOST_LATE_S = 0.1
+_MOVING_S = 1
+"""After the far end has moved its audio, its old port may go on sending for this long."""
 _PORTS_TRIED = 100
 _COMFORT_NOISE = 13
 _KEY_VOLUME = 10
@@ -37,6 +40,7 @@ class Media(asyncio.DatagramProtocol):
         self._hosts: Collection[str] = ()
         self._far_end: Address | None = None
         """Where its packets really come from, once one has."""
+        self._moving_until = -math.inf
         self._waiting: deque[Samples | str] = deque()
         """Frames, and the marks between them."""
         self._keys: deque[DtmfEvent | None] = deque()
@@ -73,8 +77,9 @@ class Media(asyncio.DatagramProtocol):
         """Behind NAT, packets come from the peer's public address, which is among the `hosts`."""
         before, self._terms = self._terms, terms
         self._hosts = {terms.address[0], *hosts}
-        if not before or before.address != terms.address:
+        if before and before.address != terms.address:
             self._far_end = None
+            self._moving_until = anyio.current_time() + _MOVING_S
         if not before or before.payload_type != terms.payload_type:
             self._codec = open_codec(CODECS[terms.payload_type])
             self._waiting = deque(each for each in self._waiting if isinstance(each, str))
@@ -111,7 +116,9 @@ class Media(asyncio.DatagramProtocol):
         """The first source keeps the call, unless packets come from the very address in the SDP."""
         if source in (terms.address, self._far_end):
             return True
-        return self._far_end is None and source[0] in self._hosts
+        is_moving = asyncio.get_running_loop().time() < self._moving_until
+        is_open = self._far_end is None or (is_moving and self._far_end != terms.address)
+        return is_open and source[0] in self._hosts
 
     # Sending.
 

@@ -180,6 +180,9 @@ class _Service:
         except WireError as error:
             log.warning("a SIP call was refused: %r", str(error))
             await line.hang_up(486 if error.status == 429 else 503)
+        except Exception:
+            log.exception("a SIP call could not be started")
+            await line.hang_up(500)
         await line.released.wait()
         del self._invited[key]
 
@@ -194,7 +197,8 @@ class _Service:
 
     @property
     def _trunk_login(self) -> SipDigestAuth | None:
-        """A callers' password is not one to prove to others, who could then guess at it offline."""
+        """What we answer a challenge with. Without a trunk, the password is the one that callers
+        give us, and whoever saw our answer could try guesses against it offline."""
         return login_of(self._settings) if self._trunk else None
 
     def _outgoing(self, target: str) -> OutgoingLine:
@@ -210,7 +214,7 @@ class _Service:
             self._list(line)
             if trunk:
                 return await trunk.locate()
-            return (await addresses_of(uri, self._endpoint.family))[0]
+            return (await addresses_of(uri, self._endpoint))[0]
 
         dialled = Dialled("sip", leg.dialog.call_id, user, target, outbound=True)
         line = OutgoingLine(self._endpoint, leg, dialled, settings, self._tasks, find_peer)

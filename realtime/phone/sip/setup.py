@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -64,7 +65,7 @@ class IncomingLine(SipLine):
 
     def _refuse(self, status: int) -> None:
         if self._invite:
-            self._tasks.start_soon(self._invite.finish(status))
+            self._start(self._invite.finish(status))
             self._invite = None
 
 
@@ -82,7 +83,6 @@ class OutgoingLine(SipLine):
         self._find_peer = find_peer
         self._status = 408
         self._settled = anyio.Event()
-        self._called_off = False
 
     async def connect(self) -> None:
         try:
@@ -90,7 +90,7 @@ class OutgoingLine(SipLine):
             negotiation = await self._open_media()
         except OSError as error:
             raise LineFailure("unreachable", str(error)) from None
-        self._tasks.start_soon(self._invite, negotiation.offer())
+        self._start(partial(self._invite, negotiation.offer()))
         with anyio.move_on_after(self._settings.ring_s):
             await self._settled.wait()
         if not (self._settled.is_set() or self.leg.is_ringing):
@@ -107,13 +107,12 @@ class OutgoingLine(SipLine):
                 if self._status < 300:
                     self._is_up = True
                     self._agree(response)
-            except ValueError as error:
+            except (ValueError, OSError) as error:
                 log.warning("the call's set-up failed: %r", str(error)[:200])
                 self._status = 488
             self._settled.set()
-            if self._is_up and self._called_off:
+            if self._is_up and self.leg.is_cancelled:
                 await self._say_bye()
 
     async def _call_off(self, refusal: int) -> None:
-        self._called_off = True
         await self.leg.cancel()

@@ -10,7 +10,7 @@ from aiosipua import SipResponse, parse_uri
 from antiphon.realtime.phone.sip.access import Access, login_of
 from antiphon.realtime.phone.sip.endpoint import Address, Endpoint
 from antiphon.realtime.phone.sip.leg import DEFAULT_PORT, Leg, uri_in
-from antiphon.realtime.settings import ServerSettings
+from antiphon.realtime.settings import ServerSettings, is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +21,18 @@ _KEEP_OPEN_S = 20
 _LEAVE_S = 1
 
 
-async def addresses_of(uri: str, family: socket.AddressFamily) -> list[Address]:
+async def addresses_of(uri: str, endpoint: Endpoint) -> list[Address]:
     """Raises OSError."""
     parsed = parse_uri(uri)
     host, port = parsed.host.strip("[]"), parsed.port or DEFAULT_PORT
     if port >= 2**16:
         raise OSError(f"there is no port {port}")
     try:
-        found = await anyio.getaddrinfo(host, port, family=family, type=socket.SOCK_DGRAM)
+        found = await anyio.getaddrinfo(host, port, family=endpoint.family, type=socket.SOCK_DGRAM)
     except UnicodeError:
         raise OSError(f"{host} is not a host's name") from None
+    if is_loopback(endpoint.bound[0]) and not is_loopback(str(found[0][4][0])):
+        raise OSError(f"{host} cannot be reached from {endpoint.bound[0]}; set --sip-host")
     return [(str(each[4][0]), port) for each in found]
 
 
@@ -50,7 +52,7 @@ class Trunk:
 
     async def locate(self) -> Address:
         """Raises OSError."""
-        addresses = await addresses_of(self._server, self._endpoint.family)
+        addresses = await addresses_of(self._server, self._endpoint)
         self._access.server_addresses = {host for host, _ in addresses}
         return addresses[0]
 

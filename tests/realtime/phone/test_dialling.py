@@ -252,3 +252,11 @@ async def test_a_server_that_cannot_dial_says_what_it_lacks():
         refusal = await server.post("/v1/phone/calls", json={"to": "+15550100", "via": "twilio"})
     message = refusal.json()["error"]["message"]
     assert message.endswith("twilio needs --twilio-account-sid, --phone-number, --public-url")
+
+
+@pytest.mark.parametrize(("ring_s", "asked_s"), [(1, 5), (300, 120)])
+@on_virtual_time
+async def test_telnyx_is_asked_to_ring_for_a_time_that_it_takes(ring_s, asked_s, company):
+    async with company("telnyx", ring_s=ring_s) as carrier:
+        Asked(carrier, "/v1/phone/calls", to="+15550100", via="telnyx")
+        assert (await carrier.request())[1]["Timeout"] == asked_s
