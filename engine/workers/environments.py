@@ -35,6 +35,8 @@ class Environment:
     """The major version of CUDA that PyPI's build of that torch is for."""
     newest_python: tuple[int, int] | None = None
     x86_only: bool = False
+    former: "Environment | None" = None
+    """One that an earlier release built. The worker still runs in it, where this one is missing."""
 
     def folder(self, cache_dir: Path) -> Path:
         return cache_dir.expanduser().absolute() / "envs" / self.name
@@ -96,12 +98,20 @@ class Environment:
         return "\n".join([*self.requirements, *self.bare])
 
 
+# qwen-tts also asks for gradio, for its demo, and torchaudio, for a codec that is not used.
+_QWEN_TTS_NEEDS = ("einops", "librosa", "onnxruntime", "psutil", "soundfile", "sox")
+
 QWEN3_TTS = Environment(
     "qwen3-tts",
     "Qwen3-TTS on the official qwen-tts package",
-    # qwen-tts also asks for gradio, for its demo, and torchaudio, for a codec that is not used.
-    ("transformers==4.57.3", "einops", "librosa", "onnxruntime", "psutil", "soundfile", "sox"),
+    ("transformers==4.57.3", *_QWEN_TTS_NEEDS),
     bare=("qwen-tts==0.1.1", "accelerate==1.12.0"),
+    former=Environment(
+        "qwen3-tts-fast",
+        "Qwen3-TTS on an unofficial fork of qwen-tts",
+        ("transformers==5.15.1", *_QWEN_TTS_NEEDS),
+        bare=("faster-qwen3-tts==0.5.4", "qwen-tts-hf==0.1.1.post1", "accelerate==1.12.0"),
+    ),
 )
 MINICPMO = Environment(
     "minicpmo",
@@ -137,12 +147,13 @@ def find_python(named: str | None, flag: str, cache_dir: Path, environment: Envi
         if not (python := shutil.which(os.path.expanduser(named))):
             raise SetupError(f"{flag} names {named}, which is not a program that can be run")
         return python
-    if not environment.installed(cache_dir):
-        raise SetupError(
-            "this model runs in an environment of its own. Build it with `antiphon models install "
-            f"{environment.name}`, or name an interpreter with {flag}"
-        )
-    return str(environment.python(cache_dir))
+    for each in (environment, environment.former):
+        if each and each.installed(cache_dir):
+            return str(each.python(cache_dir))
+    raise SetupError(
+        "this model runs in an environment of its own. Build it with `antiphon models install "
+        f"{environment.name}`, or name an interpreter with {flag}"
+    )
 
 
 def torch_on_gpu(python: str) -> tuple[bool, str]:

@@ -13,6 +13,7 @@ from antiphon.cli.options import load_settings
 from antiphon.engine.duplex.units.adapter import NativeDuplex
 from antiphon.engine.errors import SetupError
 from antiphon.engine.loading import open_stages
+from antiphon.engine.loading.inventory import worker_pythons
 from antiphon.engine.loading.registry import Backends, choose_backends
 from antiphon.engine.settings import EngineSettings
 from antiphon.engine.workers.environments import Environment
@@ -54,6 +55,23 @@ def test_the_released_name_of_the_qwen3_tts_environment_still_installs_it(tmp_pa
     monkeypatch.setattr(Environment, "install", lambda self, *_: installed.append(self.name))
     arguments = ["models", "install", "qwen3-tts-fast", "--cache-dir", str(tmp_path)]
     assert CliRunner().invoke(main, arguments).exit_code == 0 and installed == ["qwen3-tts"]
+
+
+def test_an_environment_that_was_built_as_qwen3_tts_fast_serves_until_it_is_replaced(tmp_path):
+    def built(name, recipe):
+        python = tmp_path / "envs" / name / "bin" / "python"
+        python.parent.mkdir(parents=True)
+        python.touch()
+        (python.parents[1] / "recipe.txt").write_text("\n".join(recipe.split()))
+        return [str(python)]
+
+    settings = EngineSettings(profile="qwen", cache_dir=tmp_path)
+    needs = "einops librosa onnxruntime psutil soundfile sox"
+    fork = "faster-qwen3-tts==0.5.4 qwen-tts-hf==0.1.1.post1"
+    old = built("qwen3-tts-fast", f"transformers==5.15.1 {needs} {fork} accelerate==1.12.0")
+    assert worker_pythons(settings) == old
+    new = built("qwen3-tts", f"transformers==4.57.3 {needs} qwen-tts==0.1.1 accelerate==1.12.0")
+    assert worker_pythons(settings) == new
 
 
 def test_a_url_or_another_model_replaces_one_stage_of_a_profile():
