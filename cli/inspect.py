@@ -77,7 +77,10 @@ def _transcript(entries: list[Entry]) -> Iterator[_Line]:
             case "message":
                 item_id = entry["item_id"]
                 text = cuts.get(item_id, str(entry["text"])).strip() or "(no words)"
-                note = " [cut short]" if item_id in cuts else "" if entry["spoken"] else " [text]"
+                # A cut may fall after the last word, as when the caller hangs up at once.
+                whole = entry.get("status") == "completed" and text == entry["text"].strip()
+                cut_short = item_id in cuts and not whole
+                note = " [cut short]" if cut_short else "" if entry["spoken"] else " [text]"
                 yield _Line(began.get(item_id, at_s), _SPEAKERS[entry["role"]], text + note)
             case "tool_call":
                 yield _Line(at_s, "tool", f"{entry['name']}({entry['arguments']})")

@@ -81,6 +81,21 @@ async def test_the_audio_is_the_call_as_it_was_heard(tmp_path):
 
 
 @on_virtual_time
+async def test_a_reply_whose_every_word_was_played_is_not_shown_as_cut_short(tmp_path):
+    async with calling(replying("Hello there."), DUPLEX, settings=recording_to(tmp_path)) as caller:
+        await caller.say("hello")
+        done = await caller.until(DONE)
+        item_id = done["response"]["output"][0]["id"]
+        await caller.send(
+            "conversation.item.truncate", item_id=item_id, content_index=0, audio_end_ms=590
+        )
+        await anyio.sleep(1)
+    recording = the_recording(tmp_path)
+    assert "cut" in [entry["type"] for entry in recording.entries]
+    assert "assistant  Hello there.\n" in inspect(recording.folder).output
+
+
+@on_virtual_time
 async def test_speech_sent_faster_than_real_time_is_kept_whole_and_before_its_reply(tmp_path):
     words = "alpha bravo charlie delta " * 10
     options = {"settings": recording_to(tmp_path), "microphone": False}
