@@ -92,7 +92,7 @@ async def _open(
         table.voicemail,
     )
     _require_servable(file, agent, stages)
-    log.info("the agent %s has these tools: %s", agent.name, ", ".join(tools) or "none")
+    log.info("the agent %r has these tools: %s", agent.name, ", ".join(tools) or "none")
     return agent
 
 

@@ -1,4 +1,4 @@
-"""Turns public data sets, written by real people, into examples. `docs/contributing.md` credits them."""
+"""Turns public data sets, written by people, into examples. docs/contributing.md credits them."""
 
 import json
 import re

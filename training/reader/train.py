@@ -1,6 +1,6 @@
 """Trains the reader's adapter, a LoRA with its answer heads, and writes it into the package.
 
-python -m training.reader.train DATA    # a folder with clones of the data sets in docs/contributing.md
+python -m training.reader.train DATA    # with clones of the data sets in docs/contributing.md
 """
 
 import time
