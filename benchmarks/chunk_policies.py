@@ -1,6 +1,6 @@
 """Compares the chunk policies on a real voice, at several numbers of simultaneous streams.
 
-    python benchmarks/chunk_policies.py
+    python -m benchmarks.chunk_policies
 
 Within a round every policy speaks the same texts with the same seeds, back to back, so a noisy
 machine troubles them alike. Figures are medians over rounds of the mean over streams.

@@ -1,13 +1,13 @@
-"""How early a running server sends the first PCM byte of a 20-word sentence.
-
-python benchmarks/first_byte.py --url http://127.0.0.1:8000
-"""
+"""How early a server sends the first PCM byte of a 20-word sentence."""
 
 import statistics
 import time
+from contextlib import ExitStack
 
 import click
 import httpx
+
+from tests.server_process import server_process
 
 SENTENCE = (
     "The old lighthouse keeper climbed the winding stairs every evening to light the lamp "
@@ -24,10 +24,12 @@ def time_request(client: httpx.Client) -> tuple[float, float]:
 
 
 @click.command(help=__doc__)
-@click.option("--url", required=True)
+@click.option("--url", help="A running server. Without it, one is started.")
 @click.option("--rounds", default=11, show_default=True)
-def main(url: str, rounds: int) -> None:
-    with httpx.Client(base_url=url, timeout=60) as client:
+def main(url: str | None, rounds: int) -> None:
+    with ExitStack() as stack:
+        url = url or stack.enter_context(server_process()).http_url
+        client = stack.enter_context(httpx.Client(base_url=url, timeout=60))
         times = [time_request(client) for _ in range(rounds)]
     first, last = (statistics.median(column) for column in zip(*times, strict=True))
     ratio = statistics.median(first / last for first, last in times)

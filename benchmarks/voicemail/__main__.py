@@ -104,10 +104,10 @@ async def run(cases: Path, at_once: int) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--cases", type=Path, default=Path(__file__).with_name("greetings.toml"))
+@click.option("--set", "name", type=click.Choice(["main", "held_out"]), default="held_out")
 @click.option("--at-once", default=3, show_default=True, help="Calls at a time.")
-def main(cases: Path, at_once: int) -> None:
-    anyio.run(run, cases, at_once)
+def main(name: str, at_once: int) -> None:
+    anyio.run(run, Path(__file__).with_name(f"{name}.toml"), at_once)
 
 
 if __name__ == "__main__":
