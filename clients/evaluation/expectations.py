@@ -34,7 +34,8 @@ def misses(expect: Expect, seen: Observed) -> Iterator[str]:
     yield from seen.failures
     replied = bool(seen.said.strip() or seen.calls)
     if replied != expect.reply and not (seen.hung_up and expect.reply):
-        yield "there was a reply" if replied else "there was no reply"
+        unheard = "" if seen.transcript or seen.failures else ", and the server heard no words"
+        yield "there was a reply" if replied else f"there was no reply{unheard}"
     for phrase in expect.said:
         if not contains(seen.said, phrase):
             yield f"{phrase!r} was not said"

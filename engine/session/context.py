@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from antiphon.engine.config import ReplySettings, SessionConfig
 from antiphon.engine.jobs import Jobs
 from antiphon.engine.language.codes import language_code
+from antiphon.engine.language.lexicon import lexicon_for
+from antiphon.engine.language.words import words_of
 from antiphon.engine.session.history.conversation import Conversation
 from antiphon.engine.session.outputs import Emit
 from antiphon.engine.stages import Stages
 from antiphon.engine.tts.speech import SpeechOptions
+from antiphon.engine.turns.intent import mentions
 
 
 @dataclass
@@ -32,6 +35,11 @@ class SessionContext:
         # The session's own spelling may name a region, which chooses among voices.
         detected = language_code(self.detected_language)
         return next((each for each in possible if language_code(each) == detected), possible[0])
+
+    @property
+    def awaits_yes_or_no(self) -> bool:
+        asked, lexicon = words_of(self.conversation.open_question), lexicon_for(self.language)
+        return bool(asked) and not mentions(asked, lexicon.question_words + lexicon.asked_for)
 
     @property
     def holding_phrase(self) -> str:

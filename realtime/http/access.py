@@ -63,7 +63,11 @@ class Access:
         if path == "/metrics":
             return None
         if switchboard is None:
-            return WireError("loading", "the models are still loading", status=503)
+            return WireError(
+                "loading",
+                "the models are still loading; wait until /health answers 200",
+                status=503,
+            )
         if switchboard.draining and not _steers_a_call(connection):
             return WireError("draining", "the server is shutting down", status=503)
         return None

@@ -280,7 +280,8 @@ class Listener:
         def finish(recognition: Recognition, failure: Failure | None = None) -> None:
             self._running = None
             utterance.asr_ended_at = context.now()
-            utterance.apply(request, recognition, failure, self._detection.threshold)
+            threshold = self._detection.threshold
+            utterance.apply(request, recognition, failure, threshold, context.awaits_yes_or_no)
 
         def succeed(recognition: Recognition) -> None:
             context.stages.health.worked("asr")

@@ -232,6 +232,7 @@ class Utterance:
         recognition: Recognition,
         failure: Failure | None,
         threshold: float,
+        awaits_yes_or_no: bool,
     ) -> None:
         span = request.span
         # A cut may have moved the end of this request's audio into the next span.
@@ -239,8 +240,13 @@ class Utterance:
             return
         spoken = is_speech(recognition.confidence, request.voice(), threshold)
         text = with_spelled_words(recognition.text, recognition.language) if spoken else ""
+        # Recognizers lose single words most often, and a caller whose "yes" is lost would wait in
+        # silence. So where one is due, a word's worth of voice is enough to ask again.
+        is_voice = is_surely_speech(request.voice(), threshold) or (
+            awaits_yes_or_no and is_speech(1, request.voice(), threshold)
+        )
         # Over a reply, a long sound without words is more likely a laugh than a lost request.
-        if not (text or failure or self.over) and is_surely_speech(request.voice(), threshold):
+        if is_voice and not (text or failure or self.over):
             failure = _NOT_UNDERSTOOD
         # Once the audio reaches the stretch where a forced cut may fall, this transcript confirms
         # no words at all, since some of them may move to the next span.

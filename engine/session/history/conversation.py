@@ -8,6 +8,7 @@ from itertools import groupby, takewhile
 import anyio
 
 from antiphon.engine.duplex.base import DuplexSession, LazyHistory
+from antiphon.engine.language.words import closing_question
 from antiphon.engine.llm.base import Message, ToolCall, with_user_turn
 from antiphon.engine.session.commands import Cause, Refused
 from antiphon.engine.session.history.items import Item, heard_text
@@ -44,6 +45,12 @@ class Conversation:
     def ends_with_spoken_turn(self) -> bool:
         last = self._items[-1] if self._items else None
         return last is not None and last.kind == "user" and last.spoken and not last.cue
+
+    @property
+    def open_question(self) -> str:
+        """What the assistant has just asked, if nothing but wordless turns has followed."""
+        last = next((item for item in reversed(self._items) if item.text), None)
+        return closing_question(last.text) if last and last.kind == "assistant" else ""
 
     def awaits_sibling(self, call_id: str) -> bool:
         """Whether a call that was made together with this one still lacks its result."""

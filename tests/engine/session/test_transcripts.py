@@ -1,10 +1,11 @@
 """What reaches the recognizer in a call, and what becomes of its words."""
 
 import anyio
+import pytest
 
 from antiphon.engine.asr.base import Recognition
 from tests.doubles.caller import AUDIO, NOT_TRANSCRIBED, TRANSCRIBED, calling
-from tests.doubles.stages import Script, ToneAsr, words_in
+from tests.doubles.stages import Script, ToneAsr, replying, words_in
 from tests.doubles.virtual_time import on_virtual_time
 
 DELTA = "conversation.item.input_audio_transcription.delta"
@@ -64,3 +65,21 @@ async def test_clear_speech_that_gives_no_words_is_not_dropped_in_silence():
         await caller.say("* * * * * * * *")
         await caller.until(NOT_TRANSCRIBED)
         await caller.until(AUDIO)
+
+
+@pytest.mark.parametrize(
+    ("reply", "asks_again"),
+    [("Shall I go ahead?", True), ("How can I help?", False), ("It is noon.", False)],
+)
+@on_virtual_time
+async def test_a_lost_word_is_asked_for_again_only_where_a_yes_or_no_is_due(reply, asks_again):
+    script = replying(reply)
+    async with calling(script, settings={"apology": "Say again?"}) as caller:
+        await caller.say("what time is it")
+        await anyio.sleep(4)
+        await caller.say("* *")
+        await anyio.sleep(4)
+        assert caller.spoken() == reply + "Say again?" * asks_again
+        await caller.say("yes")
+        await anyio.sleep(3)
+    assert script.llm.prompt()[-2:] == [("assistant", reply), ("user", "yes")]
