@@ -27,10 +27,8 @@ _LOAD_MEMORY_S = 60.0
 _ESTIMATE_WEIGHT_S = 20.0
 """The start-up estimate of a call's cost counts as much as this many seconds of real calls."""
 _ALWAYS_ADMITTED = 2
-_NEW_FOR_S = 0.75
-_BURST_WEIGHT = 2.4
-"""Callers who dial together also finish their first sentences together, and the last waits for
-all the others' answers. Judging a burst as this many times its calls keeps that under 1.5 s."""
+_SPACING_S = 16.0
+"""Calls open as far apart as this much of one call takes to compute: about three answers' work."""
 
 
 class Shedding(IntEnum):
@@ -88,9 +86,20 @@ class Load:
         active = [share for share in self._shares if share.active] if cost else []
         if len(active) < _ALWAYS_ADMITTED:
             return Shedding.NOTHING
-        new = sum(share.joined_at > self.now() - _NEW_FOR_S for share in active)
-        needed = max(len(active) + 1, (new + 1) * _BURST_WEIGHT) * cost / self._lanes
+        needed = (len(active) + 1) * cost / self._lanes
         return next((level for limit, level in _SHED_ABOVE if needed > limit), Shedding.NOTHING)
+
+    @property
+    def next_call_in_s(self) -> float:
+        """How long a new call should wait before it opens.
+
+        Callers who begin together also finish their first sentences together, and the last would
+        wait for all the others' answers. So calls begin some way apart.
+        """
+        joined = [share.joined_at for share in self._shares if share.active]
+        if len(joined) < _ALWAYS_ADMITTED:
+            return 0.0
+        return max(0.0, max(joined) + self.call_cost * _SPACING_S / self._lanes - self.now())
 
     def join(self) -> "Share":
         share = Share(self)

@@ -23,6 +23,8 @@ from antiphon.realtime.telemetry.metrics import Metrics
 
 PLAY_OUT_S = 2
 """How long a connection may stay open after its call, for the last words to be heard."""
+_MOST_WAITS_AHEAD = 4
+"""A caller who has already queued behind this many waits for each lane is refused."""
 
 
 class Switchboard:
@@ -46,6 +48,8 @@ class Switchboard:
         self.agents = Roster()
         self._board = board
         self._admitting = anyio.Lock(fast_acquire=True)
+        self._waits = 0
+        """How many calls have had to wait for their turn to open."""
         self._tasks = tasks
         self._observers = observers
         self._calls: dict[str, Call] = {}
@@ -100,8 +104,20 @@ class Switchboard:
         """Starts a call, or raises WireError."""
         # A call counts toward the models' load only once its session is open. Callers who dial
         # together would otherwise all be judged by the load from before the first of them.
+        waits_before = self._waits
         async with self._admitting:
+            await self._wait_for_turn(self._waits - waits_before)
             return await self._admit(call_id, peer, config, attendant)
+
+    async def _wait_for_turn(self, waits_ahead: int) -> None:
+        """Spreads out callers who dial together."""
+        wait_s = self.stages.load.next_call_in_s
+        if wait_s and self.settings.refuse_when_busy and self.has_room:
+            if waits_ahead >= _MOST_WAITS_AHEAD * self.stages.compute.lanes:
+                self.metrics.refusals.labels("busy").inc()
+                raise _no_room("too many calls are starting at once")
+            await anyio.sleep(wait_s)
+            self._waits += 1
 
     async def _admit(
         self, call_id: str, peer: Peer, config: SessionConfig, attendant: Attendant | None

@@ -104,17 +104,15 @@ def test_an_answer_is_long_by_its_work_and_does_not_make_the_server_look_full():
     assert load.call_cost < 0.13
 
 
-def test_fewer_calls_are_admitted_in_a_burst_than_one_after_another():
-    def admitted(apart_s):
-        load = Load(call_cost=0.09, now=(clock := Clock()).now)
-        for count in range(12):
-            if load.shedding is Shedding.CALLS:
-                return count
-            load.join().sent_audio(14)
-            clock.at += apart_s
-        return 12
-
-    assert (admitted(0), admitted(0.5), admitted(1.6)) == (3, 8, 8)
+def test_from_the_third_on_calls_open_apart():
+    load = Load(call_cost=0.1, now=(clock := Clock()).now)
+    waits = []
+    for apart_s in (0, 0, 0.2, 2, 0):
+        waits.append(load.next_call_in_s)
+        clock.at += waits[-1]
+        load.join().sent_audio(14)
+        clock.at += apart_s
+    assert [round(wait_s, 2) for wait_s in waits] == [0, 0, 1.6, 1.4, 0]
 
 
 def test_a_short_call_costs_its_work_over_its_whole_length():

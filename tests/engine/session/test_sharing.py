@@ -49,9 +49,12 @@ async def test_callers_who_dial_in_the_same_instant_each_count_those_before_them
         AsyncExitStack() as stack,
     ):
         callers = [await stack.enter_async_context(server.connect()) for _ in range(12)]
-        await anyio.sleep(0.1)
-        assert sum(bool(caller.seen("session.created")) for caller in callers) == 3
-        assert server.metric("refusals_total", reason="busy") == 9
+        for caller in callers:
+            caller.start_microphone()
+        await anyio.sleep(8)
+        opened = [event["at"] for each in callers for event in each.seen("session.created")]
+        assert np.diff(sorted(opened))[1:].min() > 1 and len(opened) == 6
+        assert server.metric("refusals_total", reason="busy") == 6
 
 
 @pytest.mark.anyio
