@@ -56,12 +56,14 @@ class ParakeetWithWhisper:
             start = audio[:_ENOUGH_TO_TELL_LANGUAGE]
             language = await self.whisper.detect_language(start, options, due)
         options = replace(options, language=language_code(language))
-        if options.language in self.parakeet.languages:
-            heard = await self.parakeet.recognize(audio, options, due)
-            # Parakeet may reduce a short phrase to "Oh", which a call would dismiss as a noise.
-            if not all(map(lexicon_for(language).sounds.fullmatch, words_of(heard.text))):
-                return heard
-        return quick or await recognize(self.whisper, audio, options, due)
+        if options.language not in self.parakeet.languages:
+            return quick or await recognize(self.whisper, audio, options, due)
+        heard = await self.parakeet.recognize(audio, options, due)
+        # Parakeet may reduce a short phrase to "Oh", which a call would dismiss as a noise.
+        if not all(map(lexicon_for(language).sounds.fullmatch, words_of(heard.text))):
+            return heard
+        second_opinion = quick or await recognize(self.whisper, audio, options, due)
+        return second_opinion if second_opinion.text else heard
 
 
 def _is_everyday_word(heard: Recognition) -> bool:
