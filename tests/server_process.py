@@ -69,9 +69,13 @@ def server_process(
                 time.sleep(0.1)
             yield ServerProcess(process, int(ready[1]), log_path)
         finally:
-            process.terminate()
-            try:
-                process.wait(40)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            stop(process, 40)
+
+
+def stop(process, patience_s):
+    process.terminate()
+    try:
+        process.wait(patience_s)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

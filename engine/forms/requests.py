@@ -44,10 +44,10 @@ async def chance_of(call: Transcript, form: Form, text: str, before: str) -> flo
     speaking to someone must bear it out, or else it counts for half, too little to act on. A
     hang-up needs words of parting, since the reader hears a goodbye in "forget it".
     """
-    question = questions.wants("caller", form.title)
-    chance = (await call.read(question, text, before)).yes
     if form.hangs_up and not takes_leave(text, last_question(before)):
         return 0
+    question = questions.wants("caller", form.title)
+    chance = (await call.read(question, text, before)).yes
     if not form.hands_over:
         return chance
     if mentions_a_person(text):

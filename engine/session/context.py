@@ -11,7 +11,7 @@ from antiphon.engine.session.history.conversation import Conversation
 from antiphon.engine.session.outputs import Emit
 from antiphon.engine.stages import Stages
 from antiphon.engine.tts.speech import SpeechOptions
-from antiphon.engine.turns.intent import mentions
+from antiphon.engine.turns.cues import asks_openly
 
 
 @dataclass
@@ -38,8 +38,8 @@ class SessionContext:
 
     @property
     def awaits_yes_or_no(self) -> bool:
-        asked, lexicon = words_of(self.conversation.open_question), lexicon_for(self.language)
-        return bool(asked) and not mentions(asked, lexicon.question_words + lexicon.asked_for)
+        asked = words_of(self.conversation.open_question)
+        return bool(asked) and not asks_openly(asked, lexicon_for(self.language))
 
     @property
     def holding_phrase(self) -> str:

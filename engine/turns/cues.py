@@ -43,7 +43,7 @@ def cues_of(evidence: Evidence, vocabulary: Vocabulary) -> dict[str, float]:
     states = not (asks or requests) and bool(gist) and _is_subject(gist[0], lexicon)
     only_opens = not gist
     asked = words_of(evidence.question)
-    asked_openly = mentions(asked, lexicon.question_words + lexicon.asked_for)
+    asked_openly = asks_openly(asked, lexicon)
     is_short = len(vocabulary.without_start(words, lexicon.openers)) <= _SHORT_ANSWER_WORDS
     short_answer = bool(asked) and is_short and not only_opens
     chance = _USUAL_COMPLETENESS if evidence.completeness is None else evidence.completeness
@@ -69,6 +69,11 @@ def cues_of(evidence: Evidence, vocabulary: Vocabulary) -> dict[str, float]:
         "hesitancy": 0 if asked and is_short else evidence.hesitancy,
     }
     return {name: float(value) for name, value in cues.items()}
+
+
+def asks_openly(question: list[str], lexicon: Lexicon) -> bool:
+    """Whether a question of these words wants more than a yes or a no."""
+    return mentions(question, lexicon.question_words + lexicon.asked_for)
 
 
 def _is_subject(word: str, lexicon: Lexicon) -> bool:

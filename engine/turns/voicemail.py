@@ -3,7 +3,7 @@
 Hanging up on a person is the worse mistake, so each rule asks for something that people seldom do.
 """
 
-from antiphon.engine.language.lexicon import LANGUAGES, lexicon_for
+from antiphon.engine.language.lexicon import all_lexicons
 from antiphon.engine.language.words import is_question, words_of
 from antiphon.engine.turns.intent import mentions
 
@@ -14,7 +14,7 @@ _HIGHEST_RINGING_HZ = 520
 def is_recorded(text: str) -> bool:
     """A person who offers to take a message asks a question. A recording gives an order."""
     # The greeting's language is the callee's, and need not be the agent's.
-    phrases = (phrase for code in LANGUAGES for phrase in lexicon_for(code).voicemail)
+    phrases = (phrase for lexicon in all_lexicons() for phrase in lexicon.voicemail)
     return not is_question(text) and mentions(words_of(text), phrases)
 
 

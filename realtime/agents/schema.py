@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, model_validator
 
-from antiphon.realtime.calls.agent import AgentSpec, Name, Text, TurnDetection, TurnTaking
+from antiphon.realtime.calls.agent import AgentSpec, Name, Phrase, Text, TurnDetection, TurnTaking
 from antiphon.realtime.calls.telephone import TRANSFER_APOLOGY
 from antiphon.realtime.phone.destinations import Target
 
@@ -59,7 +59,6 @@ Address = Annotated[Private, AfterValidator(_address)]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Headers = dict[Identifier, Annotated[Private, AfterValidator(_header)]]
 Several = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
-Phrase = Annotated[str, Field(min_length=1, max_length=4096)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 
 

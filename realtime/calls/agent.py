@@ -16,6 +16,7 @@ from antiphon.engine.tts.text.pronunciations import MOST_IN_A_REQUEST, checked
 MAX_TEXT = 65_536
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Name = Annotated[str, Field(max_length=256)]
+Phrase = Annotated[str, Field(min_length=1, max_length=4096)]
 Pronunciations = Annotated[
     dict[str, str], Field(max_length=MOST_IN_A_REQUEST), AfterValidator(checked)
 ]

@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import anyio
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from antiphon.engine.session.history.items import new_id
-from antiphon.realtime.calls.agent import AgentSpec, Name, TurnTaking
+from antiphon.realtime.calls.agent import AgentSpec, Name, Phrase, TurnTaking
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.served import ServedAgent
 from antiphon.realtime.calls.switchboard import Switchboard
@@ -24,7 +24,6 @@ from antiphon.realtime.phone.pickup import Pickup
 # The usual lead, and the 20 ms for which audio may wait until it fills one of the line's frames.
 _TURN_TAKING = TurnTaking(lead_ms=200, follow_new_voices=True)
 
-Words = Annotated[str, Field(min_length=1, max_length=4096)]
 Trunk = Callable[[str], Line]
 """Makes the line to a target, but does not yet dial. Raises WireError."""
 
@@ -35,8 +34,8 @@ class Order(BaseModel, extra="forbid"):
     to: Target
     via: Literal["sip", "twilio", "telnyx"] | None = None
     agent: Name | None = None
-    greeting: Words | None = None
-    voicemail: Words | None = None
+    greeting: Phrase | None = None
+    voicemail: Phrase | None = None
     session: dict[str, Any] = {}
 
 

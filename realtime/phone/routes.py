@@ -10,6 +10,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from antiphon.engine.session.commands import Configure
+from antiphon.realtime.calls.agent import Phrase
 from antiphon.realtime.calls.call import Call
 from antiphon.realtime.calls.telephone import KEYS, TRANSFER_APOLOGY
 from antiphon.realtime.errors import WireError
@@ -20,7 +21,7 @@ from antiphon.realtime.openai.media_peer import MediaPeer
 from antiphon.realtime.openai.sideband import NO_SUCH_CALL
 from antiphon.realtime.phone.call import PhoneCall
 from antiphon.realtime.phone.destinations import Target
-from antiphon.realtime.phone.exchange import Exchange, Order, Words
+from antiphon.realtime.phone.exchange import Exchange, Order
 
 _VERBS = ("accept", "reject", "refer", "keys", "hangup")
 _SPARE_S = 60
@@ -33,7 +34,7 @@ class _Rejection(BaseModel):
 
 class _Referral(BaseModel):
     target_uri: Target
-    apology: Words = TRANSFER_APOLOGY
+    apology: Phrase = TRANSFER_APOLOGY
 
 
 class _Keys(BaseModel):

@@ -19,8 +19,6 @@ _SOUNDS = (
     r"|ph?f+t*|phew|sigh|ahem|a?h?t?ch(?:oo+|u+h?)|s+h+|ts+k*"
 )
 
-LANGUAGES = ("en", "de", "es", "fr", "pt")
-
 
 @dataclass(frozen=True)
 class Lexicon:
@@ -86,6 +84,10 @@ def lexicon_for(language: str | None) -> Lexicon:
     """English is assumed until something names the language."""
     code = language_code(language or "en")
     return _load(code if f"{code}.toml" in _file_names() else "neutral")
+
+
+def all_lexicons() -> list[Lexicon]:
+    return [_load(name.removesuffix(".toml")) for name in _file_names() if name.endswith(".toml")]
 
 
 @cache

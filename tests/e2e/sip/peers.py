@@ -14,7 +14,7 @@ import soundfile
 
 from antiphon.engine.audio.pcm import PcmDecoder
 from antiphon.engine.audio.resample import resample
-from tests.server_process import free_port
+from tests.server_process import free_port, stop
 
 RATES = {"PCMU": 8_000, "G722": 16_000}
 
@@ -42,12 +42,7 @@ def running(log, *command):
     try:
         yield
     finally:
-        process.terminate()
-        try:
-            process.wait(3)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        stop(process, 3)
         print(f"{log}:\n{log.read_text(errors='replace')[-3000:]}")
 
 
