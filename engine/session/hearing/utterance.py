@@ -11,6 +11,7 @@ import numpy as np
 
 from antiphon.engine.asr.agreement import Agreement
 from antiphon.engine.asr.base import Recognition
+from antiphon.engine.audio.bandwidth import Bandwidth
 from antiphon.engine.audio.pcm import Samples, silence
 from antiphon.engine.audio.vad import FRAME_S, frames_in
 from antiphon.engine.jobs import Failure
@@ -124,6 +125,7 @@ class Utterance:
         self.asr_began_at = 0.0
         self.asr_ended_at = 0.0
         self._spans = [Span(lead_in)]
+        self._bandwidth = Bandwidth()
         self.finished = ""
         """The text of the spans that are done with."""
         self._finished_failure: Failure | None = None
@@ -140,7 +142,9 @@ class Utterance:
 
     @property
     def fading(self) -> bool:
-        return len(self._spans[-1].frames) > self._spans[-1].loud_end
+        """The last word seems to be over, although the pause after it is not yet certain."""
+        span = self._spans[-1]
+        return len(span.frames) > span.loud_end and not self._bandwidth.is_narrow
 
     @property
     def text(self) -> str:
@@ -175,7 +179,10 @@ class Utterance:
         if voiced:
             span.voiced_end = length
             span.peak = max(span.peak, frame.level)
-            if frame.level > span.peak - _FADED_IN_A_TURN_DB or _hisses(frame):
+            self._bandwidth.add(frame.audio)
+            # A telephone line does not carry the hiss, so there any faint sound may be a consonant.
+            may_be_consonant = self._bandwidth.is_narrow or _hisses(frame)
+            if frame.level > span.peak - _FADED_IN_A_TURN_DB or may_be_consonant:
                 span.loud_end = length
         quiet = length - span.voiced_end
         if not span.voiced_end:

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from antiphon.engine.audio import vad
+from antiphon.engine.audio.pcm import PcmDecoder, encode
 from antiphon.engine.audio.resample import resample
 from tests.doubles.caller import DONE, TRANSCRIBED
 from tests.doubles.virtual_time import on_virtual_time
-from tests.e2e.acoustic.rig import RATE, at_level, real_call, spoken
+from tests.e2e.acoustic.rig import RATE, at_level, real_call, recorded, spoken
 
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 
@@ -64,6 +65,19 @@ async def test_a_soft_first_word_at_the_very_first_sample_is_heard(sentence, fir
         await caller.append(np.concatenate([spoken(sentence), np.zeros(3 * RATE)]))
         await caller.until(TRANSCRIBED)
         assert words(caller)[0] in first.split()
+
+
+@pytest.mark.parametrize("late_s", [0, 0.008, 0.016, 0.024])
+@on_virtual_time
+async def test_a_last_consonant_is_heard_by_telephone_wherever_the_frames_fall(late_s):
+    question = np.concatenate([chunk.audio for chunk in recorded("What is the capital of France?")])
+    line = PcmDecoder("ulaw").decode(encode(resample(question, RATE, 8000), "ulaw"))
+    async with real_call(microphone=False) as caller:
+        caller.room = lambda *_: 0.0
+        caller.start_microphone(chunk_s=0.02)
+        await caller.say(np.pad(resample(line, 8000, RATE), (round((0.5 + late_s) * RATE), 0)))
+        await caller.until(TRANSCRIBED)
+        assert words(caller)[-1] == "france"
 
 
 @on_virtual_time
