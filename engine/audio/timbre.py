@@ -10,9 +10,10 @@ from antiphon.engine.audio.levels import decibels
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME
 
-_BANDS = 24
-# From 60 Hz to 7.6 kHz, evenly on the mel scale.
-_EDGES_HZ = np.geomspace(700 + 60, 700 + 7600, _BANDS + 1) - 700
+_BANDS = 17
+# From 60 Hz to 3.4 kHz, evenly on the mel scale. Higher bands add nothing, and on a telephone line
+# they hold only a steady noise, beside which a voice would change its shape by growing fainter.
+_EDGES_HZ = np.geomspace(700 + 60, 700 + 3430, _BANDS + 1) - 700
 _EDGES = np.round(_EDGES_HZ * FRAME / INPUT_RATE).astype(int)
 _WINDOW = np.hanning(FRAME).astype(np.float32)
 _RANGE_DB = 6
@@ -20,7 +21,7 @@ _RANGE_DB = 6
 
 
 def timbre_distance(known: Samples, new: Samples) -> float:
-    """In decibels, between rows of frames. For a second of speech, one voice gives about 11 and
+    """In decibels, between rows of frames. For a second of speech, one voice gives about 10 and
     two give about 15."""
     known = _shapes(known)
     new = _shapes(new)

@@ -16,7 +16,7 @@ from tests.doubles.caller import DUPLEX, TRANSCRIBED, calling
 from tests.doubles.stages import Script, tones
 from tests.doubles.virtual_time import on_virtual_time
 
-CALLER, SIMILAR, OTHER = 1, 2, 12
+CALLER, SIMILAR, OTHER = 1, 6, 12
 """Each voice is a noise, smoothed over this many samples."""
 
 
