@@ -67,7 +67,7 @@ def with_figures(text: str, language: str | None) -> str:
     def rewritten(found: re.Match[str]) -> str:
         if set(words_of(found[0])) == {"oh"}:
             return found[0]
-        groups = [re.sub(r"\D", "", digit.sub(figure, each)) for each in found[0].split(",")]
+        groups = [re.sub(r"\D", "", digit.sub(figure, each)) for each in re.split("[,.]", found[0])]
         # A comma after every digit marks no groups, unless the caller is merely counting.
         is_one_number = len(groups) == len("".join(groups)) >= _SHORTEST_PHONE_NUMBER
         return ("" if is_one_number else ", ").join(groups)
@@ -83,6 +83,10 @@ def _digit_words(code: str) -> tuple[dict[str, str], re.Pattern[str], re.Pattern
         figures["oh"] = "0"
     name = rf"\b(?:{'|'.join(figures)})\b"
     # An opening "Oh," is no digit, and the "one" of "twenty-one" or "one hundred" is no lone one.
-    run = rf"(?<!ty[ -])(?<!double )(?<!triple )(?!oh,){name}"
-    run += rf"(?:(?:,? |-){name}(?! hundred| thousand)){{{_FEWEST_DIGITS - 1},}}"
+    first = rf"(?<!ty[ -])(?<!double )(?<!triple )(?!oh[,.]){name}"
+    more = rf"{name}(?! hundred| thousand)"
+    enough = f"{{{_FEWEST_DIGITS - 1},}}"
+    # Slow digits each get a full stop. But the one after "a table for four" does end a sentence.
+    run = rf"(?:^|(?<=[.!?] )){first}(?:(?:[,.]? |-){more}){enough}"
+    run += rf"|{first}(?:(?:,? |-){more}){enough}"
     return figures, re.compile(name, re.I), re.compile(run, re.I)

@@ -86,12 +86,11 @@ class Parakeet:
         if not (tokens := read(barred, options.hints)):
             # Now and then the model passes over the whole of a short, clear phrase, but narrowly.
             return read(np.append(barred[:-1], np.float32(-_BLANK_PENALTY)), options.hints)
-        # Bare digits tell little of their language, so an accent makes "one, two" into "Juan, tu".
         digits = lexicon_for(options.language).digits
         words = self._plain_words(tokens)
-        others = sum(word not in digits for word in words)
-        if others and _confidence(tokens) < _SURE and others <= max(len(words) / 2, _FEW_WORDS):
+        if may_be_misheard_digits(words, digits, _confidence(tokens)):
             again = read(barred, digits + tuple(map(str.title, digits)))
+            others = sum(word not in digits for word in words)
             words = self._plain_words(again)
             if len(words) >= max(others, _FEW_WORDS) and set(words) <= set(digits):
                 return again
@@ -116,6 +115,15 @@ class Parakeet:
                 text, start_s = begun.text + text, begun.start_s
             words.append(TimedWord(text, min(start_s, end_s), end_s))
         return tuple(word for word in words if word.text.strip())
+
+
+def may_be_misheard_digits(words: Sequence[str], digits: Sequence[str], confidence: float) -> bool:
+    """Bare digits tell little of their language, so an accent makes "one, two" into "Juan, tu"."""
+    others = sum(word not in digits for word in words)
+    # Amid many digits, the model may even be sure of its "tu".
+    is_dictation = len(words) - others > max(others, _FEW_WORDS)
+    is_doubtful = confidence < _SURE and others <= max(len(words) / 2, _FEW_WORDS)
+    return others > 0 and (is_dictation or is_doubtful)
 
 
 def _confidence(tokens: Sequence[Token]) -> float:

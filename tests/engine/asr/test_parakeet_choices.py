@@ -8,10 +8,12 @@ import pytest
 from antiphon.engine.asr.base import PostProcessor, Recognition, TranscribeOptions, recognize
 from antiphon.engine.asr.hints import terms_of_agent, terms_of_prompt
 from antiphon.engine.asr.parakeet.pairing import ParakeetWithWhisper
+from antiphon.engine.asr.parakeet.recognizer import may_be_misheard_digits
 from antiphon.engine.asr.parakeet.search import Search
 from antiphon.engine.asr.parakeet.vocabulary import Hints, Vocabulary
 from antiphon.engine.compute import at_once
 from antiphon.engine.errors import InvalidInput
+from antiphon.engine.language.lexicon import lexicon_for
 from antiphon.engine.llm.base import Tool
 
 PIECES = [" for", " M", "ai", "ey", "er", "s", ".", " ж", "<unk>", "l", " ", "M"]
@@ -67,6 +69,21 @@ def test_a_model_that_never_moves_on_is_made_to():
     stuck.durations = (0,)
     search = Search(stuck, VOCABULARY, VOCABULARY.barred("Latin"), Hints((), VOCABULARY))
     assert len(search.read(np.eye(len(PIECES) + 1)[:2])) == 22
+
+
+@pytest.mark.parametrize(
+    ("text", "confidence", "read_again"),
+    [
+        ("three zero eight zero tu three", 0.95, True),
+        ("tu juan seven", 0.7, True),
+        ("two to three", 0.95, False),
+        ("three zero eight zero two", 0.4, False),
+        ("we would like a table for two", 0.4, False),
+    ],
+)
+def test_a_stray_word_among_digits_gets_a_second_reading(text, confidence, read_again):
+    digits = lexicon_for("en").digits
+    assert may_be_misheard_digits(text.split(), digits, confidence) == read_again
 
 
 def test_an_agents_names_and_options_are_hints_but_not_its_days_or_numbers():

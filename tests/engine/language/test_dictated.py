@@ -22,6 +22,10 @@ def written_down(text, language):
         ("Zero, zero, four, nine, three, zero, one.", "0049301."),
         ("It's oh seven nine, four three four, one nine", "It's 079, 434, 19"),
         ("Oh, four one five five five", "Oh, 41555"),
+        ("Five. Seven. Seven, four. Six. Three. Zero.", "5774630."),
+        ("Sure. Four one five. Five five five. Zero one.", "Sure. 415, 555, 01."),
+        ("For four. Five, five, five, one, two, one, two", "For four. 5551212"),
+        ("Oh. Four one five five", "Oh. 4155"),
         ("Testing, one, two, three, four", "Testing, 1, 2, 3, 4"),
     ],
 )
