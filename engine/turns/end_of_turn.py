@@ -103,7 +103,10 @@ def judge_pause(
         # Speech that could not be transcribed is still a turn, so that its failure is reported.
         return Pause.OVER if heard.quiet_s >= min(limit, TUNING.doubtful_s) else Pause.OPEN
     if heard.settled and not vocabulary.has_words(heard.text):
-        return Pause.WORDLESS if heard.quiet_s >= min(limit, TUNING.after_sound_s) else Pause.OPEN
+        # A number's first digits may give no text alone, and yet be understood with the rest.
+        may_be_words = not heard.text and heard.length_s >= TUNING.shortest_phrase_s
+        wait = TUNING.dictating_s if may_be_words else TUNING.after_sound_s
+        return Pause.WORDLESS if heard.quiet_s >= min(limit, wait) else Pause.OPEN
     if heard.quiet_s >= limit:
         return Pause.OVER
     if not heard.settled or (detection.semantic and wait_s is None):

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import anyio
 import numpy as np
@@ -55,6 +56,24 @@ async def test_an_unfinished_turn_waits_for_the_rest(pieces, pause_s):
             await anyio.sleep(pause_s)
         await anyio.sleep(6)
     assert (caller.transcripts(), caller.statuses()) == ([" ".join(pieces)], ["completed"])
+
+
+class NeedsContext(ToneAsr):
+    """Makes nothing of fewer than four words, as a recognizer may with digits in an accent."""
+
+    async def decode(self, audio, options, due):
+        async for heard in super().decode(audio, options, due):
+            yield heard if len(heard.text.split()) >= 4 else replace(heard, text="")
+
+
+@on_virtual_time
+async def test_a_first_group_that_is_not_understood_alone_is_read_again_with_the_next():
+    async with calling(Script(asr=NeedsContext())) as caller:
+        await caller.say("five one two")
+        await anyio.sleep(0.8)
+        await caller.say("six three four seven")
+        await caller.until(TRANSCRIBED)
+    assert caller.transcripts() == ["five one two six three four seven"]
 
 
 @on_virtual_time

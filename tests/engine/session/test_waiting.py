@@ -1,11 +1,12 @@
 """A caller who waits for a slow reply, speaks over a protected one, or is given to pausing."""
 
 import anyio
+import numpy as np
 import pytest
 
 from antiphon.engine.asr.base import Recognition
 from tests.doubles.caller import AUDIO, COMMITTED, DONE, calling
-from tests.doubles.stages import Script, ScriptedLlm, ToneAsr, replying, words_in
+from tests.doubles.stages import Script, ScriptedLlm, ToneAsr, replying, tones, words_in
 from tests.doubles.virtual_time import on_virtual_time
 
 CANCEL = "I am calling for Sam about the order of Monday last. Shall I cancel it?"
@@ -123,15 +124,20 @@ async def test_a_caller_who_was_cut_off_is_given_longer_afterwards():
         assert await wait_s(caller) > first + 0.2
 
 
+@pytest.mark.parametrize("wideband", [True, False])
 @on_virtual_time
-async def test_the_last_transcription_starts_at_the_first_quiet_frame():
+async def test_the_last_transcription_starts_at_the_first_quiet_frame_of_wide_audio(wideband):
     script = Script()
+    # The tones alone would fit a telephone line. A faint breath gives them the higher band.
+    speech = tones("what time is it", 24_000)
+    speech += wideband * np.random.default_rng(0).normal(0, 0.005, len(speech))
     async with calling(script) as caller:
         # The speech ends 60 ms before a chunk does, which is too little to make a pause.
         await anyio.sleep(0.34)
-        await caller.say("what time is it")
+        await caller.say(speech)
         await anyio.sleep(0.1)
-        finals = [options for options in script.asr.options if not options.partial]
+        early = [options for options in script.asr.options if not options.partial]
         await caller.until(DONE)
-    assert finals == [options for options in script.asr.options if not options.partial] != []
+    (final,) = [options for options in script.asr.options if not options.partial]
+    assert early == ([final] if wideband else [])
     assert caller.transcripts() == ["what time is it"]
