@@ -112,7 +112,9 @@ def judge_pause(
     if not heard.settled or (detection.semantic and wait_s is None):
         return Pause.OPEN
     wait = wait_s * scale if detection.semantic and wait_s is not None else limit
-    worth_drafting = not detection.semantic or (wait_s or 0) < TUNING.unfinished_s
+    # After words that look unfinished, a draft is likely to be wasted until the wait is nearly up.
+    looks_unfinished = detection.semantic and (wait_s or 0) >= TUNING.unfinished_s
+    worth_drafting = not looks_unfinished or heard.quiet_s >= wait - TUNING.draft_grace_s
     # While the draft is not ready, ending the turn would bring no sound any sooner. So the turn
     # stays open a little longer, in case the caller goes on.
     if heard.quiet_s >= wait + (TUNING.draft_grace_s if draft is DraftState.NOT_READY else 0):

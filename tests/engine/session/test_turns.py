@@ -58,6 +58,14 @@ async def test_an_unfinished_turn_waits_for_the_rest(pieces, pause_s):
     assert (caller.transcripts(), caller.statuses()) == ([" ".join(pieces)], ["completed"])
 
 
+@on_virtual_time
+async def test_the_reply_is_ready_when_the_longest_wait_ends():
+    async with calling() as caller:
+        end = await caller.say("a coffee with")
+        await caller.until(DONE)
+    assert 2.0 <= caller.seen(AUDIO)[0]["at"] - end < 2.3
+
+
 class NeedsContext(ToneAsr):
     """Makes nothing of fewer than four words, as a recognizer may with digits in an accent."""
 
