@@ -36,6 +36,13 @@ def uri_in(header: str | None) -> str:
     return bracketed[1] if bracketed else "".join(unnamed.partition(";")[0].split())
 
 
+def uri_of(target: str, server: str | None) -> str:
+    """A number is called through the trunk, if there is one."""
+    if target.startswith("sip:"):
+        return target
+    return f"sip:{target}@{server}" if server else f"tel:{target}"
+
+
 def user_in(uri: str) -> str | None:
     """The number or the name in a sip: or tel: address."""
     scheme, _, rest = uri.partition(":")

@@ -25,8 +25,9 @@ from antiphon.realtime.phone.line import (
     Receive,
 )
 from antiphon.realtime.phone.sip.endpoint import Endpoint, Incoming, number_of
-from antiphon.realtime.phone.sip.leg import Leg
+from antiphon.realtime.phone.sip.leg import Leg, uri_of
 from antiphon.realtime.phone.sip.media import Media
+from antiphon.realtime.phone.sip.referral import Referral
 from antiphon.realtime.phone.sip.sdp import Negotiation, terms_in
 from antiphon.realtime.settings import ServerSettings
 
@@ -90,10 +91,8 @@ class SipLine(ABC):
         """The call has been answered, and neither side has sent a BYE."""
         self._end: EndReason | None = None
         """Set once the far end has left."""
-        self._has_referred = False
-        self._transfer_status: int | None = None
-        """Zero while a transfer is undecided, and None while there is none."""
-        self._transfer_news = anyio.Event()
+        self._referral: Referral | None = None
+        """The latest one."""
 
     # The `Line`.
 
@@ -138,22 +137,9 @@ class SipLine(ABC):
             await self.released.wait()
 
     async def transfer(self, target: str) -> None:
-        """The far end calls the target itself, and tells us how that goes."""
-        server = self._settings.sip_server
-        if not target.startswith("sip:"):
-            target = f"sip:{target}@{server}" if server else f"tel:{target}"
-        self._has_referred = True
-        self._transfer_status, self._transfer_news = 0, anyio.Event()
-        headers = {"Refer-To": f"<{target}>", "Referred-By": f"<{self.leg.dialog.local_uri}>"}
-        try:
-            status = (await self.leg.request("REFER", headers)).status_code
-            if status < 300:
-                with anyio.move_on_after(self._settings.ring_s):
-                    await self._transfer_news.wait()
-            status = self._transfer_status or (408 if status < 300 else status)
-        finally:
-            self._transfer_status = None
-        if status >= 300:
+        uri = uri_of(target, self._settings.sip_server)
+        self._referral = Referral()
+        if (status := await self._referral.make(self.leg, uri, self._settings.ring_s)) >= 300:
             raise failure_of(status)
 
     def press(self, keys: str) -> bool:
@@ -171,7 +157,7 @@ class SipLine(ABC):
     # The far end's requests.
 
     def take(self, incoming: Incoming) -> None:
-        request, dialog = incoming.request, self.leg.dialog
+        request, dialog, referral = incoming.request, self.leg.dialog, self._referral
         if number_of(request) <= dialog.remote_cseq:
             return incoming.refuse(500)
         dialog.remote_cseq = number_of(request)
@@ -181,13 +167,16 @@ class SipLine(ABC):
             case "BYE":
                 self._is_up = False
                 # Many carriers hang up on us as soon as they have taken a transfer over.
-                self._transfer_ended(200)
-                self._leave("client_close" if self._transfer_status is None else "transferred")
+                if referral and referral.is_awaited:
+                    referral.report(200)
+                    self._leave("transferred")
+                else:
+                    self._leave("client_close")
             case "NOTIFY":
-                if status := re.match(r"\s*SIP/2\.0 ([2-6]\d\d)", request.text):
-                    self._transfer_ended(int(status[1]))
+                if referral and (status := re.match(r"\s*SIP/2\.0 ([2-6]\d\d)", request.text)):
+                    referral.report(int(status[1]))
                     # A REFER cannot be withdrawn, so the target may pick up after we have given up.
-                    if self._has_referred and self._transfer_status is None and status[1] < "300":
+                    if not referral.is_awaited and int(status[1]) < 300:
                         self._leave("transferred")
             case "INFO":
                 if key := _key_in(request.text):
@@ -270,11 +259,6 @@ class SipLine(ABC):
         port = await self._media.open(self._endpoint.bound[0], *self._settings.sip_rtp_ports)
         self._negotiation = Negotiation((self._endpoint.address_for(self.leg.peer)[0], port))
         return self._negotiation
-
-    def _transfer_ended(self, status: int) -> None:
-        if self._transfer_status == 0:
-            self._transfer_status = status
-            self._transfer_news.set()
 
     def _report(self, event: LineEvent) -> None:
         if self._arrived.qsize() < _MOST_WAITING:

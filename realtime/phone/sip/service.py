@@ -17,7 +17,7 @@ from antiphon.realtime.errors import WireError
 from antiphon.realtime.phone.exchange import Exchange
 from antiphon.realtime.phone.sip.access import Access, login_of
 from antiphon.realtime.phone.sip.endpoint import Address, Endpoint, Incoming, number_of, tag_in
-from antiphon.realtime.phone.sip.leg import Leg
+from antiphon.realtime.phone.sip.leg import Leg, uri_of
 from antiphon.realtime.phone.sip.line import SipLine
 from antiphon.realtime.phone.sip.sdp import terms_in
 from antiphon.realtime.phone.sip.setup import IncomingLine, OutgoingLine
@@ -203,9 +203,9 @@ class _Service:
 
     def _outgoing(self, target: str) -> OutgoingLine:
         settings, trunk = self._settings, self._trunk
-        if not (trunk or target.startswith("sip:")):
+        uri = uri_of(target, settings.sip_server)
+        if not uri.startswith("sip:"):
             raise WireError("no_trunk", "a number needs --sip-server; or call a sip: address", "to")
-        uri = target if target.startswith("sip:") else f"sip:{target}@{settings.sip_server}"
         user = settings.phone_number or settings.sip_user or "antiphon"
         own = f"sip:{user}@{settings.sip_server or 'antiphon.invalid'}"
         leg = Leg.to(self._endpoint, own, uri, ("", 0), self._trunk_login)
