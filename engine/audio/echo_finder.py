@@ -30,6 +30,7 @@ _SYLLABLE_BLOCKS = 3
 # Ratios of power.
 _AUDIBLE = 1e-4
 _FAINTEST_ECHO = 10 ** (-42 / 10)
+_AS_LOUD_AS_A_CALLER = 10 ** (-8 / 10)
 _ABOVE_NOISE = 5
 _WELL_ABOVE_NOISE = 100
 
@@ -37,6 +38,7 @@ _WELL_ABOVE_NOISE = 100
 _SURE_PEAK = 6.5
 _LIKELY_PEAK = 5.3
 _LIKELY_SPREAD = 2.1
+_SURE_SPREAD = 2.8
 _UNLIKELY_SPREAD = 1.45
 
 
@@ -84,9 +86,12 @@ class EchoFinder:
             # An echo that came much sooner than this sound would have been heard before it.
             fits = match.delay > self._listened - self.held - EARLIER
             likely = match.peak > _LIKELY_PEAK or match.spread > _LIKELY_SPREAD
+            # Up to one caller in twenty is that likely by chance. A loud echo shows more clearly.
+            if _is_loud(heard, played):
+                likely = match.spread > _SURE_SPREAD
             self.held = self._since_look = 0
             if match.peak > _SURE_PEAK or (fits and likely):
-                self._found(match.delay)
+                self._found(match.delay, heard, played)
         elif self.held >= _FIRST_GLANCE and _is_unlike(heard, played, self.held):
             self.held = 0
 
@@ -97,7 +102,7 @@ class EchoFinder:
         if _sounding(heard, played)[-_LOOK_EVERY // BLOCK :].any():
             match = best_match(heard[-WINDOW:], played)
             if match.peak > _SURE_PEAK:
-                self._found(match.delay)
+                self._found(match.delay, heard, played)
 
     def _check(self, delay: int, heard: Samples, played: Samples) -> None:
         """An echo moves when the network's delay does, and goes when a headset is plugged in."""
@@ -111,18 +116,24 @@ class EchoFinder:
             if match.peak > _LIKELY_PEAK:
                 self._unmatched = 0
         elif match.peak > _SURE_PEAK and self._unmatched > 2 * _CHECK_EVERY:
-            self._found(match.delay)
+            self._found(match.delay, heard, played)
         if self._unmatched > _GONE_AFTER:
             self.delay = None
 
-    def _found(self, delay: int) -> None:
+    def _found(self, delay: int, heard: Samples, played: Samples) -> None:
         self.delay = delay
-        self._unmatched = 0
+        # A loud sound may yet be the caller, whose words the cancellers would remove. So that echo
+        # is given up at once unless the next check bears it out.
+        self._unmatched = _GONE_AFTER if _is_loud(heard, played) else 0
 
 
 def _powers(audio: Samples) -> Samples:
     blocks = audio.reshape(-1, BLOCK)
     return np.asarray(np.vecdot(blocks, blocks) / BLOCK, np.float32)
+
+
+def _is_loud(heard: Samples, played: Samples) -> bool:
+    return bool(_powers(heard[-WINDOW:]).max() > _powers(played).max() * _AS_LOUD_AS_A_CALLER)
 
 
 def _sounding(heard: Samples, played: Samples) -> np.ndarray:

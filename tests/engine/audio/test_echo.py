@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from antiphon.engine.audio import echo_finder
 from antiphon.engine.audio.echo import EchoCanceller
+from antiphon.engine.audio.echo_match import Match
 from antiphon.engine.audio.pcm import INPUT_RATE, OUTPUT_RATE
 from antiphon.engine.audio.resample import resample
 
@@ -68,3 +70,23 @@ def test_cancelling_stops_once_the_echo_has_gone():
     heard, cleaned = call(sound)
     assert removed_db(heard, cleaned, 3, 4) > 15
     assert np.array_equal(heard[11 * INPUT_RATE :], cleaned[11 * INPUT_RATE :])
+
+
+def test_a_loud_caller_whose_first_sound_matches_is_soon_left_untouched_again():
+    start = round((BEGINS_S + 0.2) * INPUT_RATE)
+    alike = 4 * echo(0.2)[: start + INPUT_RATE * 2 // 5]
+    heard, cleaned = call(np.concatenate([alike, babble(3, seed=3)]))
+    assert not np.array_equal(heard, cleaned)
+    assert np.array_equal(heard[start + INPUT_RATE :], cleaned[start + INPUT_RATE :])
+
+
+def test_an_echo_as_loud_as_a_caller_is_still_subtracted():
+    heard, cleaned = call(4 * echo(0.2)[: 5 * INPUT_RATE])
+    assert removed_db(heard, cleaned, 2, 5) > 15
+
+
+@pytest.mark.parametrize(("gain", "is_echo"), [(0.2, True), (0.8, False)])
+def test_a_weak_match_counts_only_for_a_faint_sound(monkeypatch, gain, is_echo):
+    monkeypatch.setattr(echo_finder, "best_match", lambda *_: Match(4000, peak=5.5, spread=2.3))
+    word = np.pad(gain * babble(0.8, seed=3), (round((BEGINS_S + 0.2) * INPUT_RATE), 0))
+    assert np.array_equal(*call(word)) != is_echo
