@@ -47,12 +47,12 @@ _SURE = frames_in(0.8)
 # How far its timbre must be from the caller's for faint speech to be someone else's. Each pair has
 # lengths in frames, and the threshold at each length. The threshold is high for short speech, which
 # can sound unlike its own speaker, and highest after a breath, when no reply is playing.
-_UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.5, 13.0])
-_UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [19.0, 14.3])
+_UNLIKE_OVER_A_REPLY = ([_ENOUGH_TO_JUDGE, _SURE], [15.0, 12.5])
+_UNLIKE_AFTER_A_BREATH = ([_ENOUGH_TO_JUDGE, _SURE], [18.5, 13.8])
 # People seldom drop their voice in mid-phrase, so a smaller difference is enough there.
-_UNLIKE_IN_MID_PHRASE = ([_ENOUGH_TO_JUDGE, _SURE, _MOST_JUDGED], [15.0, 12.8, 9.0])
+_UNLIKE_IN_MID_PHRASE = ([_ENOUGH_TO_JUDGE, _SURE, _MOST_JUDGED], [14.5, 12.3, 8.5])
 # A faint voice right after a turn is seldom the caller, who has had no time to move away.
-_UNLIKE_JUST_AFTER_A_TURN = ([_ENOUGH_TO_JUDGE, _SURE], [10.0, 9.0])
+_UNLIKE_JUST_AFTER_A_TURN = ([_ENOUGH_TO_JUDGE, _SURE], [9.5, 8.5])
 _UNLIKE_PER_DECIBEL = 0.5
 """The threshold falls by this much for each decibel by which the speech is fainter."""
 _BREATH = frames_in(0.25)

@@ -32,6 +32,8 @@ _LONG_QUIET = frames_in(5)
 _SHORTEST_GLANCE = frames_in(0.25)
 _FADED_DB = 10
 _FADED_IN_A_TURN_DB = 17
+_FADED_ON_A_LINE = 2
+"""Quiet frames. By telephone, the voice detector also misses the end of a last consonant."""
 _FADING_END = frames_in(0.16)
 _SOFT_ONSET = frames_in(0.2)
 _NOT_UNDERSTOOD = Failure("asr", "the recognizer found no words in clear speech")
@@ -144,7 +146,8 @@ class Utterance:
     def fading(self) -> bool:
         """The last word seems to be over, although the pause after it is not yet certain."""
         span = self._spans[-1]
-        return len(span.frames) > span.loud_end and not self._bandwidth.is_narrow
+        needed = _FADED_ON_A_LINE if self._bandwidth.is_narrow else 1
+        return len(span.frames) - span.loud_end >= needed
 
     @property
     def text(self) -> str:

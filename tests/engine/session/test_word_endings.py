@@ -47,5 +47,5 @@ def test_a_last_hiss_is_heard_out():
 
 
 @pytest.mark.parametrize("ending", [vowel, hiss])
-def test_on_a_telephone_line_nothing_is_tried_before_the_pause(ending):
-    assert frames_before_the_first_try(ending, by_telephone) is None
+def test_on_a_telephone_line_any_ending_is_heard_out_and_a_little_more(ending):
+    assert frames_before_the_first_try(ending, by_telephone) == 16
