@@ -30,6 +30,7 @@ def parts(requests: tuple[Path, ...], limit: int, picture: Path) -> list[list[st
         "soak phones --callers talking --calls 42 --seconds 6 --workers 2".split(),
         "soak crowd --model cascade --sessions 200 --seconds 10".split(),
         "soak drops".split(),
+        "soak sip-calls".split(),
         "soak hour".split(),
         "soak long-call --real-models".split(),
     ]

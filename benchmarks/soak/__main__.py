@@ -8,7 +8,7 @@ import asyncio
 
 import click
 
-from benchmarks.soak import crowd, drops, hour, long_call, phones
+from benchmarks.soak import crowd, drops, hour, long_call, phones, sip_calls
 
 _MODELS = ("cascade", "native")
 
@@ -26,6 +26,12 @@ def main(context: click.Context) -> None:
 @click.option("--seed", default=0)
 def run_drops(connections: int, seed: int) -> None:
     asyncio.run(drops.run(connections, seed))
+
+
+@main.command("sip-calls", help=sip_calls.__doc__)
+@click.option("--batches", default=8, type=click.IntRange(1), help="Of 400 calls each.")
+def run_sip_calls(batches: int) -> None:
+    asyncio.run(sip_calls.run(batches))
 
 
 @main.command("hour", help=hour.__doc__)

@@ -1,4 +1,4 @@
-"""Other people's telephone software, on loopback: baresip and Kamailio."""
+"""Other people's telephone software, on loopback: baresip, Kamailio and SIPp."""
 
 import json
 import os
@@ -135,3 +135,12 @@ def baresip(folder, user, codec="PCMU", registrar=None):
         wait_until(connected, 10)
         with phone.control:
             yield phone
+
+
+def sipp(port, calls, folder):
+    own = ["-i", "127.0.0.1", "-p", free_port(), "-mi", "127.0.0.1", "-mp", free_port()]
+    own += ["-ci", "127.0.0.1", "-cp", free_port()]
+    load = ["-m", calls, "-r", 40, "-l", 20, "-d", 300, "-rtp_echo", "-nostdin", "-timeout", "90s"]
+    command = [program("sipp"), "-sn", "uac", f"127.0.0.1:{port}", *own, *load, "-timeout_error"]
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]

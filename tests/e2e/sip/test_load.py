@@ -3,13 +3,12 @@
 import os
 import re
 import signal
-import subprocess
 
 import httpx
 import psutil
 import pytest
 
-from tests.e2e.sip.peers import baresip, kamailio, program, wait_until
+from tests.e2e.sip.peers import baresip, kamailio, sipp, wait_until
 from tests.server_process import free_port, server_process
 
 pytestmark = pytest.mark.slow
@@ -19,15 +18,6 @@ SCRIPTED = ("-m", "tests.realtime.scripted_server")
 def metric(server, name):
     text = httpx.get(f"{server.http_url}/metrics").text
     return float(re.search(rf"^antiphon_{name} (\S+)", text, re.M)[1])
-
-
-def sipp(port, calls, folder):
-    own = ["-i", "127.0.0.1", "-p", free_port(), "-mi", "127.0.0.1", "-mp", free_port()]
-    own += ["-ci", "127.0.0.1", "-cp", free_port()]
-    load = ["-m", calls, "-r", 40, "-l", 20, "-d", 300, "-rtp_echo", "-nostdin", "-timeout", "90s"]
-    command = [program("sipp"), "-sn", "uac", f"127.0.0.1:{port}", *own, *load, "-timeout_error"]
-    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]
 
 
 def test_two_hundred_calls_leave_nothing_behind(tmp_path):
