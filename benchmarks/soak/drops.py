@@ -35,7 +35,6 @@ STAGES = (
     "between turns",
 )
 _AT_ONCE, _SLOTS, _BATCHES = 12, 16, 5
-_SETTLE_S = 3
 
 
 async def advance(line: Line, stage: str) -> None:
@@ -124,24 +123,19 @@ async def fill_every_slot(server: Server) -> int:
         return sum(line.outcomes["completed"] for line in lines)
 
 
-async def settled(server: Server) -> Reading:
-    await asyncio.sleep(_SETTLE_S)
-    return await server.read()
-
-
 async def run(connections: int, seed: int) -> None:
     chance = random.Random(seed)
     stages = chance.choices(STAGES, k=connections)
     async with running_server("cascade", _SLOTS) as server:
         rows = [("At the start", *(await server.read()).vitals(), "")]
         usable_before = await fill_every_slot(server)
-        rows.append(("After filling every slot once", *(await settled(server)).vitals(), ""))
+        rows.append(("After filling every slot once", *(await server.settled()).vitals(), ""))
         for batch in range(_BATCHES):
             first, last = (connections * edge // _BATCHES for edge in (batch, batch + 1))
             busiest = " / ".join(
                 map(str, (await drop_batch(server, stages[first:last], chance)).vitals())
             )
-            rows.append((f"After {last} drops", *(await settled(server)).vitals(), busiest))
+            rows.append((f"After {last} drops", *(await server.settled()).vitals(), busiest))
         usable_after = await fill_every_slot(server)
         print_table(("Server at rest", *VITALS, "The three at their busiest"), rows)
         print(

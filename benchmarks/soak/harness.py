@@ -29,6 +29,7 @@ class Reading:
 
 
 VITALS = ("RSS, MiB", "Tasks", "Descriptors")
+_SETTLE_S = 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Server:
                 measured[name] += values
             total.update(reading)
         return Reading(**total, measured=measured)
+
+    async def settled(self) -> Reading:
+        """A reading once the calls that have ended are cleared away."""
+        await asyncio.sleep(_SETTLE_S)
+        return await self.read()
 
     def tracebacks(self) -> int:
         return self.log_path.read_text().count("Traceback (most recent call last)")

@@ -3,7 +3,6 @@
 import asyncio
 from urllib.parse import urlsplit
 
-from benchmarks.soak.drops import settled
 from benchmarks.soak.harness import VITALS, print_table, running_server
 from tests.e2e.sip.peers import sipp
 
@@ -17,6 +16,6 @@ async def run(batches: int) -> None:
         folder = server.log_path.parent
         for batch in range(1, batches + 1):
             await asyncio.to_thread(sipp, urlsplit(server.url).port, _BATCH, folder)
-            rows.append((f"After {batch * _BATCH} calls", *(await settled(server)).vitals()))
+            rows.append((f"After {batch * _BATCH} calls", *(await server.settled()).vitals()))
         print_table(("Server at rest", *VITALS), rows)
         print(f"Tracebacks: {server.tracebacks()}.\n")

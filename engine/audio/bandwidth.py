@@ -1,13 +1,11 @@
 """Tells a voice that has come over a telephone line, at whatever rate the client sends it."""
 
-import numpy as np
-
+from antiphon.engine.audio.levels import power_spectrum
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME
 
 _ABOVE_THE_LINE = round(4500 * FRAME / INPUT_RATE)
 """The first bin of a spectrum that audio of 8 kHz cannot reach."""
-_WINDOW = np.hanning(FRAME).astype(np.float32)
 _LEAST_SHARE = 10 ** (-55 / 10)
 """Speech from a microphone has about -25 dB of its power up there, and resampled 8 kHz -80 dB."""
 
@@ -20,7 +18,7 @@ class Bandwidth:
         self._total = 0.0
 
     def add(self, frame: Samples) -> None:
-        power = np.square(np.abs(np.fft.rfft(frame * _WINDOW)))
+        power = power_spectrum(frame)
         self._above += float(power[_ABOVE_THE_LINE:].sum())
         self._total += float(power.sum())
 

@@ -30,7 +30,8 @@ _SYLLABLE_BLOCKS = 3
 # Ratios of power.
 _AUDIBLE = 1e-4
 _FAINTEST_ECHO = 10 ** (-42 / 10)
-_AS_LOUD_AS_A_CALLER = 10 ** (-8 / 10)
+AS_LOUD_AS_A_CALLER = 10 ** (-8 / 10)
+"""A sound over this share of what was played needs proof that it is an echo."""
 _ABOVE_NOISE = 5
 _WELL_ABOVE_NOISE = 100
 
@@ -133,7 +134,7 @@ def _powers(audio: Samples) -> Samples:
 
 
 def _is_loud(heard: Samples, played: Samples) -> bool:
-    return bool(_powers(heard[-WINDOW:]).max() > _powers(played).max() * _AS_LOUD_AS_A_CALLER)
+    return bool(_powers(heard[-WINDOW:]).max() > _powers(played).max() * AS_LOUD_AS_A_CALLER)
 
 
 def _sounding(heard: Samples, played: Samples) -> np.ndarray:

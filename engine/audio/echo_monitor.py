@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from antiphon.engine.audio.echo_finder import BLOCK
+from antiphon.engine.audio.echo_finder import AS_LOUD_AS_A_CALLER, BLOCK
 from antiphon.engine.audio.pcm import Samples
 
 # In blocks. The latest moments are left out of every level, as they may hold the caller's word.
@@ -50,7 +50,7 @@ class EchoMonitor:
         suppressed = _loud(powers[_HEARD]) * _power(3)
         if not self._proven:
             # That level may yet be the voice of a caller who has talked from the start.
-            return min(suppressed, _loud(powers[_PLAYED]) * _power(-8)), np.inf
+            return min(suppressed, _loud(powers[_PLAYED]) * AS_LOUD_AS_A_CALLER), np.inf
         if self._powers.shape[1] == _MEMORY:
             suppressed = min(suppressed, powers[_SUPPRESSED].max() * _power(9))
         return float(suppressed), float(powers[_SUBTRACTED, -_RECENT:].max() * _power(6))

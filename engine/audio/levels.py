@@ -18,6 +18,8 @@ _DRIFT_PER_FRAME = 1.0 * FRAME_S
 _GATE_OPENS_AT = 2.5
 _GATE_DRIFT_PER_S = 0.25
 
+_WINDOW = np.hanning(FRAME).astype(np.float32)
+
 
 def decibels(frames: Samples) -> Samples:
     """The level of each row."""
@@ -25,6 +27,11 @@ def decibels(frames: Samples) -> Samples:
     centred = frames - frames.sum(axis=-1, keepdims=True) / frames.shape[-1]
     power = np.vecdot(centred, centred) / frames.shape[-1]
     return np.asarray(10 * np.log10(power + 1e-12), np.float32)
+
+
+def power_spectrum(frames: Samples) -> Samples:
+    """The power at each frequency, of one frame or of each row."""
+    return np.asarray(np.square(np.abs(np.fft.rfft(frames * _WINDOW))))
 
 
 def levelled(audio: Samples) -> Samples:

@@ -6,7 +6,7 @@ its way to the microphone set together. Pitch tells less, since it ranges widely
 
 import numpy as np
 
-from antiphon.engine.audio.levels import decibels
+from antiphon.engine.audio.levels import decibels, power_spectrum
 from antiphon.engine.audio.pcm import INPUT_RATE, Samples
 from antiphon.engine.audio.vad import FRAME
 
@@ -15,7 +15,6 @@ _BANDS = 17
 # they hold only a steady noise, beside which a voice would change its shape by growing fainter.
 _EDGES_HZ = np.geomspace(700 + 60, 700 + 3430, _BANDS + 1) - 700
 _EDGES = np.round(_EDGES_HZ * FRAME / INPUT_RATE).astype(int)
-_WINDOW = np.hanning(FRAME).astype(np.float32)
 _RANGE_DB = 6
 """Frames further than this under the stretch's level have too much of the room in them."""
 
@@ -34,6 +33,6 @@ def timbre_distance(known: Samples, new: Samples) -> float:
 def _shapes(frames: Samples) -> Samples:
     levels = decibels(frames)
     frames = frames[levels > np.percentile(levels, 75) - _RANGE_DB]
-    power = np.square(np.abs(np.fft.rfft(frames * _WINDOW)))
+    power = power_spectrum(frames)
     bands = 10 * np.log10(np.add.reduceat(power, _EDGES, axis=1)[:, :-1] + 1e-9)
     return np.asarray(bands - bands.mean(axis=1, keepdims=True), np.float32)
